@@ -1,0 +1,78 @@
+//! Buckets, plans, and the limits that may be set on them.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::Config;
+use super::file::File;
+use super::mistake::{Checked, Place};
+use crate::domain::bucket::{Bucket, Kind, Limits, Scope};
+use crate::domain::limit::Limit;
+use crate::domain::spelling;
+
+pub const ONLY_PLAN: &str = "default";
+
+pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<Bucket>>> {
+    let submits = file.routes.values().filter(|route| route.starts_job.get().is_some());
+    let held_by_jobs: Vec<_> = submits
+        .flat_map(|route| if route.buckets.is_set() { &route.buckets } else { &file.defaults.buckets }.values())
+        .collect();
+
+    Place::of("buckets").each(&file.buckets, |name, bucket, place| {
+        let kind = bucket.kind.required(&place.key("kind"))?.0;
+        let limit = *bucket.limit.required(&place.key("limit"))?;
+        kind.check(limit).map_err(|problem| place.key("limit").mistake(problem))?;
+        let queue = bucket.queue.duration().filter(|wait| !wait.is_zero());
+        place
+            .key("queue")
+            .require(queue.is_none() || kind == Kind::Concurrency, "only a concurrency bucket has a queue")?;
+        Ok(Arc::new(Bucket {
+            name: name.to_owned(),
+            scope: bucket.per.required(&place.key("per"))?.0,
+            kind,
+            limit,
+            each_route: bucket.each_route.is_on(),
+            shadow: bucket.shadow.is_on(),
+            queue,
+            holds_jobs: kind == Kind::Concurrency && held_by_jobs.iter().any(|held| *held == name),
+        }))
+    })
+}
+
+pub fn plans(file: &File, config: &Config) -> Checked<IndexMap<String, Limits>> {
+    if file.plans.is_empty() {
+        return Ok([(ONLY_PLAN.to_owned(), Limits::new())].into());
+    }
+    Place::of("plans").each(&file.plans, |_, plan, place| {
+        let set = plan.limits.iter().filter_map(|(name, limit)| Some((name, *limit.get()?)));
+        set.map(|(name, limit)| match config.check_limit(name, limit, Scope::Account) {
+            Ok(()) => Ok((name.clone(), limit)),
+            Err(problem) => Err(place.key("limits").key(name).mistake(problem)),
+        })
+        .collect()
+    })
+}
+
+impl Config {
+    /// Says why a token or an account cannot have `limit` on `bucket` or `bucket.route`, if so.
+    pub fn check_limit(&self, name: &str, limit: Limit, holder: Scope) -> Result<(), String> {
+        let (bucket, route) = name.split_once('.').map_or((name, None), |(bucket, route)| (bucket, Some(route)));
+        let unknown = || spelling::unknown("bucket", bucket, self.buckets.keys().map(String::as_str));
+        let bucket = self.buckets.get(bucket).ok_or_else(unknown)?;
+        if let Some(route) = route.map(|name| self.route(name)).transpose()?
+            && !route.draws_on(&bucket.name)
+        {
+            return Err(format!("route `{}` does not draw on bucket `{}`", route.name, bucket.name));
+        }
+        match (bucket.scope, holder) {
+            (Scope::Gateway, _) => {
+                Err(format!("bucket `{}` is per gateway, so it has only its own limit", bucket.name))
+            }
+            (Scope::Account, Scope::Token) => {
+                Err(format!("bucket `{}` is per account, so set its limit on the account", bucket.name))
+            }
+            _ => bucket.kind.check(limit).map_err(|problem| format!("`{name}` cannot be {limit}: {problem}")),
+        }
+    }
+}

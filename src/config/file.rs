@@ -1,0 +1,349 @@
+//! The file as it is written. These comments are the descriptions in its JSON Schema.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use super::setting::{Choice, Described, Either, Flag, Listen, Many, Network, Setting, Size, Span, Whole};
+use crate::domain::bucket::{Kind, Scope};
+use crate::domain::field::Field;
+use crate::domain::job::Poll;
+use crate::domain::limit::Limit;
+use crate::domain::outcome::{Outcome, Statuses};
+use crate::domain::price::Price;
+use crate::domain::refusal::Reason;
+use crate::domain::router::Matcher;
+
+type Text = Setting<String>;
+
+/// Declares mappings whose keys are all optional, and which refuse unknown keys.
+macro_rules! sections {
+    ($($(#[$about:meta])* $name:ident { $($(#[$note:meta])* $key:ident: $type:ty,)* })*) => {$(
+        $(#[$about])*
+        #[derive(Default, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name { $($(#[$note])* pub $key: $type,)* }
+    )*};
+}
+
+sections! {
+    /// A metergate configuration. Only `upstreams` and `routes` are required.
+    File {
+        /// Where clients connect. Default: 127.0.0.1:8080.
+        listen: Setting<Listen>,
+        tls: Tls,
+        /// Default: one per core.
+        threads: Setting<Whole>,
+        /// After SIGTERM, time for a load balancer to see /readyz fail. Default: 0s.
+        shutdown_delay: Setting<Span>,
+        /// Time for requests in flight to finish. Default: the longest route timeout.
+        shutdown_grace: Setting<Span>,
+        /// Addresses or networks whose X-Forwarded-* headers are kept.
+        trusted_proxies: Many<Network>,
+        log: Log,
+        cors: Cors,
+        admin: Admin,
+        database: Database,
+        redis: Redis,
+        /// Backends by name. Routes go to `default` unless they say otherwise.
+        upstreams: IndexMap<String, Upstream>,
+        /// Limits by name, for routes to draw on.
+        buckets: IndexMap<String, Bucket>,
+        /// New accounts get the first. Unset: one plan, `default`.
+        plans: IndexMap<String, Plan>,
+        defaults: Defaults,
+        /// What may be called. Anything else is not found.
+        routes: IndexMap<String, Route>,
+        wire: Wire,
+        /// The first rule that fits an answer decides its charge. Default: 2xx is charged.
+        outcomes: Option<Vec<OutcomeRule>>,
+        prices: Prices,
+        /// Kinds of long-running work, by name.
+        jobs: IndexMap<String, Job>,
+    }
+
+    /// PEM files. Unset: plain HTTP.
+    Tls {
+        cert: Text,
+        key: Text,
+    }
+
+    /// Access lines go to standard output, all else to standard error.
+    Log {
+        /// One line a request. Default: true.
+        access: Setting<Flag>,
+        /// Default: text on a terminal, else json.
+        format: Setting<Choice<LogFormat>>,
+        /// error, warn, info (the default), debug or trace.
+        level: Setting<tracing::Level>,
+    }
+
+    /// Unset: no CORS handling.
+    Cors {
+        /// Such as https://app.example, or "*".
+        origins: Many<String>,
+    }
+
+    /// /metrics, /healthz, /readyz, the admin API and the console.
+    Admin {
+        /// Default: 127.0.0.1:9090.
+        listen: Setting<Listen>,
+        /// At least 16 characters. Unset: the admin API and console are off.
+        token: Text,
+    }
+
+    /// Holds accounts, tokens, the ledger and jobs.
+    Database {
+        /// sqlite://FILE or postgres://... Default: sqlite://metergate.db, beside this file.
+        url: Text,
+    }
+
+    /// Shares limits between replicas. Unset: they live in the process.
+    Redis {
+        /// redis://... or rediss://...
+        url: Text,
+        /// Some nodes of a Redis Cluster, instead of `url`.
+        cluster: Many<String>,
+        sentinel: Sentinel,
+        /// Begins every key. Default: metergate.
+        prefix: Text,
+        /// The longest that a request waits for Redis. Default: 250ms.
+        timeout: Setting<Span>,
+        /// What happens while Redis is down. Default: local.
+        on_failure: Setting<Choice<OnFailure>>,
+    }
+
+    /// Finds the primary through Redis Sentinel, instead of `url`.
+    Sentinel {
+        /// The name that the sentinels monitor.
+        master: Text,
+        /// The sentinels' URLs.
+        nodes: Many<String>,
+        /// For the primary. Default: as in the first of `nodes`.
+        username: Text,
+        /// For the primary. Default: as in the first of `nodes`.
+        password: Text,
+    }
+
+    Upstream {
+        /// One URL or several, used in turn. A path in it is put before the request's.
+        url: Many<String>,
+        /// Set on every request to this backend.
+        headers: IndexMap<String, Text>,
+    }
+
+    Bucket {
+        per: Setting<Choice<Scope>>,
+        kind: Setting<Choice<Kind>>,
+        /// A rate like 60/min, a number of slots, or `unlimited`.
+        limit: Setting<Limit>,
+        /// Gives each route its own counter.
+        each_route: Setting<Flag>,
+        /// Counts and reports, but never refuses.
+        shadow: Setting<Flag>,
+        /// For concurrency: how long a request waits for a slot.
+        queue: Setting<Span>,
+    }
+
+    Plan {
+        /// By `bucket` or `bucket.route`.
+        limits: IndexMap<String, Setting<Limit>>,
+    }
+
+    /// For routes that do not say.
+    Defaults {
+        buckets: Many<String>,
+        cost: Either<Setting<Whole>, Cost>,
+        /// Default: 120s.
+        timeout: Setting<Span>,
+        /// Default: 10MiB.
+        max_body: Setting<Size>,
+        upstream: Text,
+    }
+
+    Route {
+        /// Like `GET|POST /v1/search` or `ANY /files/{*rest}`, or a list of these.
+        r#match: Many<Matcher>,
+        /// All of them must have room, or none is used.
+        buckets: Many<String>,
+        /// Units taken from each window and token bucket. Default: 1.
+        weight: Setting<Whole>,
+        /// Credits a request, or by the item.
+        cost: Either<Setting<Whole>, Cost>,
+        /// Until the answer is read or its stream starts, then between its chunks.
+        timeout: Setting<Span>,
+        max_body: Setting<Size>,
+        upstream: Text,
+        /// Rules by field: `limit`, `a.b`, `a[].b`.
+        clamp: IndexMap<String, Clamp>,
+        /// Replaces `wire.auth`.
+        auth: Many<String>,
+        /// No token, no cost, and only its own `per: gateway` buckets.
+        public: Setting<Flag>,
+        websocket: Setting<Flag>,
+        /// The gateway answers, about the caller's account.
+        serve: Setting<Choice<Serve>>,
+        /// The kind of job that an answer opens.
+        starts_job: Text,
+        /// The kind of job that a request names, and that the caller must own.
+        reads_job: Text,
+    }
+
+    Cost {
+        /// Credits a unit.
+        each: Setting<Whole>,
+        /// The request's field that holds the units asked for.
+        reserve: Setting<Field>,
+        /// The answer's field that holds the units delivered.
+        count: Setting<Field>,
+    }
+
+    Clamp {
+        /// The ceiling.
+        max: Setting<Whole>,
+        /// The ceiling for accounts with the `extended` flag.
+        extended: Setting<Whole>,
+        /// Default: 1.
+        min: Setting<Whole>,
+        /// Replaces an unusable value, and is added if the field is missing.
+        default: Setting<Whole>,
+        /// Removes the field for other accounts.
+        only: Setting<Choice<Audience>>,
+        /// Removes the field for everyone.
+        remove: Setting<Flag>,
+        /// Refuses a longer list.
+        max_items: Setting<Whole>,
+    }
+
+    /// What clients see, so that an existing API keeps its contract.
+    Wire {
+        /// Any of `bearer`, `header:NAME` and `query:NAME`.
+        auth: Many<String>,
+        headers: Headers,
+        /// The body of a refusal, with placeholders like <code> and <message>.
+        error: Option<Value>,
+        errors: IndexMap<Reason, ErrorShape>,
+        /// Merged, at depth, into 2xx JSON objects.
+        success_fields: Map<String, Value>,
+    }
+
+    /// Names of the gateway's headers. Null leaves one out.
+    Headers {
+        limit: Rename,
+        remaining: Rename,
+        reset: Rename,
+        credits_charged: Rename,
+        credits_remaining: Rename,
+        request_id: Rename,
+        clamped: Rename,
+    }
+
+    ErrorShape {
+        code: Option<Value>,
+        status: Setting<Whole>,
+        message: Text,
+    }
+
+    OutcomeRule {
+        /// Like 404 or 2xx, or a list of these.
+        status: Many<Statuses>,
+        /// Fields of a JSON answer, each with a value or a list of values.
+        body: Map<String, Value>,
+        then: Setting<Choice<Outcome>>,
+    }
+
+    /// For quotes. The whole purchase takes the rate of its tier.
+    Prices {
+        /// Default: USD.
+        currency: Text,
+        /// The smallest purchase, in credits.
+        minimum: Setting<Whole>,
+        tiers: Vec<Tier>,
+    }
+
+    Tier {
+        /// The largest purchase at this rate. The last tier needs none.
+        up_to: Setting<Whole>,
+        per_1000: Setting<Price>,
+    }
+
+    Job {
+        /// The field of the submit's answer that holds the job's id.
+        id: Setting<Field>,
+        /// Like /v1/jobs/{id} or /status?job={id}.
+        poll: Setting<Poll>,
+        /// The field of the poll's answer that holds the state.
+        state: Setting<Field>,
+        /// States. Null also stands for a missing field.
+        done: Option<Value>,
+        failed: Option<Value>,
+        /// A job that is not done by then has failed. Default: 1h.
+        deadline: Setting<Span>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnFailure {
+    /// Each replica enforces its share.
+    Local,
+    /// Requests that need a limit get `unavailable`.
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Serve {
+    Balance,
+    Usage,
+    Requests,
+    Quote,
+    Limits,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Audience {
+    Extended,
+}
+
+/// A header's name, where null differs from unset.
+#[derive(Default, JsonSchema)]
+#[schemars(with = "Option<String>", inline)]
+pub enum Rename {
+    #[default]
+    Usual,
+    To(String),
+    LeftOut,
+}
+
+impl<'de> Deserialize<'de> for Rename {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match Option::<String>::deserialize(deserializer)? {
+            None => Self::LeftOut,
+            Some(name) if name.is_empty() => Self::Usual,
+            Some(name) => Self::To(name),
+        })
+    }
+}
+
+impl Described for String {}
+impl Described for Listen {}
+impl Described for Network {}
+impl Described for Span {}
+impl Described for Size {}
+impl Described for Limit {}
+impl Described for Matcher {}
+impl Described for Field {}
+impl Described for Statuses {}
+impl Described for Price {}
+impl Described for Poll {}
+impl Described for tracing::Level {}

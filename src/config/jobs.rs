@@ -1,0 +1,36 @@
+//! Kinds of job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::file::File;
+use super::mistake::{Checked, Place};
+use super::money::scalars;
+use crate::domain::job::JobKind;
+
+const DEFAULT_DEADLINE: Duration = Duration::from_hours(1);
+
+pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<JobKind>>> {
+    Place::of("jobs").each(&file.jobs, |name, job, place| {
+        let states = |key, written: &Option<Value>| {
+            written.as_ref().map_or(Ok(Vec::new()), |states| scalars(states, &place.key(key)))
+        };
+        let (done, failed) = (states("done", &job.done)?, states("failed", &job.failed)?);
+        place.key("done").require(!done.is_empty(), "at least one state is required, like [completed]")?;
+        if let Some(both) = done.iter().find(|state| failed.contains(state)) {
+            return Err(place.key("failed").mistake(format!("{both} is also listed as done")));
+        }
+        Ok(Arc::new(JobKind {
+            name: name.to_owned(),
+            id: job.id.required(&place.key("id"))?.clone(),
+            poll: job.poll.required(&place.key("poll"))?.clone(),
+            state: job.state.required(&place.key("state"))?.clone(),
+            done,
+            failed,
+            deadline: job.deadline.positive(&place.key("deadline"))?.unwrap_or(DEFAULT_DEADLINE),
+        }))
+    })
+}

@@ -1,0 +1,92 @@
+//! What is legal but surely a mistake.
+
+use super::mistake::{Mistake, Place};
+use super::{Config, Route, Serve};
+use crate::domain::bucket::{Origin, Overrides};
+use crate::domain::clamp::{Range, Rule};
+use crate::domain::outcome::Outcome;
+
+pub fn warnings(config: &Config) -> Vec<Mistake> {
+    let mut found = Vec::new();
+    for route in config.routes.values() {
+        let place = Place::of("routes").key(&route.name);
+        found.extend(
+            weights_that_never_fit(config, route).into_iter().map(|problem| place.key("weight").mistake(problem)),
+        );
+        found.extend(cost_problem(route).map(|problem| place.key("cost").mistake(problem)));
+        if route.serve == Some(Serve::Quote) && config.prices.tiers.is_empty() {
+            found.push(
+                place
+                    .key("serve")
+                    .mistake("there are no `prices`, so only accounts with a price of their own get a quote"),
+            );
+        }
+    }
+    unused(config, &mut found);
+    outcomes(config, &mut found);
+    found
+}
+
+/// A limit of 0 is left alone: that closes a route on purpose.
+fn weights_that_never_fit(config: &Config, route: &Route) -> Vec<String> {
+    let mut problems = Vec::new();
+    for draw in &route.draws {
+        let units = draw.bucket.units(route.weight);
+        for (plan, limits) in &config.plans {
+            let applied = draw.applied(Overrides { plan: Some(limits), ..Overrides::default() });
+            if applied.limit.count().is_some_and(|count| (1..units).contains(&count)) {
+                let whose = if applied.origin == Origin::Plan { "its" } else { "the bucket's own" };
+                let (bucket, limit) = (&draw.bucket.name, applied.limit);
+                problems.push(format!(
+                    "a weight of {units} never fits bucket `{bucket}` on plan `{plan}`, where {whose} limit is {limit}"
+                ));
+            }
+        }
+    }
+    problems
+}
+
+fn cost_problem(route: &Route) -> Option<String> {
+    let field = route.cost.reserve.as_ref()?;
+    let rule = route.clamps.iter().find(|clamp| clamp.field == *field)?.standard;
+    match rule {
+        Rule::Remove => {
+            Some(format!("`{field}` is removed before its units are reserved, so those requests are all refused"))
+        }
+        Rule::Number(Range { default: Some(0), .. }) => {
+            Some(format!("`{field}` defaults to 0, and a request for no units is refused"))
+        }
+        _ => None,
+    }
+}
+
+fn unused(config: &Config, found: &mut Vec<Mistake>) {
+    let any_route = |uses: &dyn Fn(&Route) -> bool| config.routes.values().any(uses);
+    for name in config.buckets.keys().filter(|name| !any_route(&|route| route.draws_on(name))) {
+        found.push(Place::of("buckets").key(name).mistake("no route draws on this bucket, so it limits nothing"));
+    }
+    for (index, name) in config.upstreams.keys().enumerate() {
+        if !any_route(&|route| route.serve.is_none() && route.upstream == index) {
+            found.push(Place::of("upstreams").key(name).mistake("no route goes to this upstream"));
+        }
+    }
+    for name in config.jobs.keys() {
+        if !any_route(&|route| route.starts_job.as_ref().is_some_and(|job| job.name == *name)) {
+            found.push(Place::of("jobs").key(name).mistake("no route starts this job"));
+        }
+    }
+}
+
+fn outcomes(config: &Config, found: &mut Vec<Mistake>) {
+    let (rules, place) = (&config.outcomes.0, Place::of("outcomes"));
+    if config.routes.values().any(Route::is_booked) && rules.iter().all(|rule| rule.then != Outcome::Charge) {
+        found.push(place.mistake("no rule says `charge`, so every request is free and no job opens"));
+    }
+    for (index, rule) in rules.iter().enumerate() {
+        if rules[..index].iter().any(|earlier| earlier.covers(rule)) {
+            found.push(
+                place.index(index).mistake("an earlier rule fits every answer that this one fits, so it is never used"),
+            );
+        }
+    }
+}

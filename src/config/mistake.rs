@@ -1,0 +1,81 @@
+//! A mistake in the configuration, and the place of the setting that has it.
+
+use std::fmt::{self, Display};
+
+use indexmap::IndexMap;
+use serde_saphyr::path_map::{PathKey, PathMap};
+
+use crate::domain::spelling;
+
+const LONGEST_NAME: usize = 64;
+
+pub type Checked<T> = Result<T, Mistake>;
+
+#[derive(Debug)]
+pub struct Mistake {
+    pub place: Place,
+    pub message: String,
+}
+
+/// The way to a setting, such as `routes.search.buckets[1]`.
+#[derive(Clone, Debug)]
+pub struct Place {
+    path: PathKey,
+    shown: String,
+}
+
+impl Place {
+    pub fn of(key: &str) -> Self {
+        Self { path: PathKey::new().join_key(key), shown: key.to_owned() }
+    }
+
+    pub fn key(&self, key: &str) -> Self {
+        Self { path: self.path.clone().join_key(key), shown: format!("{self}.{key}") }
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        Self { path: self.path.clone().join_index(index), shown: format!("{self}[{index}]") }
+    }
+
+    pub fn line(&self, lines: &PathMap) -> Option<u64> {
+        let found = lines.key_locations_exact(&self.path).or_else(|| lines.locations_exact_or_ancestor(&self.path))?;
+        Some(found.defined_location.line())
+    }
+
+    pub fn mistake(&self, message: impl Display) -> Mistake {
+        Mistake { place: self.clone(), message: message.to_string() }
+    }
+
+    pub fn require(&self, holds: bool, otherwise: impl Display) -> Checked<()> {
+        if holds { Ok(()) } else { Err(self.mistake(otherwise)) }
+    }
+
+    /// Follows a reference to a `what`.
+    pub fn find<'a, T>(&self, what: &str, name: &str, among: &'a IndexMap<String, T>) -> Checked<(usize, &'a T)> {
+        let found = among.get_full(name).map(|(index, _, value)| (index, value));
+        found.ok_or_else(|| self.mistake(spelling::unknown(what, name, among.keys().map(String::as_str))))
+    }
+
+    /// Compiles each entry of the named section at this place.
+    pub fn each<T, U>(
+        &self,
+        section: &IndexMap<String, T>,
+        compile: impl Fn(&str, &T, &Self) -> Checked<U>,
+    ) -> Checked<IndexMap<String, U>> {
+        let entry = |(name, value): (&String, &T)| {
+            let place = self.key(name);
+            // Names reach headers, metric labels, `bucket.route` and comma-separated lists.
+            let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+            let rule = format!("a name is 1 to {LONGEST_NAME} ASCII letters, digits, `-` and `_`");
+            place.require(plain && (1..=LONGEST_NAME).contains(&name.len()), rule)?;
+            Ok((name.clone(), compile(name, value, &place)?))
+        };
+        section.iter().map(entry).collect()
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.shown)
+    }
+}

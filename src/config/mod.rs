@@ -1,0 +1,176 @@
+//! The configuration file, parsed once into checked types.
+
+mod buckets;
+mod clamps;
+mod file;
+mod jobs;
+mod lint;
+mod load;
+mod mistake;
+mod money;
+mod routes;
+mod setting;
+mod stores;
+mod upstreams;
+mod wire;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use ipnet::IpNet;
+use secrecy::SecretString;
+
+use self::file::File;
+pub use self::file::{LogFormat, OnFailure, Serve};
+pub use self::load::{ConfigError, Source};
+use self::mistake::{Checked, Place};
+pub use self::routes::{Draw, Route};
+pub use self::stores::{Database, Redis, RedisNodes};
+pub use self::upstreams::{Address, Upstream};
+pub use self::wire::{AuthSource, Cors, Wire};
+use crate::domain::bucket::{Bucket, Limits};
+use crate::domain::job::JobKind;
+use crate::domain::outcome::Outcomes;
+use crate::domain::price::Prices;
+use crate::domain::router::Router;
+
+/// Long enough not to be guessed, since nothing else slows a guesser down.
+const SHORTEST_ADMIN_TOKEN: usize = 16;
+const MOST_THREADS: u64 = 1024;
+
+#[derive(Debug)]
+pub struct Config {
+    pub startup: Startup,
+    pub shutdown_delay: Duration,
+    pub shutdown_grace: Duration,
+    pub trusted_proxies: Vec<IpNet>,
+    pub access_log: bool,
+    pub cors: Option<Cors>,
+    pub admin_token: Option<SecretString>,
+    pub upstreams: IndexMap<String, Upstream>,
+    pub buckets: IndexMap<String, Arc<Bucket>>,
+    /// New accounts get the first.
+    pub plans: IndexMap<String, Limits>,
+    pub routes: IndexMap<String, Route>,
+    /// Selects by index into `routes`.
+    pub router: Router,
+    pub wire: Wire,
+    pub outcomes: Outcomes,
+    pub prices: Prices,
+    pub jobs: IndexMap<String, Arc<JobKind>>,
+}
+
+/// The settings that change only with a restart.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Startup {
+    pub listen: SocketAddr,
+    pub admin_listen: SocketAddr,
+    pub tls: Option<Tls>,
+    pub threads: Option<usize>,
+    pub log_format: Option<LogFormat>,
+    pub log_level: tracing::Level,
+    pub database: Database,
+    pub redis: Option<Redis>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tls {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Config {
+    /// The JSON Schema of the file, for editors.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(File).to_value()
+    }
+
+    pub fn default_plan(&self) -> &str {
+        self.plans.keys().next().map_or(buckets::ONLY_PLAN, String::as_str)
+    }
+
+    /// Relative paths start at `folder`.
+    fn compile(file: &File, folder: &Path) -> Checked<Self> {
+        let upstreams = upstreams::compile(file)?;
+        let buckets = buckets::compile(file)?;
+        let jobs = jobs::compile(file)?;
+        let routes = routes::Parts { file, upstreams: &upstreams, buckets: &buckets, jobs: &jobs }.compile()?;
+        let wire = wire::compile(file)?;
+        let longest_timeout = routes.values().map(|route| route.timeout).max().unwrap_or_default();
+        let mut config = Self {
+            startup: Startup::compile(file, folder)?,
+            shutdown_delay: file.shutdown_delay.duration().unwrap_or_default(),
+            shutdown_grace: file.shutdown_grace.duration().unwrap_or(longest_timeout),
+            trusted_proxies: file.trusted_proxies.values().map(|network| network.0).collect(),
+            access_log: file.log.access.get().is_none_or(|flag| flag.0),
+            cors: wire::cors(file, &wire)?,
+            admin_token: admin_token(file)?,
+            router: routes::router(file)?,
+            outcomes: money::outcomes(file)?,
+            prices: money::prices(file)?,
+            plans: IndexMap::new(),
+            upstreams,
+            buckets,
+            routes,
+            wire,
+            jobs,
+        };
+        config.plans = buckets::plans(file, &config)?;
+        Ok(config)
+    }
+}
+
+impl Startup {
+    /// The names of the settings that differ.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let changes = [
+            ("listen", self.listen != other.listen),
+            ("admin.listen", self.admin_listen != other.admin_listen),
+            ("tls", self.tls != other.tls),
+            ("threads", self.threads != other.threads),
+            ("log.format", self.log_format != other.log_format),
+            ("log.level", self.log_level != other.log_level),
+            ("database", self.database != other.database),
+            ("redis", self.redis != other.redis),
+        ];
+        changes.into_iter().filter(|(_, changed)| *changed).map(|(name, _)| name).collect()
+    }
+
+    fn compile(file: &File, folder: &Path) -> Checked<Self> {
+        let loopback = |port| SocketAddr::from(([127, 0, 0, 1], port));
+        let listen = file.listen.get().map_or(loopback(8080), |address| address.0);
+        let admin_listen = file.admin.listen.get().map_or(loopback(9090), |address| address.0);
+        Place::of("listen")
+            .require(listen != admin_listen || listen.port() == 0, "`admin.listen` has the same address")?;
+        let threads = file.threads.within(1..=MOST_THREADS, &Place::of("threads"))?;
+        let tls = match (file.tls.cert.get(), file.tls.key.get()) {
+            (Some(cert), Some(key)) => Some(Tls { cert: folder.join(cert), key: folder.join(key) }),
+            (None, None) => None,
+            _ => return Err(Place::of("tls").mistake("TLS needs both `cert` and `key`")),
+        };
+        Ok(Self {
+            listen,
+            admin_listen,
+            tls,
+            threads: threads.map(|count| count as usize),
+            log_format: file.log.format.choice(),
+            log_level: file.log.level.get().copied().unwrap_or(tracing::Level::INFO),
+            database: stores::database(file, folder)?,
+            redis: stores::redis(file)?,
+        })
+    }
+}
+
+fn admin_token(file: &File) -> Checked<Option<SecretString>> {
+    let Some(token) = file.admin.token.get().map(|token| token.trim()) else {
+        return Ok(None);
+    };
+    Place::of("admin").key("token").require(
+        token.len() >= SHORTEST_ADMIN_TOKEN,
+        format!("too short to be safe; use at least {SHORTEST_ADMIN_TOKEN} random characters, such as from `openssl rand -hex 24`"),
+    )?;
+    Ok(Some(token.into()))
+}

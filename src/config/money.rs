@@ -1,0 +1,90 @@
+//! Costs, outcomes and prices.
+
+use serde_json::{Map, Value};
+
+use super::file::{self, File};
+use super::mistake::{Checked, Place};
+use super::setting::{Either, Setting, Whole};
+use crate::domain::cost::{Cost, MAX_CREDITS};
+use crate::domain::field::Field;
+use crate::domain::outcome::{OutcomeRule, Outcomes};
+use crate::domain::price::{Prices, Tier};
+
+/// The `cost` of the route or defaults at `owner`, if it is set.
+pub fn cost(written: &Either<Setting<Whole>, file::Cost>, owner: &Place) -> Checked<Option<Cost>> {
+    let place = owner.key("cost");
+    match written {
+        Either::Short(fixed) => Ok(credits(fixed, 0, &place)?.map(|each| Cost { each, ..Cost::default() })),
+        Either::Long(by_item) => Ok(Some(Cost {
+            each: credits(&by_item.each, 0, &place.key("each"))?
+                .ok_or_else(|| place.mistake("needs `each`, the credits for one unit"))?,
+            reserve: Some(by_item.reserve.required(&place.key("reserve"))?.clone()),
+            count: by_item.count.get().cloned(),
+        })),
+    }
+}
+
+pub fn outcomes(file: &File) -> Checked<Outcomes> {
+    let Some(rules) = &file.outcomes else {
+        return Ok(Outcomes::default());
+    };
+    let rule = |(index, rule): (usize, &file::OutcomeRule)| {
+        let place = Place::of("outcomes").index(index);
+        let mut body = Vec::new();
+        conditions("", &rule.body, &place.key("body"), &mut body)?;
+        Ok(OutcomeRule {
+            statuses: rule.status.values().cloned().collect(),
+            body,
+            then: rule.then.required(&place.key("then"))?.0,
+        })
+    };
+    rules.iter().enumerate().map(rule).collect::<Checked<_>>().map(Outcomes)
+}
+
+/// Flattens `{ a: { b: 1 } }` to `a.b`.
+fn conditions(
+    prefix: &str,
+    fields: &Map<String, Value>,
+    place: &Place,
+    into: &mut Vec<(Field, Vec<Value>)>,
+) -> Checked<()> {
+    for (name, value) in fields {
+        let (path, place) = (format!("{prefix}{name}"), place.key(name));
+        match value {
+            Value::Object(inner) => conditions(&format!("{path}."), inner, &place, into)?,
+            _ => into.push((path.parse().map_err(|problem| place.mistake(problem))?, scalars(value, &place)?)),
+        }
+    }
+    Ok(())
+}
+
+/// One JSON scalar, or a list of them.
+pub fn scalars(value: &Value, place: &Place) -> Checked<Vec<Value>> {
+    let values = value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
+    let plain = values.iter().all(|value| !value.is_array() && !value.is_object());
+    place.require(plain, "each value is text, a number, true, false or null").map(|()| values)
+}
+
+pub fn prices(file: &File) -> Checked<Prices> {
+    let (prices, section) = (&file.prices, Place::of("prices"));
+    let mut tiers: Vec<Tier> = Vec::new();
+    for (index, tier) in prices.tiers.iter().enumerate() {
+        let place = section.key("tiers").index(index);
+        let below = tiers.last().map_or(Some(0), |last| last.up_to);
+        let below =
+            below.ok_or_else(|| place.mistake("the tier before has no `up_to`, so this one is never reached"))?;
+        tiers.push(Tier {
+            up_to: credits(&tier.up_to, below + 1, &place.key("up_to"))?,
+            price: *tier.per_1000.required(&place.key("per_1000"))?,
+        });
+    }
+    Ok(Prices {
+        currency: prices.currency.get().map_or("USD", String::as_str).to_owned(),
+        minimum: credits(&prices.minimum, 0, &section.key("minimum"))?.unwrap_or(1).max(1),
+        tiers,
+    })
+}
+
+fn credits(written: &Setting<Whole>, least: i64, place: &Place) -> Checked<Option<i64>> {
+    Ok(written.within(least.unsigned_abs()..=MAX_CREDITS.unsigned_abs(), place)?.map(u64::cast_signed))
+}

@@ -1,0 +1,210 @@
+//! Routes, with defaults filled in and references followed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::file::{self, File, Serve};
+use super::mistake::{Checked, Place};
+use super::wire::{self, AuthSource};
+use super::{Config, Upstream, clamps, money};
+use crate::domain::bucket::{Applied, Bucket, Overrides, Scope};
+use crate::domain::clamp::Clamp;
+use crate::domain::cost::Cost;
+use crate::domain::counter::BucketKey;
+use crate::domain::job::JobKind;
+use crate::domain::limit::MAX_COUNT;
+use crate::domain::router::Router;
+use crate::domain::spelling;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(2);
+const DEFAULT_MAX_BODY: u64 = 10 << 20;
+/// One admission must fit in one call of the script.
+const MOST_BUCKETS: usize = 32;
+
+#[derive(Debug)]
+pub struct Route {
+    pub name: String,
+    pub draws: Vec<Draw>,
+    pub weight: u64,
+    pub cost: Cost,
+    pub timeout: Duration,
+    pub max_body: u64,
+    /// An index into the configuration's upstreams.
+    pub upstream: usize,
+    pub clamps: Vec<Clamp>,
+    /// Replaces `wire.auth`.
+    pub auth: Option<Vec<AuthSource>>,
+    pub public: bool,
+    pub websocket: bool,
+    pub serve: Option<Serve>,
+    pub starts_job: Option<Arc<JobKind>>,
+    pub reads_job: Option<Arc<JobKind>>,
+}
+
+/// One route's use of one bucket.
+#[derive(Debug)]
+pub struct Draw {
+    pub bucket: Arc<Bucket>,
+    /// `bucket.route`
+    pub qualified: String,
+    shared_key: BucketKey,
+    own_key: BucketKey,
+}
+
+impl Route {
+    pub fn draws_on(&self, bucket: &str) -> bool {
+        self.draws.iter().any(|draw| draw.bucket.name == bucket)
+    }
+
+    /// Whether its outcome is written to the database.
+    pub fn is_booked(&self) -> bool {
+        !self.cost.is_free() || self.starts_job.is_some()
+    }
+}
+
+impl Draw {
+    pub fn applied(&self, overrides: Overrides) -> Applied {
+        self.bucket.applied(&self.qualified, overrides)
+    }
+
+    pub fn key(&self, applied: Applied) -> BucketKey {
+        if applied.own_counter { self.own_key } else { self.shared_key }
+    }
+}
+
+impl Config {
+    pub fn route(&self, name: &str) -> Result<&Route, String> {
+        self.routes.get(name).ok_or_else(|| spelling::unknown("route", name, self.routes.keys().map(String::as_str)))
+    }
+}
+
+/// What routes refer to.
+pub struct Parts<'a> {
+    pub file: &'a File,
+    pub upstreams: &'a IndexMap<String, Upstream>,
+    pub buckets: &'a IndexMap<String, Arc<Bucket>>,
+    pub jobs: &'a IndexMap<String, Arc<JobKind>>,
+}
+
+impl Parts<'_> {
+    pub fn compile(&self) -> Checked<IndexMap<String, Route>> {
+        // Checked here too, since a mistake in a default is one even while no route uses it.
+        let (defaults, place) = (&self.file.defaults, Place::of("defaults"));
+        self.draws("", defaults.buckets.values(), &place)?;
+        money::cost(&defaults.cost, &place)?;
+        defaults.timeout.positive(&place.key("timeout"))?;
+        defaults.upstream.get().map(|name| place.key("upstream").find("upstream", name, self.upstreams)).transpose()?;
+
+        let section = Place::of("routes");
+        section.require(
+            !self.file.routes.is_empty(),
+            "at least one is required, like `search: { match: GET /v1/search }`",
+        )?;
+        section.each(&self.file.routes, |name, route, place| {
+            let route = self.route(name, route, place)?;
+            check_combination(&route, place).map(|()| route)
+        })
+    }
+
+    fn route(&self, name: &str, route: &file::Route, place: &Place) -> Checked<Route> {
+        let defaults = &self.file.defaults;
+        let (public, serve) = (route.public.is_on(), route.serve.choice());
+        let buckets = if route.buckets.is_set() || public { &route.buckets } else { &defaults.buckets };
+        let cost = match money::cost(&route.cost, place)? {
+            None if !public && serve.is_none() => money::cost(&defaults.cost, place)?,
+            own => own,
+        };
+        let job = |key, name: Option<&String>| {
+            name.map(|name| Ok(place.key(key).find("job", name, self.jobs)?.1.clone())).transpose()
+        };
+        let reads_job = job("reads_job", route.reads_job.get())?;
+        let names_the_job = route.r#match.values().all(|matcher| matcher.pattern.has_parameter("id"));
+        place.key("reads_job").require(
+            names_the_job || reads_job.as_ref().is_none_or(|job| job.poll.field.is_some()),
+            "each path needs an {id} parameter, since the job's `poll` names no field",
+        )?;
+        Ok(Route {
+            name: name.to_owned(),
+            draws: self.draws(name, buckets.values(), place)?,
+            weight: route.weight.within(0..=MAX_COUNT, &place.key("weight"))?.unwrap_or(1),
+            cost: cost.unwrap_or_default(),
+            timeout: route
+                .timeout
+                .positive(&place.key("timeout"))?
+                .or(defaults.timeout.duration())
+                .unwrap_or(DEFAULT_TIMEOUT),
+            max_body: route.max_body.get().or(defaults.max_body.get()).map_or(DEFAULT_MAX_BODY, |size| size.0),
+            upstream: self.upstream(route, place)?,
+            clamps: clamps::compile(&route.clamp, &place.key("clamp"))?,
+            auth: wire::auth(&route.auth, &place.key("auth"))?,
+            public,
+            websocket: route.websocket.is_on(),
+            serve,
+            starts_job: job("starts_job", route.starts_job.get())?,
+            reads_job,
+        })
+    }
+
+    fn draws<'n>(&self, route: &str, names: impl Iterator<Item = &'n String>, place: &Place) -> Checked<Vec<Draw>> {
+        let mut draws: Vec<Draw> = Vec::new();
+        for (index, name) in names.enumerate() {
+            let place = place.key("buckets").index(index);
+            let (_, bucket) = place.find("bucket", name, self.buckets)?;
+            place.require(draws.iter().all(|draw| draw.bucket.name != *name), format!("`{name}` is listed twice"))?;
+            place.require(draws.len() < MOST_BUCKETS, format!("a route draws on at most {MOST_BUCKETS} buckets"))?;
+            draws.push(Draw {
+                bucket: bucket.clone(),
+                qualified: format!("{name}.{route}"),
+                shared_key: BucketKey::new(bucket, None),
+                own_key: BucketKey::new(bucket, Some(route)),
+            });
+        }
+        Ok(draws)
+    }
+
+    fn upstream(&self, route: &file::Route, place: &Place) -> Checked<usize> {
+        match route.upstream.get().or(self.file.defaults.upstream.get()) {
+            Some(name) => Ok(place.key("upstream").find("upstream", name, self.upstreams)?.0),
+            None if self.upstreams.len() == 1 || route.serve.get().is_some() => Ok(0),
+            None => (self.upstreams.get_index_of("default"))
+                .ok_or_else(|| place.mistake("say which `upstream` it goes to, since none is named `default`")),
+        }
+    }
+}
+
+fn check_combination(route: &Route, place: &Place) -> Checked<()> {
+    let has_job = route.starts_job.is_some() || route.reads_job.is_some();
+    if route.public {
+        let shared = route.draws.iter().all(|draw| draw.bucket.scope == Scope::Gateway);
+        place.key("buckets").require(shared, "a public route can draw only on `per: gateway` buckets")?;
+        let anonymous = route.cost.is_free() && route.serve.is_none() && !has_job && route.auth.is_none();
+        place
+            .key("public")
+            .require(anonymous, "a public route has no account, so no `cost`, `serve`, `auth` or job")?;
+    }
+    let forwards = !route.cost.is_free() || has_job || route.websocket;
+    place.key("serve").require(
+        route.serve.is_none() || !forwards,
+        "the gateway answers this for free, so no `cost`, `websocket` or job",
+    )
+}
+
+pub fn router(file: &File) -> Checked<Router> {
+    let mut router = Router::default();
+    for (index, (name, route)) in file.routes.iter().enumerate() {
+        let place = Place::of("routes").key(name).key("match");
+        place.require(
+            route.r#match.values().next().is_some(),
+            "a method and a path are required, like `GET /v1/search`",
+        )?;
+        for (line, matcher) in route.r#match.values().enumerate() {
+            router.add(matcher, index).map_err(|other| {
+                let other = file.routes.get_index(other).map_or("", |(name, _)| name);
+                place.index(line).mistake(format!("route `{other}` already has this method and path"))
+            })?;
+        }
+    }
+    Ok(router)
+}

@@ -1,0 +1,175 @@
+//! What clients send and see: where the token goes, header names, error shapes and CORS.
+
+use std::collections::HashMap;
+
+use http::StatusCode;
+use http::header::{self, HeaderName, HeaderValue};
+use serde_json::{Value, json};
+
+use super::file::{self, File, Rename};
+use super::mistake::{Checked, Place};
+use super::setting::Many;
+use crate::domain::refusal::Reason;
+use crate::domain::template::{Placeholder, Template};
+
+/// These frame a message, so only the connection may set them.
+const FRAMING: [HeaderName; 4] =
+    [header::CONNECTION, header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::UPGRADE];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AuthSource {
+    Bearer,
+    Header(HeaderName),
+    Query(String),
+}
+
+#[derive(Debug)]
+pub struct Wire {
+    pub auth: Vec<AuthSource>,
+    /// Those of `auth` and of every route, for a request whose route is not known.
+    pub any_auth: Vec<AuthSource>,
+    pub headers: Headers,
+    pub error: Template,
+    pub errors: HashMap<Reason, ErrorShape>,
+    pub success_fields: Option<Template>,
+    /// Whether a body can show the balance, which then has to be known on free routes too.
+    pub shows_balance: bool,
+}
+
+#[derive(Debug)]
+pub struct Headers {
+    pub limit: Option<HeaderName>,
+    pub remaining: Option<HeaderName>,
+    pub reset: Option<HeaderName>,
+    pub credits_charged: Option<HeaderName>,
+    pub credits_remaining: Option<HeaderName>,
+    pub request_id: Option<HeaderName>,
+    pub clamped: Option<HeaderName>,
+}
+
+#[derive(Debug)]
+pub struct ErrorShape {
+    pub code: Option<Value>,
+    pub status: Option<StatusCode>,
+    pub message: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Cors {
+    /// As browsers send them, or `*`.
+    pub origins: Vec<String>,
+    pub exposed: HeaderValue,
+}
+
+impl Headers {
+    pub fn all(&self) -> impl Iterator<Item = &HeaderName> {
+        let Self { limit, remaining, reset, credits_charged, credits_remaining, request_id, clamped } = self;
+        [limit, remaining, reset, credits_charged, credits_remaining, request_id, clamped].into_iter().flatten()
+    }
+}
+
+pub fn compile(file: &File) -> Checked<Wire> {
+    let (wire, place) = (&file.wire, Place::of("wire"));
+    let usual = || vec![AuthSource::Bearer, AuthSource::Header(HeaderName::from_static("x-api-key"))];
+    let sources = auth(&wire.auth, &place.key("auth"))?.unwrap_or_else(usual);
+    let mut any_auth = sources.clone();
+    for (name, route) in &file.routes {
+        let own = auth(&route.auth, &Place::of("routes").key(name).key("auth"))?.unwrap_or_default();
+        let new: Vec<_> = own.into_iter().filter(|source| !any_auth.contains(source)).collect();
+        any_auth.extend(new);
+    }
+
+    let template = |key, value: &Value| Template::compile(value).map_err(|problem| place.key(key).mistake(problem));
+    let error = template(
+        "error",
+        wire.error.as_ref().unwrap_or(&json!({ "error": { "code": "<code>", "message": "<message>" } })),
+    )?;
+    let success_fields =
+        (!wire.success_fields.is_empty()).then(|| template("success_fields", &wire.success_fields.clone().into()));
+    let success_fields = success_fields.transpose()?;
+    let shape =
+        |(reason, shape): (&Reason, _)| Ok((*reason, error_shape(shape, &place.key("errors").key(reason.name()))?));
+    let shows_balance = success_fields.iter().chain([&error]).any(|body| body.mentions(Placeholder::CreditsRemaining));
+    Ok(Wire {
+        auth: sources,
+        any_auth,
+        headers: headers(&wire.headers, &place.key("headers"))?,
+        errors: wire.errors.iter().map(shape).collect::<Checked<_>>()?,
+        shows_balance,
+        error,
+        success_fields,
+    })
+}
+
+pub fn auth(written: &Many<String>, place: &Place) -> Checked<Option<Vec<AuthSource>>> {
+    let source = |text: &String| {
+        let (kind, name) = text.split_once(':').unwrap_or((text, ""));
+        match (kind.trim().to_ascii_lowercase().as_str(), name.trim()) {
+            ("bearer", "") => Ok(AuthSource::Bearer),
+            ("header", name) => header_name(name, place).map(AuthSource::Header),
+            ("query", name) if !name.is_empty() => Ok(AuthSource::Query(name.to_owned())),
+            _ => Err(place.mistake(format!("`{text}` is not one of `bearer`, `header:NAME` and `query:NAME`"))),
+        }
+    };
+    let sources: Vec<_> = written.values().map(source).collect::<Checked<_>>()?;
+    place.require(
+        !written.is_set() || !sources.is_empty(),
+        "no token could be sent; for a route without one, set `public: true`",
+    )?;
+    Ok(written.is_set().then_some(sources))
+}
+
+pub fn header_name(text: &str, place: &Place) -> Checked<HeaderName> {
+    let name = HeaderName::try_from(text).ok().filter(|name| !FRAMING.contains(name));
+    name.ok_or_else(|| place.mistake(format!("`{text}` cannot be used as a header's name")))
+}
+
+fn headers(written: &file::Headers, place: &Place) -> Checked<Headers> {
+    let mut taken = Vec::new();
+    let mut name = |key, written: &Rename, usual| {
+        let name = match written {
+            Rename::Usual => HeaderName::from_static(usual),
+            Rename::To(text) => header_name(text, &place.key(key))?,
+            Rename::LeftOut => return Ok(None),
+        };
+        place.key(key).require(!taken.contains(&name), format!("`{name}` is the name of another header too"))?;
+        taken.push(name.clone());
+        Ok(Some(name))
+    };
+    Ok(Headers {
+        limit: name("limit", &written.limit, "x-ratelimit-limit")?,
+        remaining: name("remaining", &written.remaining, "x-ratelimit-remaining")?,
+        reset: name("reset", &written.reset, "x-ratelimit-reset")?,
+        credits_charged: name("credits_charged", &written.credits_charged, "x-credits-charged")?,
+        credits_remaining: name("credits_remaining", &written.credits_remaining, "x-credits-remaining")?,
+        request_id: name("request_id", &written.request_id, "x-request-id")?,
+        clamped: name("clamped", &written.clamped, "x-clamped")?,
+    })
+}
+
+fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape> {
+    let status = written.status.within(200..=599, &place.key("status"))?;
+    Ok(ErrorShape {
+        code: written.code.clone().filter(|code| code != ""),
+        status: status.and_then(|status| StatusCode::from_u16(status as u16).ok()),
+        message: written.message.get().cloned(),
+    })
+}
+
+pub fn cors(file: &File, wire: &Wire) -> Checked<Option<Cors>> {
+    let place = Place::of("cors").key("origins");
+    let origin =
+        |text: &String| match url::Url::parse(text) {
+            _ if text == "*" => Ok(text.clone()),
+            Ok(url) if url.has_host() && url.path().len() <= 1 && !text.contains('*') => {
+                Ok(url[..url::Position::AfterPort].to_owned())
+            }
+            _ => Err(place
+                .mistake(format!("`{text}` is not an origin; write it like https://app.example, or \"*\" for any"))),
+        };
+    let origins: Vec<_> = file.cors.origins.values().map(origin).collect::<Checked<_>>()?;
+    let exposed: Vec<_> =
+        wire.headers.all().map(HeaderName::as_str).chain(["retry-after", "idempotent-replayed"]).collect();
+    let exposed = exposed.join(", ").parse().map_err(|error| place.mistake(error))?;
+    Ok((!origins.is_empty()).then_some(Cors { origins, exposed }))
+}

@@ -1,0 +1,71 @@
+//! Accounts and their tokens.
+
+use super::bucket::Limits;
+use super::id::{AccountId, TokenId};
+use super::price::Price;
+use super::secret::SecretHash;
+use super::time::Millis;
+
+#[derive(Clone, PartialEq)]
+pub struct Account {
+    pub id: AccountId,
+    pub name: String,
+    pub plan: String,
+    pub extended: bool,
+    pub suspended: bool,
+    pub limits: Limits,
+    pub price: Option<Price>,
+    pub created_at: Millis,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Token {
+    pub id: TokenId,
+    pub account: AccountId,
+    pub name: String,
+    pub hash: SecretHash,
+    /// The secret before the last rotation, and when its grace ends.
+    pub previous: Option<(SecretHash, Millis)>,
+    pub limits: Limits,
+    /// The routes that it is confined to; none means all.
+    pub routes: Vec<String>,
+    pub expires_at: Option<Millis>,
+    pub revoked: bool,
+    pub created_at: Millis,
+}
+
+impl Account {
+    pub fn new(id: AccountId, name: String, plan: String, now: Millis) -> Self {
+        Self { id, name, plan, extended: false, suspended: false, limits: Limits::new(), price: None, created_at: now }
+    }
+}
+
+impl Token {
+    pub fn new(account: AccountId, hash: SecretHash, now: Millis) -> Self {
+        Self {
+            id: TokenId::generate(),
+            account,
+            name: String::new(),
+            hash,
+            previous: None,
+            limits: Limits::new(),
+            routes: Vec::new(),
+            expires_at: None,
+            revoked: false,
+            created_at: now,
+        }
+    }
+
+    pub fn hashes(&self) -> impl Iterator<Item = SecretHash> + use<> {
+        [Some(self.hash), self.previous.map(|(hash, _)| hash)].into_iter().flatten()
+    }
+
+    pub fn accepts(&self, hash: SecretHash, now: Millis) -> bool {
+        let in_grace = || self.previous.is_some_and(|(previous, until)| previous == hash && now < until);
+        !self.revoked && self.expires_at.is_none_or(|end| now < end) && (self.hash == hash || in_grace())
+    }
+
+    pub fn may_call(&self, route: &str) -> bool {
+        self.routes.is_empty() || self.routes.iter().any(|allowed| allowed == route)
+    }
+}

@@ -1,0 +1,133 @@
+//! Buckets, and which of the limits set on one applies.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::limit::{Limit, Period};
+
+/// Limits set by a plan, an account or a token, by `bucket` or `bucket.route`.
+pub type Limits = BTreeMap<String, Limit>;
+
+/// Who shares one counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Token,
+    Account,
+    Gateway,
+}
+
+/// How a bucket counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Units per period, aligned to the UTC clock.
+    Window,
+    /// Units that refill continuously.
+    TokenBucket,
+    /// Requests in flight.
+    Concurrency,
+}
+
+/// Whose limit applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Token,
+    Account,
+    Plan,
+    Bucket,
+}
+
+#[derive(Debug)]
+pub struct Bucket {
+    pub name: String,
+    pub scope: Scope,
+    pub kind: Kind,
+    pub limit: Limit,
+    pub each_route: bool,
+    pub shadow: bool,
+    pub queue: Option<Duration>,
+    /// Whether some route hands this bucket's slots to jobs.
+    pub holds_jobs: bool,
+}
+
+/// The limits that stand above a bucket's own.
+#[derive(Clone, Copy, Default)]
+pub struct Overrides<'a> {
+    pub token: Option<&'a Limits>,
+    pub account: Option<&'a Limits>,
+    pub plan: Option<&'a Limits>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Applied {
+    pub limit: Limit,
+    pub origin: Origin,
+    /// Whether the route has a counter to itself. One counter cannot serve two limits,
+    /// so a `bucket.route` limit implies this.
+    pub own_counter: bool,
+}
+
+impl Scope {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Token => "token",
+            Self::Account => "account",
+            Self::Gateway => "gateway",
+        }
+    }
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Window => "window",
+            Self::TokenBucket => "token_bucket",
+            Self::Concurrency => "concurrency",
+        }
+    }
+
+    /// Says why `limit` makes no sense for this kind of bucket, if so.
+    pub fn check(self, limit: Limit) -> Result<(), &'static str> {
+        match (self, limit) {
+            (Self::Concurrency, Limit::Rate { .. }) => Err("a concurrency bucket takes a number of slots, like 10"),
+            (Self::Window | Self::TokenBucket, Limit::Count(1..)) => Err("this bucket takes a rate, like 60/min"),
+            (Self::TokenBucket, Limit::Rate { period: Period::CalendarMonth, .. }) => {
+                Err("only a window counts by the month; for a token bucket write 30day")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Bucket {
+    /// The limit on one route, whose `bucket.route` name is `qualified`.
+    pub fn applied(&self, qualified: &str, overrides: Overrides) -> Applied {
+        let levels =
+            [(overrides.token, Origin::Token), (overrides.account, Origin::Account), (overrides.plan, Origin::Plan)];
+        let skipped = match self.scope {
+            Scope::Token => 0,
+            Scope::Account => 1,
+            Scope::Gateway => levels.len(),
+        };
+        for (limits, origin) in levels.into_iter().skip(skipped) {
+            let Some(limits) = limits.filter(|limits| !limits.is_empty()) else { continue };
+            for (name, own_counter) in [(qualified, true), (self.name.as_str(), self.each_route)] {
+                // A stored limit can outlive a change of the bucket's kind.
+                if let Some(&limit) = limits.get(name).filter(|limit| self.kind.check(**limit).is_ok()) {
+                    return Applied { limit, origin, own_counter };
+                }
+            }
+        }
+        Applied { limit: self.limit, origin: Origin::Bucket, own_counter: self.each_route }
+    }
+
+    /// The units that a request of this weight takes.
+    pub fn units(&self, weight: u64) -> u64 {
+        if self.kind == Kind::Concurrency { 1 } else { weight }
+    }
+}

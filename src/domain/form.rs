@@ -1,0 +1,128 @@
+//! Query strings and form bodies, read as any backend might read them.
+
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::field::{Field, Step};
+use super::scalar::is_digits;
+use super::spelling::same_name;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    /// The `&` or `;` before it.
+    separator: Option<char>,
+    pub text: &'a str,
+}
+
+/// How a pair holds a field.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Shape {
+    Scalar,
+    /// As part of a list or an object: `limit[]=5`.
+    Element,
+}
+
+pub enum Edit {
+    Keep,
+    Remove,
+    Replace(String),
+}
+
+pub fn pairs(form: &str) -> impl Iterator<Item = Pair<'_>> {
+    let mut ends = memchr::memchr2_iter(b'&', b';', form.as_bytes()).chain([form.len()]);
+    let (mut start, mut separator) = (0, None);
+    std::iter::from_fn(move || {
+        let end = ends.next()?;
+        let pair = Pair { separator, text: &form[start..end] };
+        (start, separator) = (end + 1, form[end..].chars().next());
+        Some(pair)
+    })
+}
+
+pub fn decode(text: &str) -> Cow<'_, str> {
+    if text.contains('+') {
+        return Cow::Owned(decode(&text.replace('+', " ")).into_owned());
+    }
+    percent_decode_str(text).decode_utf8_lossy()
+}
+
+/// Makes `text` safe as a name, a value or a path segment.
+pub fn encode(text: &str) -> Cow<'_, str> {
+    utf8_percent_encode(text, RESERVED).into()
+}
+
+/// The last value of this exact name.
+pub fn get<'a>(form: &'a str, name: &str) -> Option<Cow<'a, str>> {
+    pairs(form).filter(|pair| pair.name() == name).last().map(|pair| pair.value())
+}
+
+/// Edits pairs and leaves every other byte as it was. `None` if nothing changed.
+pub fn rewrite(form: &str, mut edit: impl FnMut(Pair) -> Edit) -> Option<String> {
+    let first = pairs(form).position(|pair| !matches!(edit(pair), Edit::Keep))?;
+    let mut edited = String::with_capacity(form.len());
+    let (mut started, mut separator) = (false, None);
+    for (index, pair) in pairs(form).enumerate() {
+        // Of the separators around a removed pair `&` stays, since only it separates for every backend.
+        separator = if separator == Some('&') { separator } else { pair.separator };
+        let text = match if index < first { Edit::Keep } else { edit(pair) } {
+            Edit::Keep => Cow::Borrowed(pair.text),
+            Edit::Replace(text) => Cow::Owned(text),
+            Edit::Remove => continue,
+        };
+        edited.extend(separator.take().filter(|_| started));
+        edited.push_str(&text);
+        started = true;
+    }
+    Some(edited)
+}
+
+impl<'a> Pair<'a> {
+    pub fn sent_name(&self) -> &'a str {
+        self.text.split_once('=').map_or(self.text, |(name, _)| name)
+    }
+
+    pub fn name(&self) -> Cow<'a, str> {
+        decode(self.sent_name())
+    }
+
+    pub fn value(&self) -> Cow<'a, str> {
+        decode(self.text.split_once('=').map_or("", |(_, value)| value))
+    }
+
+    /// Whether some backend could read this pair as `field`: `a.b`, `A[b]`, `a[0][b]`, `a.b[]`.
+    pub fn holds(&self, field: &Field) -> Option<Shape> {
+        follow(self.name().trim(), field.steps(), same_name)
+    }
+
+    /// Whether every backend reads this pair as `field`.
+    pub fn is_exactly(&self, field: &Field) -> bool {
+        self.separator != Some(';') && follow(&self.name(), field.steps(), |a, b| a == b).is_some()
+    }
+}
+
+fn follow(mut name: &str, steps: &[Step], same: impl Fn(&str, &str) -> bool) -> Option<Shape> {
+    for step in steps {
+        let (part, later) = match name.strip_prefix('[') {
+            Some(inner) => inner.split_once(']')?,
+            None => {
+                let inner = name.strip_prefix('.').unwrap_or(name);
+                inner.split_at(inner.find(['.', '[']).unwrap_or(inner.len()))
+            }
+        };
+        match step {
+            Step::Name(wanted) if same(part, wanted) => name = later,
+            Step::Name(_) => return None,
+            Step::Each if part.is_empty() || is_digits(part) => name = later,
+            // A lone value counts as a list of one.
+            Step::Each => {}
+        }
+    }
+    match name.chars().next() {
+        None => Some(Shape::Scalar),
+        Some('[') => Some(Shape::Element),
+        Some(_) => None,
+    }
+}

@@ -1,0 +1,75 @@
+//! Identifiers.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::time::Millis;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AccountId(pub i64);
+
+impl AccountId {
+    /// Owns what is no account's: `per: gateway` counters and public requests.
+    pub const NOBODY: Self = Self(0);
+}
+
+/// Shown as `tok_` and 16 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TokenId(pub i64);
+
+impl TokenId {
+    pub const NONE: Self = Self(0);
+
+    pub fn generate() -> Self {
+        Self(rand::random_range(1..i64::MAX))
+    }
+}
+
+impl Display for TokenId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "tok_{:016x}", self.0)
+    }
+}
+
+impl FromStr for TokenId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let mut bytes = [0; 8];
+        hex::decode_to_slice(text.strip_prefix("tok_").ok_or(())?, &mut bytes).map_err(drop)?;
+        Ok(Self(i64::from_be_bytes(bytes)))
+    }
+}
+
+/// `req_` and 28 hex digits. They begin with the time, so the ledger's index of them grows at its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId([u8; 32]);
+
+impl RequestId {
+    pub fn generate(now: Millis) -> Self {
+        let number = u128::from(now.cast_unsigned()) << 64 | u128::from(rand::random::<u64>());
+        let mut text = *b"req_0000000000000000000000000000";
+        for (place, digit) in text[4..].iter_mut().rev().enumerate() {
+            *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize & 15];
+        }
+        Self(text)
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
+
+impl Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl Serialize for RequestId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}

@@ -1,0 +1,133 @@
+//! How a backend names its jobs and reports on them.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::field::Field;
+use super::form;
+use super::json::{self, Document};
+use super::payload::{Occurrence, Payload};
+use super::refusal::{Reason, Refusal};
+
+/// In bytes. Real ids are UUIDs and the like; this keeps one within a URL and a database index.
+pub const MAX_ID_LENGTH: usize = 1024;
+/// Each is looked up, so one request may not name thousands.
+pub const MAX_IDS_IN_A_REQUEST: usize = 100;
+
+const ID: &str = "{id}";
+
+#[derive(Debug)]
+pub struct JobKind {
+    pub name: String,
+    pub id: Field,
+    pub poll: Poll,
+    pub state: Field,
+    pub done: Vec<Value>,
+    pub failed: Vec<Value>,
+    pub deadline: Duration,
+}
+
+/// Where the backend reports on a job: `/v1/jobs/{id}` or `/status?job={id}`.
+#[derive(Clone, Debug)]
+pub struct Poll {
+    template: String,
+    /// The field that takes the id, if the query does.
+    pub field: Option<Field>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Done,
+    Failed,
+}
+
+impl JobKind {
+    /// The id in a submit's answer, if it has one that can be polled.
+    pub fn id_in(&self, answer: &Document) -> Option<String> {
+        id_text(answer.get(&self.id)?).filter(|id| is_usable(id)).map(Cow::into_owned)
+    }
+
+    /// The end that a poll shows. An error has no state, so in one a missing state is not `null`.
+    pub fn end_in(&self, poll: &Document, is_error: bool) -> Option<End> {
+        let state = poll.get(&self.state).filter(|state| *state != "null");
+        let among = |states: &[Value]| {
+            (state.is_some() || !is_error) && states.iter().any(|listed| json::equals(state, listed))
+        };
+        [(&self.done, End::Done), (&self.failed, End::Failed)]
+            .into_iter()
+            .find(|(states, _)| among(states))
+            .map(|(_, end)| end)
+    }
+
+    /// Every id that a backend could read in this request, whose `{id}` parameter was sent as `parameter`.
+    pub fn ids_named(&self, parameter: Option<&str>, payload: &Payload) -> Result<Vec<String>, Refusal> {
+        let mut ids = Vec::new();
+        if let Some(sent) = parameter {
+            // Some backends drop `;parameters`, and some do not.
+            let readings = [sent, sent.split(';').next().unwrap_or_default()];
+            ids.extend(readings.map(|id| percent_decode_str(id).decode_utf8().unwrap_or_default().into_owned()));
+        }
+        for occurrence in self.poll.field.as_ref().map_or(Ok(Vec::new()), |field| payload.occurrences(field))? {
+            match occurrence {
+                Occurrence::Form(id, _) => ids.push(id.into_owned()),
+                Occurrence::Json(value) => {
+                    let values = json::each(value).unwrap_or_default().into_iter();
+                    ids.extend(values.map(|value| id_text(value).unwrap_or_default().into_owned()));
+                }
+            }
+        }
+        ids.sort_unstable();
+        ids.dedup();
+        if ids.len() > MAX_IDS_IN_A_REQUEST {
+            return Err(
+                Reason::InvalidRequest.because(format!("a request may name at most {MAX_IDS_IN_A_REQUEST} jobs"))
+            );
+        }
+        if ids.is_empty() || !ids.iter().all(|id| is_usable(id)) {
+            return Err(no_such_job());
+        }
+        Ok(ids)
+    }
+}
+
+pub fn no_such_job() -> Refusal {
+    Reason::NotFound.because("no such job")
+}
+
+fn id_text(value: &str) -> Option<Cow<'_, str>> {
+    if json::is_number(value) { Some(value.into()) } else { json::string(value) }
+}
+
+fn is_usable(id: &str) -> bool {
+    let walks = id.split(['/', '\\']).any(|part| part == "." || part == "..");
+    // The replacement character stands for any undecodable bytes, so it would not compare exactly.
+    (1..=MAX_ID_LENGTH).contains(&id.len()) && !walks && !id.contains(|c: char| c.is_control() || c == '\u{fffd}')
+}
+
+impl Poll {
+    pub fn target(&self, id: &str) -> String {
+        self.template.replace(ID, &form::encode(id))
+    }
+}
+
+impl FromStr for Poll {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let sample = text.replace(ID, "id");
+        if !text.starts_with('/')
+            || !text.contains(ID)
+            || sample.contains(['{', '}', '#'])
+            || http::Uri::from_str(&sample).is_err()
+        {
+            return Err(format!("`{text}` is not a place to poll; write it like /v1/jobs/{ID} or /status?job={ID}"));
+        }
+        let query = text.split_once('?').map_or("", |(_, query)| query);
+        let field = form::pairs(query).find(|pair| pair.value() == ID).map(|pair| pair.name().parse()).transpose()?;
+        Ok(Self { template: text.to_owned(), field })
+    }
+}

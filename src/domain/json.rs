@@ -1,0 +1,185 @@
+//! Reads JSON without rebuilding it: every value is a slice of the original text.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Error, Value};
+
+use super::field::{Field, Step};
+use super::spelling::same_name;
+
+/// An object's members in order, repeated names included.
+pub struct Object<'a> {
+    pub text: &'a str,
+    pub members: Vec<Member<'a>>,
+}
+
+pub struct Member<'a> {
+    /// With its quotes and escapes.
+    pub key: &'a str,
+    pub value: &'a str,
+}
+
+/// A valid JSON text, whose top level is parsed once for all who look into it.
+pub struct Document<'a> {
+    text: &'a str,
+    pub root: Option<Object<'a>>,
+}
+
+/// How names in a field are compared with names in JSON.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Names {
+    /// For what a backend wrote.
+    Exact,
+    /// For what a client wrote, since the backend may be lenient.
+    AnyCase,
+}
+
+/// The text without a byte-order mark and the white space around it.
+pub fn trim(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text).trim_matches([' ', '\t', '\r', '\n'])
+}
+
+pub fn validate(text: &str) -> Result<(), Error> {
+    serde_json::from_str::<&RawValue>(text).map(drop)
+}
+
+/// The elements of `value`, if it is a list.
+pub fn elements(value: &str) -> Result<Option<Vec<&str>>, Error> {
+    if !value.starts_with('[') {
+        return Ok(None);
+    }
+    let elements: Vec<&RawValue> = serde_json::from_str(value)?;
+    Ok(Some(elements.into_iter().map(RawValue::get).collect()))
+}
+
+/// What `[]` stands for. A lone value counts as a list of one, as some backends take it.
+pub fn each(value: &str) -> Result<Vec<&str>, Error> {
+    Ok(elements(value)?.unwrap_or_else(|| vec![value]))
+}
+
+/// The content of `value`, if it is a string.
+pub fn string(value: &str) -> Option<Cow<'_, str>> {
+    let inner = value.strip_prefix('"')?.strip_suffix('"')?;
+    if inner.contains('\\') { serde_json::from_str(value).ok().map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
+}
+
+pub fn is_number(value: &str) -> bool {
+    value.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+}
+
+/// Whether `value`, or its absence, is the scalar `expected`. Absence equals null.
+pub fn equals(value: Option<&str>, expected: &Value) -> bool {
+    let value = value.unwrap_or("null");
+    match expected {
+        Value::String(expected) => string(value).is_some_and(|found| found == *expected),
+        Value::Number(expected) => is_number(value) && value.parse().ok() == expected.as_f64(),
+        Value::Bool(expected) => value.parse() == Ok(*expected),
+        Value::Null => value == "null",
+        Value::Array(_) | Value::Object(_) => false,
+    }
+}
+
+pub fn nests_deeper_than(most: usize, text: &str) -> bool {
+    if memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(most).is_none() {
+        return false;
+    }
+    let (mut depth, mut in_string, mut bytes) = (0_usize, false, text.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => drop(bytes.next()),
+            b'{' | b'[' if !in_string && depth == most => return true,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    false
+}
+
+impl<'a> Object<'a> {
+    /// Parses `value`, if it is an object.
+    pub fn parse(value: &'a str) -> Result<Option<Self>, Error> {
+        if !value.starts_with('{') {
+            return Ok(None);
+        }
+        let mut reader = serde_json::Deserializer::from_str(value);
+        let members = reader.deserialize_map(Members)?;
+        reader.end()?;
+        Ok(Some(Self { text: value, members }))
+    }
+
+    fn collect(&self, name: &str, later: &[Step], names: Names, found: &mut Vec<&'a str>) -> Result<(), Error> {
+        let mut members = self.members.iter().filter(|member| member.is_named(name, names));
+        members.try_for_each(|member| collect(member.value, later, names, found))
+    }
+}
+
+impl Member<'_> {
+    pub fn is_named(&self, name: &str, names: Names) -> bool {
+        string(self.key).is_some_and(|key| if names == Names::Exact { key == name } else { same_name(&key, name) })
+    }
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, Error> {
+        let text = trim(text);
+        let root = Object::parse(text)?;
+        if root.is_none() {
+            validate(text)?;
+        }
+        Ok(Self { text, root })
+    }
+
+    /// Every value that `field` names.
+    pub fn find(&self, field: &Field, names: Names) -> Vec<&'a str> {
+        let mut found = Vec::new();
+        // The whole text is valid, so its parts are.
+        let _ = match (&self.root, field.steps()) {
+            (Some(root), [Step::Name(name), later @ ..]) => root.collect(name, later, names, &mut found),
+            (_, steps) => collect(self.text, steps, names, &mut found),
+        };
+        found
+    }
+
+    /// The value of `field`; of repeated ones the last, as most parsers have it.
+    pub fn get(&self, field: &Field) -> Option<&'a str> {
+        self.find(field, Names::Exact).pop()
+    }
+}
+
+fn collect<'a>(value: &'a str, steps: &[Step], names: Names, found: &mut Vec<&'a str>) -> Result<(), Error> {
+    match steps {
+        [] => found.push(value),
+        [Step::Each, later @ ..] => {
+            each(value)?.into_iter().try_for_each(|element| collect(element, later, names, found))?
+        }
+        [Step::Name(name), later @ ..] => {
+            if let Some(object) = Object::parse(value)? {
+                object.collect(name, later, names, found)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Members;
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Vec<Member<'de>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut members = Vec::new();
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            members.push(Member { key: key.get(), value: value.get() });
+        }
+        Ok(members)
+    }
+}

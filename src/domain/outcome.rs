@@ -1,0 +1,96 @@
+//! Which of a backend's answers are charged.
+
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::field::Field;
+use super::json::{self, Document};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Charge,
+    Free,
+    /// Free, answered as `busy`, and its rate units go back.
+    Busy,
+}
+
+#[derive(Debug)]
+pub struct Outcomes(pub Vec<OutcomeRule>);
+
+#[derive(Debug)]
+pub struct OutcomeRule {
+    /// Any of these; none means any status.
+    pub statuses: Vec<Statuses>,
+    /// Each field has one of its values.
+    pub body: Vec<(Field, Vec<Value>)>,
+    pub then: Outcome,
+}
+
+/// `404` or `4xx`.
+#[derive(Clone, Debug)]
+pub struct Statuses(RangeInclusive<u16>);
+
+impl Outcomes {
+    /// What the first rule that fits says.
+    pub fn judge(&self, status: u16, body: Option<&Document>) -> Option<Outcome> {
+        self.0.iter().find(|rule| rule.fits(status, body)).map(|rule| rule.then)
+    }
+
+    pub fn read_bodies(&self) -> bool {
+        self.0.iter().any(|rule| !rule.body.is_empty())
+    }
+
+    /// Whether bodies matter even where nothing is charged.
+    pub fn read_bodies_for_busy(&self) -> bool {
+        self.read_bodies() && self.0.iter().any(|rule| rule.then == Outcome::Busy)
+    }
+}
+
+impl Default for Outcomes {
+    fn default() -> Self {
+        Self(vec![OutcomeRule { statuses: vec![Statuses(200..=299)], body: Vec::new(), then: Outcome::Charge }])
+    }
+}
+
+impl OutcomeRule {
+    /// Whether this rule fits every answer that `other` does, going by status alone.
+    pub fn covers(&self, other: &Self) -> bool {
+        let has = |rule: &Self, status| {
+            rule.statuses.is_empty() || rule.statuses.iter().any(|range| range.0.contains(&status))
+        };
+        self.body.is_empty() && (100..=599).all(|status| has(self, status) || !has(other, status))
+    }
+
+    fn fits(&self, status: u16, body: Option<&Document>) -> bool {
+        // An accepted WebSocket is a success.
+        let has_status =
+            |Statuses(range): &Statuses| range.contains(&status) || (status == 101 && *range == (200..=299));
+        let has_field = |(field, values): &(Field, Vec<Value>)| {
+            body.map(|body| body.get(field)).is_some_and(|found| values.iter().any(|value| json::equals(found, value)))
+        };
+        (self.statuses.is_empty() || self.statuses.iter().any(has_status)) && self.body.iter().all(has_field)
+    }
+}
+
+impl FromStr for Statuses {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let range = match text.trim().to_ascii_lowercase().strip_suffix("xx") {
+            Some(class) => class
+                .parse()
+                .ok()
+                .filter(|class| (1..=5).contains(class))
+                .map(|class: u16| class * 100..=class * 100 + 99),
+            None => {
+                text.trim().parse().ok().filter(|status| (100..=599).contains(status)).map(|status| status..=status)
+            }
+        };
+        range.map(Self).ok_or_else(|| format!("`{text}` is not a status; write it like 404 or 2xx"))
+    }
+}

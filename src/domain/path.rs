@@ -1,0 +1,159 @@
+//! Paths: as a route writes them, and as a client sends them.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use super::refusal::{Reason, Refusal};
+use super::spelling::fold;
+
+const UNSAFE_IN_PATH: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'`');
+
+/// One segment of a request's path.
+#[derive(Debug)]
+pub struct Segment<'a> {
+    pub sent: &'a str,
+    /// From this segment to the end of the path, as sent.
+    pub onward: &'a str,
+    /// What routes are matched on: decoded, without `;parameters`, in one letter case.
+    pub key: Cow<'a, str>,
+}
+
+/// How to read `%2F`. Backends differ.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EncodedSlash {
+    Data,
+    Separator,
+}
+
+pub fn find_encoded_slash(text: &str) -> Option<usize> {
+    memchr::memchr_iter(b'%', text.as_bytes())
+        .find(|at| text.get(at + 1..at + 3).is_some_and(|code| code.eq_ignore_ascii_case("2f")))
+}
+
+/// Splits a request's path, leaving out empty segments.
+pub fn segments(path: &str, slash: EncodedSlash) -> Result<Vec<Segment<'_>>, Refusal> {
+    let unreadable = |problem| Reason::InvalidRequest.because(format!("the path {problem}"));
+    let mut onward = path.strip_prefix('/').ok_or_else(|| unreadable("does not begin with /"))?;
+    let mut found = Vec::new();
+    while !onward.is_empty() {
+        let (mut sent, mut next) = onward.split_once('/').unwrap_or((onward, ""));
+        if slash == EncodedSlash::Separator
+            && let Some(at) = find_encoded_slash(sent)
+        {
+            (sent, next) = (&sent[..at], &onward[at + 3..]);
+        }
+        let key = key_of(sent).map_err(unreadable)?;
+        if !key.is_empty() {
+            found.push(Segment { sent, onward, key });
+        }
+        onward = next;
+    }
+    Ok(found)
+}
+
+fn key_of(sent: &str) -> Result<Cow<'_, str>, &'static str> {
+    let plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
+    if sent.bytes().all(plain) {
+        return Ok(Cow::Borrowed(sent));
+    }
+    let is_escape = |text: &str| text.get(..2).is_some_and(|code| code.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    if !sent.split('%').skip(1).all(is_escape) {
+        return Err("has a % that two hex digits do not follow");
+    }
+    let decoded = percent_decode_str(sent).decode_utf8_lossy();
+    if decoded.contains(|c: char| c == '\\' || c.is_ascii_control()) {
+        return Err("holds a backslash or a control character");
+    }
+    match decoded.split(';').next().unwrap_or_default() {
+        "." | ".." => Err("holds a . or .. segment"),
+        name => Ok(Cow::Owned(fold(name).into_owned())),
+    }
+}
+
+/// A route's path, such as `/v1/jobs/{id}` or `/files/{*rest}`.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub parts: Vec<Part>,
+    trailing_slash: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    Literal { written: String, key: String },
+    Parameter(String),
+    Rest(String),
+}
+
+impl Pattern {
+    /// The backend's path: literal parts as configured, parameters as sent.
+    pub fn render(&self, segments: &[Segment], into: &mut String) {
+        for (part, segment) in self.parts.iter().zip(segments) {
+            into.push('/');
+            into.push_str(part.sent(segment));
+        }
+        if self.trailing_slash {
+            into.push('/');
+        }
+    }
+
+    /// The parameter of this name, as sent.
+    pub fn parameter<'a>(&'a self, name: &str, segments: &[Segment<'a>]) -> Option<&'a str> {
+        let (part, segment) = self.parts.iter().zip(segments).find(|(part, _)| part.is_named(name))?;
+        Some(part.sent(segment))
+    }
+
+    pub fn has_parameter(&self, name: &str) -> bool {
+        self.parts.iter().any(|part| part.is_named(name))
+    }
+}
+
+impl Part {
+    fn sent<'a>(&'a self, segment: &Segment<'a>) -> &'a str {
+        match self {
+            Self::Literal { written, .. } => written,
+            Self::Parameter(_) => segment.sent,
+            Self::Rest(_) => segment.onward,
+        }
+    }
+
+    fn is_named(&self, wanted: &str) -> bool {
+        matches!(self, Self::Parameter(name) | Self::Rest(name) if name == wanted)
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        match text.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')) {
+            Some(name) if is_name(name) => Ok(Self::Parameter(name.to_owned())),
+            Some(name) if name.strip_prefix('*').is_some_and(is_name) => Ok(Self::Rest(name[1..].to_owned())),
+            _ if text.contains(['{', '}', '*']) || text.starts_with(':') => {
+                Err(format!("has `{text}`; a parameter is a whole segment, written {{name}} or {{*rest}}"))
+            }
+            _ if text.contains(['?', '#', ';', ' ']) => {
+                Err("holds ?, #, ; or a space, and only paths are matched".to_owned())
+            }
+            _ => Ok(Self::Literal {
+                written: utf8_percent_encode(text, UNSAFE_IN_PATH).to_string(),
+                key: key_of(text)?.into_owned(),
+            }),
+        }
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = |problem: &str| format!("the path `{text}` {problem}");
+        let written = text.strip_prefix('/').ok_or_else(|| wrong("does not begin with /"))?;
+        let parts = written.split('/').filter(|part| !part.is_empty()).map(Part::parse);
+        let parts: Vec<Part> = parts.collect::<Result<_, _>>().map_err(|problem| wrong(&problem))?;
+        let trailing_slash = text.ends_with('/');
+        let before_the_end = parts.len().saturating_sub(usize::from(!trailing_slash));
+        if parts.iter().take(before_the_end).any(|part| matches!(part, Part::Rest(_))) {
+            return Err(wrong("goes on after its {*rest}"));
+        }
+        Ok(Self { parts, trailing_slash })
+    }
+}

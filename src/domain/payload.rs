@@ -1,0 +1,115 @@
+//! The fields of a request: its query and its body, the body judged by what it holds.
+
+use std::borrow::Cow;
+
+use super::field::Field;
+use super::form::{self, Shape};
+use super::json::{self, Document, Names};
+use super::refusal::{Reason, Refusal};
+
+/// Deeper than any real request, and where common parsers give up or run out of stack.
+pub const MAX_JSON_DEPTH: usize = 128;
+
+const COMPRESSED: [&[u8]; 2] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd"];
+/// In any other, the backend would read letters that are not in the bytes.
+const CHARSETS: [&str; 7] = ["utf-8", "utf8", "us-ascii", "ascii", "iso-8859-1", "latin1", "windows-1252"];
+
+pub struct Payload<'a> {
+    pub query: Cow<'a, str>,
+    pub body: Cow<'a, str>,
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Format {
+    Absent,
+    Form,
+    Json,
+    /// JSON sent as a form, as `curl -d` does. A backend may read it either way.
+    JsonSentAsForm,
+}
+
+/// What a request's headers say of its body.
+#[derive(Clone, Copy, Default)]
+pub struct Label<'a> {
+    pub content_type: &'a str,
+    pub compressed: bool,
+}
+
+/// One occurrence of a field.
+pub enum Occurrence<'a> {
+    Json(&'a str),
+    Form(Cow<'a, str>, Shape),
+}
+
+impl<'a> Payload<'a> {
+    pub fn read(query: &'a str, body: &'a [u8], label: Label) -> Result<Self, Refusal> {
+        let (body, format) = if body.is_empty() { ("", Format::Absent) } else { classify(body, label)? };
+        Ok(Self { query: query.into(), body: body.into(), format })
+    }
+
+    /// Every occurrence of `field` that some backend could read.
+    pub fn occurrences(&self, field: &Field) -> Result<Vec<Occurrence<'_>>, Refusal> {
+        let mut found: Vec<_> = in_form(&self.query, field).collect();
+        if matches!(self.format, Format::Form | Format::JsonSentAsForm) {
+            found.extend(in_form(&self.body, field));
+        }
+        if matches!(self.format, Format::Json | Format::JsonSentAsForm) {
+            let document = Document::parse(&self.body).map_err(not_json)?;
+            found.extend(document.find(field, Names::AnyCase).into_iter().map(Occurrence::Json));
+        }
+        Ok(found)
+    }
+}
+
+fn in_form<'a>(text: &'a str, field: &Field) -> impl Iterator<Item = Occurrence<'a>> {
+    form::pairs(text).filter_map(|pair| pair.holds(field).map(|shape| Occurrence::Form(pair.value(), shape)))
+}
+
+pub fn not_json(error: serde_json::Error) -> Refusal {
+    Reason::InvalidRequest.because(format!("the body is not valid JSON: {error}"))
+}
+
+fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refusal> {
+    let content_type = label.content_type.to_ascii_lowercase();
+    if label.compressed || COMPRESSED.iter().any(|magic| body.starts_with(magic)) {
+        return Err(Reason::UnsupportedBody.because("this route does not take a compressed body"));
+    }
+    if content_type.contains("multipart/") || body.trim_ascii_start().starts_with(b"--") {
+        return Err(Reason::UnsupportedBody.because("this route does not take a multipart body; send JSON or a form"));
+    }
+    let mut charsets = content_type.split(';').filter_map(|parameter| parameter.trim().strip_prefix("charset"));
+    let plain_charset = charsets.all(|name| CHARSETS.contains(&name.trim_matches([' ', '=', '"'])));
+    let text = str::from_utf8(body).ok().filter(|_| plain_charset);
+    let text = text.ok_or_else(|| Reason::InvalidRequest.because("the body is not UTF-8"))?;
+
+    let sent_as_form = content_type.contains("application/x-www-form-urlencoded");
+    let content = json::trim(text);
+    if content.is_empty() {
+        return Ok((text, Format::Absent));
+    }
+    // An object is checked by the first rule that looks into it, which spares parsing it twice.
+    if !content.starts_with('{')
+        && let Err(error) = json::validate(content)
+    {
+        return match looks_like_a_form(text, sent_as_form) {
+            true => Ok((text, Format::Form)),
+            false if content.starts_with('[') => Err(not_json(error)),
+            false => Err(Reason::InvalidRequest.because("the body is neither JSON nor a form")),
+        };
+    }
+    if json::nests_deeper_than(MAX_JSON_DEPTH, content) {
+        return Err(Reason::InvalidRequest.because(format!("the body nests deeper than {MAX_JSON_DEPTH} levels")));
+    }
+    Ok((text, if sent_as_form { Format::JsonSentAsForm } else { Format::Json }))
+}
+
+/// Strict about how it begins, so that XML, YAML, UTF-16 or JSON with comments does not pass unread.
+fn looks_like_a_form(text: &str, sent_as_form: bool) -> bool {
+    let first = form::pairs(text).map(|pair| pair.sent_name()).find(|name| !name.is_empty()).unwrap_or_default();
+    let in_a_name = |c: char| c.is_alphanumeric() || "_-.[]%+~$@".contains(c);
+    !first.starts_with('[')
+        && first.chars().all(in_a_name)
+        && !text.contains('\0')
+        && (sent_as_form || text.contains('='))
+}

@@ -1,0 +1,138 @@
+//! Finds the one route that a method and path select, however the path is spelled.
+
+use std::str::FromStr;
+
+use foldhash::HashMap;
+use http::Method;
+
+use super::path::{self, EncodedSlash, Part, Pattern, Segment};
+use super::refusal::{Reason, Refusal};
+use super::spelling;
+
+const METHODS: [&str; 10] = ["ANY", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"];
+
+/// One line of a route's `match`, such as `GET|POST /v1/search`.
+#[derive(Clone, Debug)]
+pub struct Matcher {
+    /// `None` stands for any method.
+    methods: Vec<Option<Method>>,
+    pub pattern: Pattern,
+}
+
+#[derive(Default, Debug)]
+pub struct Router {
+    root: Node,
+}
+
+pub enum Selection<'a> {
+    Route(Selected<'a>),
+    /// The path is known, and these are its methods.
+    OtherMethods(String),
+    Nothing,
+}
+
+pub struct Selected<'a> {
+    pub route: usize,
+    pub pattern: &'a Pattern,
+    pub segments: Vec<Segment<'a>>,
+}
+
+#[derive(Default, Debug)]
+struct Node {
+    literals: HashMap<String, Node>,
+    parameter: Option<Box<Node>>,
+    rest: Option<Box<Node>>,
+    endpoints: Vec<Endpoint>,
+}
+
+#[derive(Debug)]
+struct Endpoint {
+    method: Option<Method>,
+    route: usize,
+    pattern: Pattern,
+}
+
+impl Router {
+    /// Fails with the route that already has this method and path.
+    pub fn add(&mut self, matcher: &Matcher, route: usize) -> Result<(), usize> {
+        let node = matcher.pattern.parts.iter().fold(&mut self.root, |node, part| match part {
+            Part::Literal { key, .. } => node.literals.entry(key.clone()).or_default(),
+            Part::Parameter(_) => node.parameter.get_or_insert_default(),
+            Part::Rest(_) => node.rest.get_or_insert_default(),
+        });
+        for method in &matcher.methods {
+            if let Some(taken) = node.endpoint(method.as_ref()) {
+                return Err(taken.route);
+            }
+            node.endpoints.push(Endpoint { method: method.clone(), route, pattern: matcher.pattern.clone() });
+        }
+        Ok(())
+    }
+
+    pub fn select<'a>(&'a self, method: &Method, path: &'a str) -> Result<Selection<'a>, Refusal> {
+        let as_data = self.read(method, path, EncodedSlash::Data)?;
+        if path::find_encoded_slash(path).is_none() {
+            return Ok(as_data);
+        }
+        match (as_data, self.read(method, path, EncodedSlash::Separator)?) {
+            (only, Selection::Nothing) | (Selection::Nothing, only) => Ok(only),
+            (Selection::Route(one), Selection::Route(other)) if one.route == other.route => Ok(Selection::Route(one)),
+            (neither @ Selection::OtherMethods(_), Selection::OtherMethods(_)) => Ok(neither),
+            _ => Err(Reason::InvalidRequest.because("the path has a %2F that could mean either of two routes")),
+        }
+    }
+
+    fn read<'a>(&'a self, method: &Method, path: &'a str, slash: EncodedSlash) -> Result<Selection<'a>, Refusal> {
+        let segments = path::segments(path, slash)?;
+        let Some(node) = self.root.find(&segments) else {
+            return Ok(Selection::Nothing);
+        };
+        let as_get = || node.endpoint(Some(&Method::GET)).filter(|_| method == Method::HEAD);
+        Ok(match node.endpoint(Some(method)).or_else(as_get).or_else(|| node.endpoint(None)) {
+            Some(Endpoint { route, pattern, .. }) => Selection::Route(Selected { route: *route, pattern, segments }),
+            None => Selection::OtherMethods(node.allowed()),
+        })
+    }
+}
+
+impl Node {
+    /// The most specific path: from the left, a literal beats a parameter, which beats a rest.
+    fn find(&self, segments: &[Segment]) -> Option<&Self> {
+        let Some((first, later)) = segments.split_first() else {
+            return (!self.endpoints.is_empty()).then_some(self);
+        };
+        let literal = self.literals.get(&*first.key).and_then(|node| node.find(later));
+        literal.or_else(|| self.parameter.as_ref()?.find(later)).or(self.rest.as_deref())
+    }
+
+    fn endpoint(&self, method: Option<&Method>) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|endpoint| endpoint.method.as_ref() == method)
+    }
+
+    fn allowed(&self) -> String {
+        let mut methods: Vec<&str> =
+            self.endpoints.iter().flat_map(|endpoint| &endpoint.method).map(Method::as_str).collect();
+        if methods.contains(&"GET") && !methods.contains(&"HEAD") {
+            methods.push("HEAD");
+        }
+        methods.join(", ")
+    }
+}
+
+impl FromStr for Matcher {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (methods, path) = text
+            .find('/')
+            .map(|at| text.split_at(at))
+            .filter(|(methods, _)| methods.ends_with(char::is_whitespace))
+            .ok_or_else(|| format!("`{text}` is not a method and a path; write it like `GET|POST /v1/search`"))?;
+        let parse = |name: &str| match name.trim().to_ascii_uppercase().as_str() {
+            "ANY" => Ok(None),
+            known if METHODS.contains(&known) => Method::from_str(known).map(Some).map_err(|error| error.to_string()),
+            other => Err(spelling::unknown("method", other, METHODS)),
+        };
+        Ok(Self { methods: methods.split('|').map(parse).collect::<Result<_, _>>()?, pattern: path.trim().parse()? })
+    }
+}

@@ -1,0 +1,62 @@
+//! A token's secret, and the hash that is kept in its place. Neither prints.
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use sha2::{Digest, Sha256};
+
+/// Shorter ones can be guessed, and turn up by chance in the headers that are searched for them.
+const SHORTEST: usize = 8;
+pub const LONGEST: usize = 1024;
+
+#[derive(Debug, Clone)]
+pub struct Secret(SecretString);
+
+/// A plain SHA-256 is enough: secrets are random, so there is no dictionary to slow down.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SecretHash([u8; 32]);
+
+impl Secret {
+    pub fn generate() -> Self {
+        Self(format!("mg_{}", hex::encode(rand::random::<[u8; 24]>())).into())
+    }
+
+    /// Accepts a secret that another system made.
+    pub fn adopt(text: String) -> Result<Self, String> {
+        if !(SHORTEST..=LONGEST).contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(format!("a secret is {SHORTEST} to {LONGEST} ASCII characters, with no spaces"));
+        }
+        Ok(Self(text.into()))
+    }
+
+    pub fn hash(&self) -> SecretHash {
+        SecretHash::of(self.expose().as_bytes())
+    }
+
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+}
+
+impl SecretHash {
+    pub fn of(secret: &[u8]) -> Self {
+        Self(Sha256::digest(secret).into())
+    }
+
+    pub fn from_hex(text: &str) -> Option<Self> {
+        let mut bytes = [0; 32];
+        hex::decode_to_slice(text, &mut bytes).ok().map(|()| Self(bytes))
+    }
+}
+
+impl Serialize for SecretHash {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&hex::encode(self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for SecretHash {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_hex(&String::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("a SHA-256 is 64 hex digits"))
+    }
+}

@@ -1,0 +1,32 @@
+//! Comparing names the way lenient backends, and people, do.
+
+use std::borrow::Cow;
+
+/// Folds letter case. Through upper case first, because some backends read `ſ` as `s` and `ı` as `i`.
+pub fn fold(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        return Cow::Borrowed(text);
+    }
+    let letters = text.chars().flat_map(char::to_uppercase);
+    letters.filter_map(|letter| letter.to_lowercase().next()).collect()
+}
+
+pub fn same_name(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { fold(a) == fold(b) }
+}
+
+/// Says that `name` is no `what`, and what was probably meant.
+pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const MOST_LISTED: usize = 20;
+    let known: Vec<&str> = known.into_iter().collect();
+    let folded = fold(name);
+    let distance = |candidate: &str| strsim::osa_distance(&folded, &fold(candidate));
+    let nearest = known.iter().map(|candidate| (distance(candidate), candidate)).min();
+    let hint = match nearest {
+        Some((distance, nearest)) if distance <= nearest.len().div_ceil(3) => format!("; did you mean `{nearest}`?"),
+        Some(_) if known.len() <= MOST_LISTED => format!("; expected one of: {}", known.join(", ")),
+        Some(_) => String::new(),
+        None => "; none is configured".to_owned(),
+    };
+    format!("unknown {what} `{}`{hint}", name.escape_debug())
+}

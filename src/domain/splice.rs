@@ -1,0 +1,76 @@
+//! Changes parts of a JSON text and leaves every other byte as it was.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::json::{Member, Object};
+
+/// Edits to `source`. Everything given to its methods is a slice of `source`, and edits do not overlap.
+pub struct Splice<'a> {
+    source: &'a str,
+    edits: Vec<(Range<usize>, String)>,
+}
+
+impl<'a> Splice<'a> {
+    pub fn new(source: &'a str) -> Self {
+        Self { source, edits: Vec::new() }
+    }
+
+    pub fn replace(&mut self, value: &'a str, with: String) {
+        self.edits.push((self.span(value), with));
+    }
+
+    /// Adds members, given as names and JSON texts, at the end of `object`.
+    pub fn append<'n>(&mut self, object: &Object<'a>, members: impl IntoIterator<Item = (&'n str, String)>) {
+        let last = object.members.last();
+        let at = last.map_or_else(|| self.span(object.text).start + 1, |member| self.span(member.value).end);
+        for (index, (name, value)) in members.into_iter().enumerate() {
+            let comma = if last.is_some() || index > 0 { "," } else { "" };
+            self.edits.push((at..at, format!("{comma}{}:{value}", Value::from(name))));
+        }
+    }
+
+    /// Removes the members that `doomed` picks, each with one comma. Says whether there were any.
+    pub fn remove(&mut self, object: &Object<'a>, doomed: impl Fn(&Member) -> bool) -> bool {
+        let before = self.edits.len();
+        let mut kept_one = false;
+        for (index, member) in object.members.iter().enumerate() {
+            if !doomed(member) {
+                kept_one = true;
+                continue;
+            }
+            let own = self.span(member.key).start..self.span(member.value).end;
+            let with_comma = match object.members.get(index + 1) {
+                _ if kept_one => self.span(object.members[index - 1].value).end..own.end,
+                Some(next) => own.start..self.span(next.key).start,
+                None => own,
+            };
+            self.edits.push((with_comma, String::new()));
+        }
+        self.edits.len() > before
+    }
+
+    /// The edited text, unless nothing was edited.
+    pub fn finish(mut self) -> Option<String> {
+        if self.edits.is_empty() {
+            return None;
+        }
+        self.edits.sort_by_key(|(span, _)| span.start);
+        let added: usize = self.edits.iter().map(|(_, text)| text.len()).sum();
+        let mut edited = String::with_capacity(self.source.len() + added);
+        let mut copied = 0;
+        for (span, text) in &self.edits {
+            edited.push_str(&self.source[copied..span.start]);
+            edited.push_str(text);
+            copied = span.end;
+        }
+        edited.push_str(&self.source[copied..]);
+        Some(edited)
+    }
+
+    fn span(&self, part: &str) -> Range<usize> {
+        let start = part.as_ptr().addr() - self.source.as_ptr().addr();
+        start..start + part.len()
+    }
+}
