@@ -1,0 +1,5 @@
+//! Tests of the real binary, from outside, against real Redis and PostgreSQL. One module a topic.
+
+pub mod support;
+
+mod harness;

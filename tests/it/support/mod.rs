@@ -1,0 +1,40 @@
+//! What the tests are built from. Every call blocks, and every server is on loopback and stops when dropped.
+//!
+//! ```ignore
+//! for fleet in Fleet::with("routes: { work: { match: POST /work, cost: 2 } }").replicas(2).on_each_database() {
+//!     let token = fleet.funded("acme", 10);
+//!     let reply = fleet.call(&token, "POST /work").on(1).answer(Answer::status(500)).send();
+//!     assert_eq!((reply.status, reply.charged(), fleet.balance("acme")), (500, 0, 10));
+//! }
+//! ```
+
+mod answer;
+mod backend;
+mod call;
+mod connection;
+mod fleet;
+mod message;
+mod operator;
+mod postgres;
+mod process;
+mod redis;
+mod relay;
+mod replica;
+mod server;
+mod wait;
+
+pub use answer::{Answer, Gate};
+pub use backend::Backend;
+pub use call::Call;
+pub use connection::Connection;
+pub use fleet::{ADMIN_TOKEN, Blueprint, Fleet};
+pub use message::{Headers, Reply, Request, count, gunzip, gzip, statuses};
+pub use operator::{Ran, Token};
+pub use postgres::Postgres;
+pub use process::{Process, free_port};
+pub use redis::Redis;
+pub use relay::Relay;
+pub use replica::Replica;
+pub use serde_json::{Value, json};
+pub use server::Server;
+pub use wait::{PATIENCE, at_once, eventually, eventually_is, let_changes_spread, now, pause, within};
