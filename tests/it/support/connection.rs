@@ -41,17 +41,23 @@ impl Connection {
 
     /// The next reply, whole. A transfer that breaks off is an error.
     pub fn reply(&mut self) -> io::Result<Reply> {
-        let mut reply = self.reply_head()?;
-        if !self.sent_head_request && !matches!(reply.status, 100..200 | 204 | 304) {
-            match self.framed_body(&reply.headers)? {
-                Some(body) => reply.body = body,
-                None => drop(self.reader.read_to_end(&mut reply.body)?),
-            }
-        }
-        Ok(reply)
+        let head = self.reply_head()?;
+        Ok(Reply { body: self.body_of(&head)?, ..head })
     }
 
-    /// The next reply's status and headers. Its body is left to `chunk` or `Read`.
+    /// The body that follows `head`.
+    pub fn body_of(&mut self, head: &Reply) -> io::Result<Vec<u8>> {
+        let mut unframed = Vec::new();
+        if self.sent_head_request || matches!(head.status, 100..200 | 204 | 304) {
+            return Ok(unframed);
+        }
+        match self.framed_body(&head.headers)? {
+            Some(body) => Ok(body),
+            None => self.reader.read_to_end(&mut unframed).map(|_| unframed),
+        }
+    }
+
+    /// The next reply's status and headers. Its body is left to `body_of`, `chunk` or `Read`.
     pub fn reply_head(&mut self) -> io::Result<Reply> {
         let line = self.line()?;
         let status = line.split(' ').nth(1).and_then(|status| status.parse().ok()).ok_or_else(|| malformed(&line))?;

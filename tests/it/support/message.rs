@@ -126,6 +126,10 @@ pub fn statuses(replies: &[Reply]) -> Vec<u16> {
     replies.iter().map(|reply| reply.status).collect()
 }
 
+pub fn verdicts(replies: &[Reply]) -> Vec<String> {
+    replies.iter().map(Reply::verdict).collect()
+}
+
 /// How many of `replies` have this status.
 pub fn count(replies: &[Reply], status: u16) -> usize {
     replies.iter().filter(|reply| reply.status == status).count()

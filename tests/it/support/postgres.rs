@@ -82,6 +82,10 @@ impl Postgres {
         self.process = launch(self.port, self.folder.path());
     }
 
+    pub fn log(&self) -> String {
+        self.process.stderr()
+    }
+
     /// What `psql` prints: a line a row, with `|` between columns.
     pub fn sql(&self, query: &str) -> String {
         output_of(program("psql").args(["-XAt", "-c", query, &self.url()]))
