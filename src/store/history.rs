@@ -1,0 +1,98 @@
+//! Reading the ledger: an account's requests, its movements of credits, and its usage by day.
+
+use std::ops::RangeInclusive;
+
+use serde::Deserialize;
+
+use super::books::EntryKind;
+use super::{Result, Session};
+use crate::domain::id::{AccountId, TokenId};
+use crate::domain::time::Millis;
+
+const REQUEST_COLUMNS: &str = "id, request_id, account_id, at, route, token_id, status,
+    (SELECT -SUM(credits) FROM ledger related WHERE related.request_id = entry.request_id)";
+
+#[derive(Deserialize)]
+pub struct RequestRow {
+    pub entry: i64,
+    pub id: String,
+    pub account: AccountId,
+    pub at: Millis,
+    pub route: String,
+    pub token: TokenId,
+    pub status: u16,
+    /// What it was charged, less its refunds.
+    pub credits: i64,
+}
+
+#[derive(Deserialize)]
+pub struct MovementRow {
+    pub entry: i64,
+    pub at: Millis,
+    pub kind: EntryKind,
+    pub credits: i64,
+    /// A grant's `ref`, or else the request's id.
+    pub reference: String,
+    pub route: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct UsageRow {
+    /// Days since 1970.
+    pub day: i64,
+    pub route: String,
+    pub requests: i64,
+    pub credits: i64,
+}
+
+/// Up to `count` entries, newest first, from the entry `from` or from the newest.
+/// An entry that is not the account's gives none.
+#[derive(Clone, Copy)]
+pub struct Walk {
+    pub account: AccountId,
+    pub from: Option<i64>,
+    pub count: i64,
+}
+
+impl Session {
+    pub async fn requests(&mut self, walk: Walk) -> Result<Vec<RequestRow>> {
+        self.follow(walk, "request", "kind = 'charge'", REQUEST_COLUMNS).await
+    }
+
+    pub async fn movements(&mut self, walk: Walk) -> Result<Vec<MovementRow>> {
+        self.follow(walk, "movement", "credits <> 0", "id, at, kind, credits, COALESCE(ref, request_id), route").await
+    }
+
+    pub async fn request(&mut self, id: &str) -> Result<Option<RequestRow>> {
+        self.find(REQUEST_COLUMNS, "ledger entry WHERE request_id = $1 AND kind = 'charge'", &[id.into()]).await
+    }
+
+    pub async fn usage(&mut self, account: AccountId, days: RangeInclusive<i64>) -> Result<Vec<UsageRow>> {
+        let source = "usage WHERE account_id = $1 AND day BETWEEN $2 AND $3 ORDER BY day, route";
+        self.select(
+            "day, route, requests, credits",
+            source,
+            &[account.into(), (*days.start()).into(), (*days.end()).into()],
+        )
+        .await
+    }
+
+    /// Each step is one look-up by id, so the cost does not grow with the ledger.
+    async fn follow<T: serde::de::DeserializeOwned>(
+        &mut self,
+        walk: Walk,
+        chain: &str,
+        is_on_it: &str,
+        columns: &str,
+    ) -> Result<Vec<T>> {
+        let source = format!(
+            "(WITH RECURSIVE page AS (
+                SELECT ledger.*, 1 AS place FROM ledger WHERE account_id = $1 AND {is_on_it}
+                AND id = COALESCE(NULLIF($2, 0), (SELECT last_{chain} FROM balances WHERE account_id = $1))
+                UNION ALL
+                SELECT ledger.*, place + 1 FROM page JOIN ledger ON ledger.id = page.previous_{chain} WHERE place < $3
+            ) SELECT * FROM page) AS entry ORDER BY place"
+        );
+        self.select(columns, &source, &[walk.account.into(), walk.from.unwrap_or(0).into(), walk.count.into()]).await
+    }
+}

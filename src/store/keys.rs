@@ -1,0 +1,243 @@
+//! Idempotency keys: one request at a time may hold each, and its answer is kept for a day.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::batcher::Batcher;
+use super::sql::Column::{Int, Text};
+use super::sql::{self, Arg, Conflict, Insert};
+use super::{Result, Session, Store};
+use crate::domain::id::RequestId;
+use crate::domain::time::{DAY, Millis};
+
+/// A running request's hold lapses after this, so that a dead replica's keys come free within 15 s.
+const LEASE: Millis = 13_000;
+const RENEWAL: Duration = Duration::from_secs(2);
+const RENEWALS_BETWEEN_SWEEPS: u64 = 30;
+/// Stored answers can be large, and deleting them holds SQLite's one write lock.
+const SWEPT_AT_ONCE: u64 = 100;
+
+const CLAIMS: Insert = Insert {
+    table: "idempotency",
+    columns: &[Text("digest"), Text("fingerprint"), Text("request_id"), Text("state"), Int("claimed_at"), Int("expires_at")],
+    conflict: Conflict::Clause(
+        "(digest) DO UPDATE SET fingerprint = excluded.fingerprint, request_id = excluded.request_id, state = excluded.state,
+         claimed_at = excluded.claimed_at, expires_at = excluded.expires_at, answer = NULL
+         WHERE idempotency.expires_at <= excluded.claimed_at",
+    ),
+};
+
+/// A key, as the digest of it and its account, and the request that holds it.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Held(pub String, pub RequestId);
+
+/// What a repeat will get: the answer, unless it was streamed or too large.
+pub type Kept = Option<Vec<u8>>;
+
+pub enum Claim {
+    First(Lease),
+    Repeat(Vec<u8>),
+    Conflict,
+    Mismatch,
+}
+
+#[derive(Clone)]
+pub struct Keys(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    changes: Batcher<Change, Option<Holder>>,
+    running: Mutex<HashSet<Held>>,
+}
+
+/// Renews a key while its request runs. Dropped, it lets the key go.
+pub struct Lease {
+    keys: Keys,
+    held: Held,
+    resolved: bool,
+}
+
+enum Change {
+    Claim { held: Held, fingerprint: String },
+    Release(Held),
+}
+
+#[derive(Clone, Deserialize)]
+struct Holder {
+    digest: String,
+    fingerprint: String,
+    request: String,
+    state: String,
+}
+
+impl Keys {
+    pub fn start(store: &Store) -> Self {
+        let shared =
+            Arc::new(Shared { store: store.clone(), changes: Batcher::spawn(store, apply), running: Mutex::default() });
+        tokio::spawn(maintain(Arc::downgrade(&shared)));
+        Self(shared)
+    }
+
+    /// `fingerprint` stands for the request's method, path, query and body.
+    pub async fn claim(&self, held: Held, fingerprint: String) -> Result<Claim> {
+        // Made first, so that a claim is undone even if nobody is left to hear of it.
+        let lease = Lease { keys: self.clone(), held: held.clone(), resolved: false };
+        let holder = self.0.changes.ask(Change::Claim { held, fingerprint: fingerprint.clone() }).await?;
+        if holder.as_ref().is_some_and(|holder| holder.request == lease.held.1.as_str()) {
+            self.0.running.lock().insert(lease.held.clone());
+            return Ok(Claim::First(lease));
+        }
+        lease.keep();
+        Ok(match holder {
+            Some(holder) if holder.fingerprint != fingerprint => Claim::Mismatch,
+            Some(Holder { digest, request, state, .. }) if state == "stored" => {
+                let sql = "SELECT answer FROM idempotency WHERE digest = $1 AND request_id = $2 AND state = 'stored'";
+                let answer = self.0.store.session().await?.cell(sql, &[(&digest).into(), (&request).into()]).await?;
+                answer.map_or(Claim::Conflict, Claim::Repeat)
+            }
+            _ => Claim::Conflict,
+        })
+    }
+}
+
+impl Lease {
+    pub fn held(&self) -> Held {
+        self.held.clone()
+    }
+
+    /// Leaves the key as the database has it.
+    pub fn keep(mut self) {
+        self.resolved = true;
+    }
+
+    /// Returns once the key can be used again. Should that fail, the lease lapses by itself.
+    pub async fn release(self) {
+        let released = self.keys.0.changes.ask(Change::Release(self.held()));
+        self.keep();
+        let _ = released.await;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.keys.0.running.lock().remove(&self.held);
+        if !self.resolved {
+            drop(self.keys.0.changes.ask(Change::Release(self.held())));
+        }
+    }
+}
+
+/// Answers each claim with who holds its key afterwards.
+async fn apply(store: Store, changes: Vec<Change>) -> Result<Vec<Option<Holder>>> {
+    let (mut db, now) = (store.session().await?, store.now());
+    let (mut claims, mut releases) = (BTreeMap::new(), Vec::new());
+    for change in &changes {
+        match change {
+            Change::Claim { held: Held(digest, request), fingerprint } => {
+                claims.entry(digest).or_insert((digest, fingerprint, request, "running", now, now + LEASE));
+            }
+            Change::Release(held) => releases.push(held.clone()),
+        }
+    }
+    let digests = serde_json::to_string(&claims.keys().map(|digest| (digest,)).collect::<Vec<_>>())?;
+    let mut holders = db.holders(&digests, now).await?;
+    let unheld: Vec<_> = claims.into_values().filter(|(digest, ..)| !holders.contains_key(*digest)).collect();
+    if !unheld.is_empty() || !releases.is_empty() {
+        db.begin().await?;
+        db.insert(&CLAIMS, &unheld).await?;
+        db.release_keys(&releases).await?;
+        holders = db.holders(&digests, now).await?;
+        db.commit().await?;
+    }
+    let holder = |change: &Change| match change {
+        Change::Claim { held: Held(digest, _), .. } => holders.get(digest).cloned(),
+        Change::Release(_) => None,
+    };
+    Ok(changes.iter().map(holder).collect())
+}
+
+async fn maintain(keys: Weak<Shared>) {
+    for round in 0.. {
+        tokio::time::sleep(RENEWAL).await;
+        let Some(keys) = keys.upgrade() else { return };
+        if let Err(error) = keys.renew().await {
+            tracing::debug!(%error, "cannot renew idempotency keys");
+        }
+        if round % RENEWALS_BETWEEN_SWEEPS == 0 {
+            tokio::spawn(sweep(keys.store.clone()));
+        }
+    }
+}
+
+impl Shared {
+    async fn renew(&self) -> Result<()> {
+        let running: Vec<_> = self.running.lock().iter().cloned().collect();
+        if running.is_empty() {
+            return Ok(());
+        }
+        // A row that is locked is being settled, and needs no renewal.
+        let sql = format!(
+            "UPDATE idempotency SET expires_at = $2 WHERE digest IN
+             (SELECT digest FROM idempotency WHERE state = 'running' AND {} FOR UPDATE SKIP LOCKED)",
+            held_by_given()
+        );
+        let mut db = self.store.session().await?;
+        db.begin().await?;
+        db.run(&sql, &[(&serde_json::to_string(&running)?).into(), (self.store.now() + LEASE).into()]).await?;
+        db.commit().await
+    }
+}
+
+/// A lapsed lease stays for a day, since its replica may only be paused and still has a charge to make.
+async fn sweep(store: Store) -> Result<()> {
+    let expired = format!(
+        "idempotency WHERE expires_at < $1 AND (state <> 'running' OR expires_at < $1 - {DAY}) LIMIT {SWEPT_AT_ONCE}"
+    );
+    let (mut db, now) = (store.session().await?, [store.now().into()]);
+    while !db.select::<(String,)>("digest", &expired, &now).await?.is_empty() {
+        db.begin().await?;
+        let sql =
+            format!("DELETE FROM idempotency WHERE digest IN (SELECT digest FROM {expired} FOR UPDATE SKIP LOCKED)");
+        let deleted = db.run(&sql, &now).await?;
+        db.commit().await?;
+        if deleted < SWEPT_AT_ONCE {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn held_by_given() -> String {
+    format!("(digest, request_id) IN ({})", sql::given(&[Text("digest"), Text("request_id")]))
+}
+
+impl Session {
+    /// Says whether the request still held the key.
+    pub(super) async fn keep_answer(&mut self, Held(digest, request): &Held, kept: &Kept, now: Millis) -> Result<bool> {
+        let (state, answer) = kept.as_deref().map_or(("spent", &[][..]), |answer| ("stored", answer));
+        let sql =
+            "UPDATE idempotency SET state = $1, answer = $2, expires_at = $3 WHERE digest = $4 AND request_id = $5";
+        let args = [state.into(), Arg::Blob(answer), (now + DAY).into(), digest.into(), request.as_str().into()];
+        Ok(self.run(sql, &args).await? > 0)
+    }
+
+    pub(super) async fn release_keys(&mut self, held: &[Held]) -> Result<()> {
+        if !held.is_empty() {
+            let sql = format!("DELETE FROM idempotency WHERE {}", held_by_given());
+            self.run(&sql, &[(&serde_json::to_string(held)?).into()]).await?;
+        }
+        Ok(())
+    }
+
+    async fn holders(&mut self, digests: &str, now: Millis) -> Result<HashMap<String, Holder>> {
+        let source = format!("idempotency WHERE digest IN ({}) AND expires_at > $2", sql::given(&[Text("digest")]));
+        let holders: Vec<Holder> =
+            self.select("digest, fingerprint, request_id, state", &source, &[digests.into(), now.into()]).await?;
+        Ok(holders.into_iter().map(|holder| (holder.digest.clone(), holder)).collect())
+    }
+}
