@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::Config;
 use super::file::File;
 use super::mistake::{Checked, Place};
+use super::{Config, Route};
 use crate::domain::bucket::{Bucket, Kind, Limits, Scope};
 use crate::domain::limit::Limit;
 use crate::domain::spelling;
@@ -46,8 +46,8 @@ pub fn plans(file: &File, config: &Config) -> Checked<IndexMap<String, Limits>> 
     }
     Place::of("plans").each(&file.plans, |_, plan, place| {
         let set = plan.limits.iter().filter_map(|(name, limit)| Some((name, *limit.get()?)));
-        set.map(|(name, limit)| match config.check_limit(name, limit, Scope::Account) {
-            Ok(()) => Ok((name.clone(), limit)),
+        set.map(|(name, limit)| match config.limit_target(name, limit, Scope::Account) {
+            Ok(_) => Ok((name.clone(), limit)),
             Err(problem) => Err(place.key("limits").key(name).mistake(problem)),
         })
         .collect()
@@ -57,14 +57,21 @@ pub fn plans(file: &File, config: &Config) -> Checked<IndexMap<String, Limits>> 
 impl Config {
     /// Says why a token or an account cannot have `limit` on `bucket` or `bucket.route`, if so.
     pub fn check_limit(&self, name: &str, limit: Limit, holder: Scope) -> Result<(), String> {
+        match self.limit_target(name, limit, holder)? {
+            (bucket, Some(route)) if !route.draws_on(&bucket.name) => {
+                Err(format!("route `{}` does not draw on bucket `{}`", route.name, bucket.name))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What `name` refers to, if `holder` may set `limit` on that bucket. A plan needs no more,
+    /// so that taking a bucket off a route does not break the file.
+    fn limit_target(&self, name: &str, limit: Limit, holder: Scope) -> Result<(&Bucket, Option<&Route>), String> {
         let (bucket, route) = name.split_once('.').map_or((name, None), |(bucket, route)| (bucket, Some(route)));
         let unknown = || spelling::unknown("bucket", bucket, self.buckets.keys().map(String::as_str));
         let bucket = self.buckets.get(bucket).ok_or_else(unknown)?;
-        if let Some(route) = route.map(|name| self.route(name)).transpose()?
-            && !route.draws_on(&bucket.name)
-        {
-            return Err(format!("route `{}` does not draw on bucket `{}`", route.name, bucket.name));
-        }
+        let route = route.map(|name| self.route(name)).transpose()?;
         match (bucket.scope, holder) {
             (Scope::Gateway, _) => {
                 Err(format!("bucket `{}` is per gateway, so it has only its own limit", bucket.name))
@@ -72,7 +79,10 @@ impl Config {
             (Scope::Account, Scope::Token) => {
                 Err(format!("bucket `{}` is per account, so set its limit on the account", bucket.name))
             }
-            _ => bucket.kind.check(limit).map_err(|problem| format!("`{name}` cannot be {limit}: {problem}")),
+            _ => match bucket.kind.check(limit) {
+                Ok(()) => Ok((bucket, route)),
+                Err(problem) => Err(format!("`{name}` cannot be {limit}: {problem}")),
+            },
         }
     }
 }

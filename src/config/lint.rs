@@ -2,8 +2,9 @@
 
 use super::mistake::{Mistake, Place};
 use super::{Config, Route, Serve};
-use crate::domain::bucket::{Origin, Overrides};
+use crate::domain::bucket::{Origin, Overrides, Scope};
 use crate::domain::clamp::{Range, Rule};
+use crate::domain::field::Step;
 use crate::domain::outcome::Outcome;
 
 pub fn warnings(config: &Config) -> Vec<Mistake> {
@@ -14,6 +15,12 @@ pub fn warnings(config: &Config) -> Vec<Mistake> {
             weights_that_never_fit(config, route).into_iter().map(|problem| place.key("weight").mistake(problem)),
         );
         found.extend(cost_problem(route).map(|problem| place.key("cost").mistake(problem)));
+        for clamp in &route.clamps {
+            if matches!(clamp.extended, Rule::MaxItems(_)) && clamp.field.steps().last() == Some(&Step::Each) {
+                let problem = "this bounds each element; to bound the list, write it without its []";
+                found.push(place.key("clamp").key(clamp.field.as_str()).mistake(problem));
+            }
+        }
         if route.serve == Some(Serve::Quote) && config.prices.tiers.is_empty() {
             found.push(
                 place
@@ -64,6 +71,13 @@ fn unused(config: &Config, found: &mut Vec<Mistake>) {
     let any_route = |uses: &dyn Fn(&Route) -> bool| config.routes.values().any(uses);
     for name in config.buckets.keys().filter(|name| !any_route(&|route| route.draws_on(name))) {
         found.push(Place::of("buckets").key(name).mistake("no route draws on this bucket, so it limits nothing"));
+    }
+    for (plan, limits) in &config.plans {
+        let place = Place::of("plans").key(plan).key("limits");
+        for (name, limit) in limits {
+            let problem = config.check_limit(name, *limit, Scope::Account).err();
+            found.extend(problem.map(|problem| place.key(name).mistake(problem)));
+        }
     }
     for (index, name) in config.upstreams.keys().enumerate() {
         if !any_route(&|route| route.serve.is_none() && route.upstream == index) {

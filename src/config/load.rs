@@ -59,40 +59,47 @@ impl Source {
     /// Also lists what is legal but surely a mistake.
     pub fn check(&self) -> Result<(Config, Vec<String>), ConfigError> {
         let (config, lines) = self.compile()?;
-        let warnings = lint::warnings(&config).iter().map(|warning| self.locate(warning, &lines)).collect();
+        let mut warnings = self.unset_variables();
+        warnings.extend(lint::warnings(&config).iter().map(|warning| self.locate(warning, &lines)));
         Ok((config, warnings))
     }
 
     fn compile(&self) -> Result<(Config, PathMap), ConfigError> {
-        let options = serde_saphyr::options! {
-            property_syntax: PropertySyntax::DockerCompose,
-            with_snippet: false,
-            // So that a job's state or an error's code can be `no` or `on`.
-            strict_booleans: true,
-            budget: serde_saphyr::budget! { max_nodes: 2_000_000, max_events: 4_000_000, enforce_alias_anchor_ratio: false },
-        };
-        let options = options.with_properties(self.variables.clone());
-        let (file, lines) =
-            serde_saphyr::with_deserializer_from_reader_with_options(&self.bytes[..], options, |yaml| {
-                yaml.deserialize_with_path_map::<File>()
-            })
-            .map_err(|error| ConfigError(self.explain(&error)))?;
+        let (file, lines) = self
+            .deserialize(PropertySyntax::DockerCompose)
+            .map_err(|error| ConfigError(self.at(line_of(&error), &cause(&error))))?;
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let config = Config::compile(&file, folder).map_err(|mistake| ConfigError(self.locate(&mistake, &lines)))?;
         Ok((config, lines))
     }
 
-    fn explain(&self, error: &YamlError) -> String {
-        let cause = match error.original_error() {
-            YamlError::SerdeUnknownField { field, expected, .. } => {
-                spelling::unknown("key", field, expected.iter().copied())
-            }
-            YamlError::SerdeUnknownVariant { variant, expected, .. } => {
-                spelling::unknown("name", variant, expected.iter().copied())
-            }
-            other => UserMessageFormatter.format_message(other).into_owned(),
+    fn deserialize(&self, syntax: PropertySyntax) -> Result<(File, PathMap), YamlError> {
+        let options = serde_saphyr::options! {
+            property_syntax: syntax,
+            with_snippet: false,
+            // So that a job's state or an error's code can be `no` or `on`.
+            strict_booleans: true,
+            // So that `free:` is an empty section.
+            null_as_string: true,
+            budget: serde_saphyr::budget! { max_nodes: 2_000_000, max_events: 4_000_000, enforce_alias_anchor_ratio: false },
         };
-        self.at(error.locations().map(|found| found.defined_location.line()), &cause)
+        let options = options.with_properties(self.variables.clone());
+        serde_saphyr::with_deserializer_from_reader_with_options(&self.bytes[..], options, |yaml| {
+            yaml.deserialize_with_path_map::<File>()
+        })
+    }
+
+    /// Found by a stricter syntax, in which they are errors. A name is not shown: it may be the end of a password.
+    fn unset_variables(&self) -> Vec<String> {
+        let (mut source, mut warnings) = (self.clone(), Vec::new());
+        while let Err(error) = source.deserialize(PropertySyntax::BracedOrBare)
+            && let YamlError::UnresolvedProperty { name, .. } = error.original_error()
+            && source.variables.insert(name.clone(), String::new()).is_none()
+        {
+            let advice = "write ${NAME:-} if that is meant, or $$ for a dollar sign";
+            warnings.push(self.at(line_of(&error), &format!("a variable here is not set, so it is empty; {advice}")));
+        }
+        warnings
     }
 
     fn locate(&self, Mistake { place, message }: &Mistake, lines: &PathMap) -> String {
@@ -102,5 +109,40 @@ impl Source {
     fn at(&self, line: Option<u64>, message: &str) -> String {
         let line = line.filter(|line| *line > 0).map(|line| format!(":{line}")).unwrap_or_default();
         format!("{}{line}: {message}", self.path.display())
+    }
+}
+
+fn line_of(error: &YamlError) -> Option<u64> {
+    error.locations().map(|found| found.defined_location.line())
+}
+
+/// The parser's error in an operator's words, without any text that could be a password.
+fn cause(error: &YamlError) -> String {
+    let is_name = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "_-. ".contains(c));
+    match error.original_error() {
+        YamlError::SerdeUnknownField { field, expected, .. } if is_name(field) => {
+            spelling::unknown("key", field, expected.iter().copied())
+        }
+        YamlError::SerdeUnknownField { .. } => {
+            "unknown key; put a space after a key's `:`, and quotes around a value that holds a comma".to_owned()
+        }
+        YamlError::SerdeUnknownVariant { variant, expected, .. } => {
+            spelling::unknown("name", variant, expected.iter().copied())
+        }
+        YamlError::Unexpected { expected: "mapping start", .. } => {
+            "expected a mapping here: `key: value` lines, or {} for none".to_owned()
+        }
+        YamlError::InvalidPropertyName { .. } => {
+            "a variable is written ${NAME} or ${NAME:-fallback}, and a dollar sign $$".to_owned()
+        }
+        YamlError::UnknownAnchor { .. } => "no anchor has this name; quote a value that begins with *".to_owned(),
+        // The bytes are in memory, so only decoding them can fail.
+        YamlError::IOError { .. } => "the file is not UTF-8 or UTF-16; save it as UTF-8".to_owned(),
+        other => match UserMessageFormatter.format_message(other) {
+            message if message.contains("while parsing a flow") => {
+                format!("{message}; inside {{ }} and [ ], quote a value that holds braces or brackets")
+            }
+            message => message.into_owned(),
+        },
     }
 }

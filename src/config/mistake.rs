@@ -20,26 +20,33 @@ pub struct Mistake {
 /// The way to a setting, such as `routes.search.buckets[1]`.
 #[derive(Clone, Debug)]
 pub struct Place {
-    path: PathKey,
+    /// The paths of the sections around it, and last its own.
+    paths: Vec<PathKey>,
     shown: String,
 }
 
 impl Place {
     pub fn of(key: &str) -> Self {
-        Self { path: PathKey::new().join_key(key), shown: key.to_owned() }
+        Self { paths: vec![PathKey::new().join_key(key)], shown: key.to_owned() }
     }
 
     pub fn key(&self, key: &str) -> Self {
-        Self { path: self.path.clone().join_key(key), shown: format!("{self}.{key}") }
+        self.inner(|path| path.join_key(key), format!("{self}.{key}"))
     }
 
     pub fn index(&self, index: usize) -> Self {
-        Self { path: self.path.clone().join_index(index), shown: format!("{self}[{index}]") }
+        self.inner(|path| path.join_index(index), format!("{self}[{index}]"))
     }
 
+    fn inner(&self, step: impl FnOnce(PathKey) -> PathKey, shown: String) -> Self {
+        let own = self.paths.last().cloned().map(step);
+        Self { paths: self.paths.iter().cloned().chain(own).collect(), shown }
+    }
+
+    /// Where the setting is written or, if it is missing, the nearest section around it.
     pub fn line(&self, lines: &PathMap) -> Option<u64> {
-        let found = lines.key_locations_exact(&self.path).or_else(|| lines.locations_exact_or_ancestor(&self.path))?;
-        Some(found.defined_location.line())
+        let find = |path| lines.key_locations_exact(path).or_else(|| lines.locations_exact(path));
+        Some(self.paths.iter().rev().find_map(find)?.defined_location.line())
     }
 
     pub fn mistake(&self, message: impl Display) -> Mistake {

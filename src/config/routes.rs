@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 
 use super::file::{self, File, Serve};
 use super::mistake::{Checked, Place};
+use super::setting::Many;
 use super::wire::{self, AuthSource};
 use super::{Config, Upstream, clamps, money};
 use crate::domain::bucket::{Applied, Bucket, Overrides, Scope};
@@ -92,7 +93,7 @@ impl Parts<'_> {
     pub fn compile(&self) -> Checked<IndexMap<String, Route>> {
         // Checked here too, since a mistake in a default is one even while no route uses it.
         let (defaults, place) = (&self.file.defaults, Place::of("defaults"));
-        self.draws("", defaults.buckets.values(), &place)?;
+        self.draws("", &defaults.buckets, &place)?;
         money::cost(&defaults.cost, &place)?;
         defaults.timeout.positive(&place.key("timeout"))?;
         defaults.upstream.get().map(|name| place.key("upstream").find("upstream", name, self.upstreams)).transpose()?;
@@ -127,7 +128,7 @@ impl Parts<'_> {
         )?;
         Ok(Route {
             name: name.to_owned(),
-            draws: self.draws(name, buckets.values(), place)?,
+            draws: self.draws(name, buckets, place)?,
             weight: route.weight.within(0..=MAX_COUNT, &place.key("weight"))?.unwrap_or(1),
             cost: cost.unwrap_or_default(),
             timeout: route
@@ -147,10 +148,9 @@ impl Parts<'_> {
         })
     }
 
-    fn draws<'n>(&self, route: &str, names: impl Iterator<Item = &'n String>, place: &Place) -> Checked<Vec<Draw>> {
+    fn draws(&self, route: &str, names: &Many<String>, place: &Place) -> Checked<Vec<Draw>> {
         let mut draws: Vec<Draw> = Vec::new();
-        for (index, name) in names.enumerate() {
-            let place = place.key("buckets").index(index);
+        for (name, place) in names.placed(&place.key("buckets")) {
             let (_, bucket) = place.find("bucket", name, self.buckets)?;
             place.require(draws.iter().all(|draw| draw.bucket.name != *name), format!("`{name}` is listed twice"))?;
             place.require(draws.len() < MOST_BUCKETS, format!("a route draws on at most {MOST_BUCKETS} buckets"))?;
@@ -199,10 +199,10 @@ pub fn router(file: &File) -> Checked<Router> {
             route.r#match.values().next().is_some(),
             "a method and a path are required, like `GET /v1/search`",
         )?;
-        for (line, matcher) in route.r#match.values().enumerate() {
+        for (matcher, place) in route.r#match.placed(&place) {
             router.add(matcher, index).map_err(|other| {
                 let other = file.routes.get_index(other).map_or("", |(name, _)| name);
-                place.index(line).mistake(format!("route `{other}` already has this method and path"))
+                place.mistake(format!("route `{other}` already has this method and path"))
             })?;
         }
     }

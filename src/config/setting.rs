@@ -65,11 +65,20 @@ pub type Many<T> = Either<Setting<T>, Vec<Setting<T>>>;
 
 impl<T> Many<T> {
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        let settings = match self {
+        self.settings().iter().filter_map(Setting::get)
+    }
+
+    /// Each value with its own place, given that of them all.
+    pub fn placed(&self, place: &Place) -> impl Iterator<Item = (&T, Place)> {
+        let own = |index| if matches!(self, Self::Long(_)) { place.index(index) } else { place.clone() };
+        self.settings().iter().enumerate().filter_map(move |(index, setting)| Some((setting.get()?, own(index))))
+    }
+
+    fn settings(&self) -> &[Setting<T>] {
+        match self {
             Self::Short(one) => std::slice::from_ref(one),
             Self::Long(many) => many,
-        };
-        settings.iter().filter_map(Setting::get)
+        }
     }
 
     /// Whether anything was written, an empty list included.
@@ -114,6 +123,10 @@ impl<'de, S: FromStr<Err: Display> + Default, L: Deserialize<'de>> Visitor<'de> 
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
         text.parse().map(Either::Short).map_err(E::custom)
+    }
+
+    fn visit_bool<E: Error>(self, flag: bool) -> Result<Self::Value, E> {
+        self.visit_str(&flag.to_string())
     }
 
     fn visit_u64<E: Error>(self, number: u64) -> Result<Self::Value, E> {

@@ -66,9 +66,9 @@ pub fn database(file: &File, folder: &Path) -> Checked<Database> {
 pub fn redis(file: &File) -> Checked<Option<Redis>> {
     let (redis, place) = (&file.redis, Place::of("redis"));
     let sentinel = &redis.sentinel;
-    let mut single = redis_urls(redis.url.get(), &place.key("url"))?;
-    let cluster = redis_urls(redis.cluster.values(), &place.key("cluster"))?;
-    let sentinels = redis_urls(sentinel.nodes.values(), &place.key("sentinel").key("nodes"))?;
+    let mut single = redis_urls(redis.url.get().map(|url| (url, place.key("url"))))?;
+    let cluster = redis_urls(redis.cluster.placed(&place.key("cluster")))?;
+    let sentinels = redis_urls(sentinel.nodes.placed(&place.key("sentinel").key("nodes")))?;
     let nodes = match (single.pop(), cluster.is_empty(), sentinels.is_empty() && sentinel.master.get().is_none()) {
         (None, true, true) => return Ok(None),
         (Some(url), true, true) => RedisNodes::Single(Private(url)),
@@ -94,9 +94,9 @@ pub fn redis(file: &File) -> Checked<Option<Redis>> {
     }))
 }
 
-fn redis_urls<'a>(texts: impl IntoIterator<Item = &'a String>, place: &Place) -> Checked<Vec<Url>> {
-    let one = |text: &String| {
-        let url = url(text, &["redis", "rediss"], "redis://HOST:PORT or rediss://:PASSWORD@HOST:PORT", place)?;
+fn redis_urls<'a>(texts: impl IntoIterator<Item = (&'a String, Place)>) -> Checked<Vec<Url>> {
+    let one = |(text, place): (&String, Place)| {
+        let url = url(text, &["redis", "rediss"], "redis://HOST:PORT or rediss://:PASSWORD@HOST:PORT", &place)?;
         let number = url.path().trim_matches('/');
         let usable = url.has_host() && (number.is_empty() || number.parse::<u16>().is_ok());
         place.require(usable, "a Redis URL has a host, and at most a database number after it").map(|()| url)

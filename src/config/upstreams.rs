@@ -33,7 +33,8 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Upstream>> {
     )?;
     section.each(&file.upstreams, |_, upstream, place| {
         let urls = place.key("url");
-        let addresses: Vec<_> = upstream.url.values().map(|text| address(text, &urls)).collect::<Checked<_>>()?;
+        let addresses: Vec<_> =
+            upstream.url.placed(&urls).map(|(text, place)| address(text, &place)).collect::<Checked<_>>()?;
         urls.require(!addresses.is_empty(), "a URL is required, and this is missing or empty")?;
         let set = upstream.headers.iter().filter_map(|(name, value)| Some((name, value.get()?)));
         let headers = set.map(|(name, value)| header(name, value, &place.key("headers").key(name)));

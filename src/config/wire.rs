@@ -80,10 +80,8 @@ pub fn compile(file: &File) -> Checked<Wire> {
     }
 
     let template = |key, value: &Value| Template::compile(value).map_err(|problem| place.key(key).mistake(problem));
-    let error = template(
-        "error",
-        wire.error.as_ref().unwrap_or(&json!({ "error": { "code": "<code>", "message": "<message>" } })),
-    )?;
+    let usual_error = json!({ "error": { "code": "<code>", "message": "<message>" } });
+    let error = template("error", wire.error.as_ref().filter(|error| *error != "").unwrap_or(&usual_error))?;
     let success_fields =
         (!wire.success_fields.is_empty()).then(|| template("success_fields", &wire.success_fields.clone().into()));
     let success_fields = success_fields.transpose()?;
@@ -102,16 +100,16 @@ pub fn compile(file: &File) -> Checked<Wire> {
 }
 
 pub fn auth(written: &Many<String>, place: &Place) -> Checked<Option<Vec<AuthSource>>> {
-    let source = |text: &String| {
+    let source = |(text, place): (&String, Place)| {
         let (kind, name) = text.split_once(':').unwrap_or((text, ""));
         match (kind.trim().to_ascii_lowercase().as_str(), name.trim()) {
             ("bearer", "") => Ok(AuthSource::Bearer),
-            ("header", name) => header_name(name, place).map(AuthSource::Header),
+            ("header", name) => header_name(name, &place).map(AuthSource::Header),
             ("query", name) if !name.is_empty() => Ok(AuthSource::Query(name.to_owned())),
             _ => Err(place.mistake(format!("`{text}` is not one of `bearer`, `header:NAME` and `query:NAME`"))),
         }
     };
-    let sources: Vec<_> = written.values().map(source).collect::<Checked<_>>()?;
+    let sources: Vec<_> = written.placed(place).map(source).collect::<Checked<_>>()?;
     place.require(
         !written.is_set() || !sources.is_empty(),
         "no token could be sent; for a route without one, set `public: true`",
@@ -159,7 +157,7 @@ fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape>
 pub fn cors(file: &File, wire: &Wire) -> Checked<Option<Cors>> {
     let place = Place::of("cors").key("origins");
     let origin =
-        |text: &String| match url::Url::parse(text) {
+        |(text, place): (&String, Place)| match url::Url::parse(text) {
             _ if text == "*" => Ok(text.clone()),
             Ok(url) if url.has_host() && url.path().len() <= 1 && !text.contains('*') => {
                 Ok(url[..url::Position::AfterPort].to_owned())
@@ -167,7 +165,7 @@ pub fn cors(file: &File, wire: &Wire) -> Checked<Option<Cors>> {
             _ => Err(place
                 .mistake(format!("`{text}` is not an origin; write it like https://app.example, or \"*\" for any"))),
         };
-    let origins: Vec<_> = file.cors.origins.values().map(origin).collect::<Checked<_>>()?;
+    let origins: Vec<_> = file.cors.origins.placed(&place).map(origin).collect::<Checked<_>>()?;
     let exposed: Vec<_> =
         wire.headers.all().map(HeaderName::as_str).chain(["retry-after", "idempotent-replayed"]).collect();
     let exposed = exposed.join(", ").parse().map_err(|error| place.mistake(error))?;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::field::{Field, Step};
 use super::form::{self, Edit, Pair, Shape};
 use super::json::{self, Names, Object};
-use super::payload::{Format, Payload, not_json};
+use super::payload::{Format, Payload, looks_like_a_form, neither_json_nor_form, not_json};
 use super::refusal::{Reason, Refusal};
 use super::scalar::is_digits;
 use super::splice::Splice;
@@ -44,7 +44,13 @@ impl Clamp {
         pass.form(&mut payload.query, payload.format == Format::Absent)?;
         match payload.format {
             Format::Absent => {}
-            Format::Form => pass.form(&mut payload.body, true)?,
+            Format::Form => {
+                pass.form(&mut payload.body, true)?;
+                // Removing the first pair of `deep=1&{"limit":999}` would uncover JSON that no rule has read.
+                if pass.changed && !looks_like_a_form(&payload.body, true) {
+                    return Err(neither_json_nor_form());
+                }
+            }
             Format::Json => pass.json(&mut payload.body)?,
             Format::JsonSentAsForm => {
                 pass.json(&mut payload.body)?;

@@ -94,16 +94,16 @@ impl<'a> Pair<'a> {
 
     /// Whether some backend could read this pair as `field`: `a.b`, `A[b]`, `a[0][b]`, `a.b[]`.
     pub fn holds(&self, field: &Field) -> Option<Shape> {
-        follow(self.name().trim(), field.steps(), same_name)
+        follow(self.name().trim(), field.steps())
     }
 
     /// Whether every backend reads this pair as `field`.
     pub fn is_exactly(&self, field: &Field) -> bool {
-        self.separator != Some(';') && follow(&self.name(), field.steps(), |a, b| a == b).is_some()
+        self.separator != Some(';') && self.name() == field.as_str()
     }
 }
 
-fn follow(mut name: &str, steps: &[Step], same: impl Fn(&str, &str) -> bool) -> Option<Shape> {
+fn follow(mut name: &str, steps: &[Step]) -> Option<Shape> {
     for step in steps {
         let (part, later) = match name.strip_prefix('[') {
             Some(inner) => inner.split_once(']')?,
@@ -113,7 +113,7 @@ fn follow(mut name: &str, steps: &[Step], same: impl Fn(&str, &str) -> bool) -> 
             }
         };
         match step {
-            Step::Name(wanted) if same(part, wanted) => name = later,
+            Step::Name(wanted) if same_name(part, wanted) => name = later,
             Step::Name(_) => return None,
             Step::Each if part.is_empty() || is_digits(part) => name = later,
             // A lone value counts as a list of one.

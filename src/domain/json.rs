@@ -31,7 +31,7 @@ pub struct Document<'a> {
 /// How names in a field are compared with names in JSON.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Names {
-    /// For what a backend wrote.
+    /// For what a backend wrote. Of repeated names the last counts, as most parsers have it.
     Exact,
     /// For what a client wrote, since the backend may be lenient.
     AnyCase,
@@ -114,7 +114,11 @@ impl<'a> Object<'a> {
 
     fn collect(&self, name: &str, later: &[Step], names: Names, found: &mut Vec<&'a str>) -> Result<(), Error> {
         let mut members = self.members.iter().filter(|member| member.is_named(name, names));
-        members.try_for_each(|member| collect(member.value, later, names, found))
+        let collect = |member: &Member<'a>| collect(member.value, later, names, found);
+        match names {
+            Names::Exact => members.rev().take(1).try_for_each(collect),
+            Names::AnyCase => members.try_for_each(collect),
+        }
     }
 }
 
@@ -145,7 +149,7 @@ impl<'a> Document<'a> {
         found
     }
 
-    /// The value of `field`; of repeated ones the last, as most parsers have it.
+    /// The value of `field` in what a backend wrote.
     pub fn get(&self, field: &Field) -> Option<&'a str> {
         self.find(field, Names::Exact).pop()
     }

@@ -28,8 +28,20 @@ pub enum EncodedSlash {
 }
 
 pub fn find_encoded_slash(text: &str) -> Option<usize> {
-    memchr::memchr_iter(b'%', text.as_bytes())
-        .find(|at| text.get(at + 1..at + 3).is_some_and(|code| code.eq_ignore_ascii_case("2f")))
+    memchr::memchr_iter(b'%', text.as_bytes()).find(|at| is_encoded_slash(&text[*at..]))
+}
+
+fn is_encoded_slash(text: &str) -> bool {
+    text.get(..3).is_some_and(|code| code.eq_ignore_ascii_case("%2f"))
+}
+
+/// The first segment of `text`, and what follows its separator.
+fn split_first(text: &str, slash: EncodedSlash) -> (&str, &str) {
+    let split = |at| match text.split_at(at) {
+        (first, rest) if rest.starts_with('/') => Some((first, &rest[1..])),
+        (first, rest) => (slash == EncodedSlash::Separator && is_encoded_slash(rest)).then(|| (first, &rest[3..])),
+    };
+    memchr::memchr2_iter(b'/', b'%', text.as_bytes()).find_map(split).unwrap_or((text, ""))
 }
 
 /// Splits a request's path, leaving out empty segments.
@@ -38,12 +50,7 @@ pub fn segments(path: &str, slash: EncodedSlash) -> Result<Vec<Segment<'_>>, Ref
     let mut onward = path.strip_prefix('/').ok_or_else(|| unreadable("does not begin with /"))?;
     let mut found = Vec::new();
     while !onward.is_empty() {
-        let (mut sent, mut next) = onward.split_once('/').unwrap_or((onward, ""));
-        if slash == EncodedSlash::Separator
-            && let Some(at) = find_encoded_slash(sent)
-        {
-            (sent, next) = (&sent[..at], &onward[at + 3..]);
-        }
+        let (sent, next) = split_first(onward, slash);
         let key = key_of(sent).map_err(unreadable)?;
         if !key.is_empty() {
             found.push(Segment { sent, onward, key });

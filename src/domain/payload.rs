@@ -70,6 +70,10 @@ pub fn not_json(error: serde_json::Error) -> Refusal {
     Reason::InvalidRequest.because(format!("the body is not valid JSON: {error}"))
 }
 
+pub fn neither_json_nor_form() -> Refusal {
+    Reason::InvalidRequest.because("the body is neither JSON nor a form")
+}
+
 fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refusal> {
     let content_type = label.content_type.to_ascii_lowercase();
     if label.compressed || COMPRESSED.iter().any(|magic| body.starts_with(magic)) {
@@ -95,7 +99,7 @@ fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refus
         return match looks_like_a_form(text, sent_as_form) {
             true => Ok((text, Format::Form)),
             false if content.starts_with('[') => Err(not_json(error)),
-            false => Err(Reason::InvalidRequest.because("the body is neither JSON nor a form")),
+            false => Err(neither_json_nor_form()),
         };
     }
     if json::nests_deeper_than(MAX_JSON_DEPTH, content) {
@@ -105,7 +109,7 @@ fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refus
 }
 
 /// Strict about how it begins, so that XML, YAML, UTF-16 or JSON with comments does not pass unread.
-fn looks_like_a_form(text: &str, sent_as_form: bool) -> bool {
+pub fn looks_like_a_form(text: &str, sent_as_form: bool) -> bool {
     let first = form::pairs(text).map(|pair| pair.sent_name()).find(|name| !name.is_empty()).unwrap_or_default();
     let in_a_name = |c: char| c.is_alphanumeric() || "_-.[]%+~$@".contains(c);
     !first.starts_with('[')

@@ -1,0 +1,48 @@
+//! What `check` points out in a file that loads.
+
+use super::{assert_reported, source};
+
+#[test]
+fn what_is_surely_a_mistake_gets_one_warning_with_its_line() {
+    let cases = [
+        (
+            "buckets: { b: { per: token, kind: window, limit: 5/s } }
+plans: { free: {}, pro: { limits: { b: 50/s } } }
+routes:
+  a:
+    match: GET /a
+    buckets: [b]
+    weight: 10 #!",
+            "never fits bucket `b` on plan `free`",
+        ),
+        ("buckets:\n  b: { per: token, kind: window, limit: 5/s } #!", "limits nothing"),
+        (
+            "buckets: { b: { per: token, kind: window, limit: 5/s } }
+routes: { a: { match: GET /a }, b: { match: GET /b, buckets: [b] } }
+plans: { pro: { limits: { b.a: 9/s } } } #!",
+            "route `a` does not draw on bucket `b`",
+        ),
+        ("redis:\n  url: ${NEVER_SET:-}\n  prefix: a$$b\nlisten: ${NEVER_SET} #!", "not set"),
+        ("redis:\n  url: redis://:pa$never_set@a #!", "$$ for a dollar sign"),
+        ("upstreams:\n  default: { url: http://a }\n  spare: { url: http://b } #!", "no route goes"),
+        ("jobs:\n  j: { id: id, poll: '/{id}', state: s, done: a } #!", "no route starts"),
+        ("routes:\n  a: { match: GET /a }\n  q: { match: GET /q, serve: quote } #!", "no `prices`"),
+        ("defaults: { cost: 1 }\noutcomes: [{ status: 2xx, then: free }] #!", "every request is free"),
+        (
+            "outcomes:\n  - { status: 2xx, then: charge }\n  - { status: 200, body: { a: 1 }, then: free } #!",
+            "never used",
+        ),
+        (
+            "routes:\n  a: { match: GET /a, cost: { each: 1, reserve: n }, clamp: { n: { remove: true } } } #!",
+            "all refused",
+        ),
+        ("routes:\n  a:\n    match: GET /a\n    clamp:\n      urls[]: { max_items: 5 } #!", "without its []"),
+    ];
+    assert_reported(&cases, |source| source.check().unwrap().1);
+}
+
+#[test]
+fn a_limit_of_zero_is_meant() {
+    let yaml = "buckets: { b: { per: token, kind: window, limit: 0 } }\ndefaults: { buckets: [b] }";
+    assert_eq!(source(yaml).check().unwrap().1, [""; 0]);
+}

@@ -1,0 +1,115 @@
+//! Reservations, charges, outcomes and prices.
+
+use metergate::domain::cost::{Cost, MAX_CREDITS};
+use metergate::domain::json::Document;
+use metergate::domain::outcome::Outcome;
+use metergate::domain::price::{Price, Prices};
+use proptest::prelude::*;
+
+use super::{JSON, payload, seeded};
+use crate::config::load;
+
+fn cost(each: i64, count: Option<&str>) -> Cost {
+    Cost { each, reserve: "n".parse().ok(), count: count.map(|field| field.parse().unwrap()) }
+}
+
+#[test]
+fn a_request_reserves_for_its_largest_occurrence() {
+    for (query, body, credits) in [
+        ("n=3", "", Some(6)),
+        ("n=3&N=5", r#"{"n":4}"#, Some(10)),
+        ("", r#"{"n":9,"n":1}"#, Some(18)),
+        ("", r#"{"n":2.1}"#, Some(6)),
+        ("", r#"{"n":"7"}"#, Some(14)),
+        ("", r#"{"n":["a","b"]}"#, Some(4)),
+        ("n=a&n=b&n[]=c", "", Some(6)),
+        ("", r#"{"n":1e999}"#, Some(MAX_CREDITS + 1)),
+        ("", "{}", None),
+        ("n=abc", "", None),
+        ("n=-1", r#"{"n":[],"N":0,"n":null}"#, None),
+    ] {
+        assert_eq!(cost(2, None).reservation(&payload(query, body, JSON)).ok(), credits, "{query} {body}");
+    }
+}
+
+#[test]
+fn an_answer_is_charged_for_what_it_holds() {
+    let counted = cost(2, Some("data.pages"));
+    for (pages, credits) in [("3", 6), ("[1,2]", 4), ("2.5", 6), ("0", 0), ("-4", 0), ("99", 20), ("null", 2)] {
+        let answer = format!(r#"{{"data":{{"pages":{pages}}}}}"#);
+        assert_eq!(counted.charge(20, Some(Some(&Document::parse(&answer).unwrap()))), credits, "{pages}");
+    }
+    let empty = Document::parse("{}").unwrap();
+    assert_eq!(counted.charge(20, Some(Some(&empty))), 2);
+    assert_eq!(counted.charge(20, None), 20, "a streamed answer");
+    assert_eq!(cost(2, None).charge(20, Some(Some(&empty))), 20);
+    let lists = Document::parse(r#"{"r":[{"n":1},{},{"n":[1,2]}]}"#).unwrap();
+    assert_eq!(cost(2, Some("r[].n")).charge(20, Some(Some(&lists))), 6);
+}
+
+#[test]
+fn a_failed_job_keeps_only_what_it_delivered() {
+    let (some, none) = (Document::parse(r#"{"pages":3}"#).unwrap(), Document::parse("{}").unwrap());
+    let kept = |count, done| [Some(&some), Some(&none)].map(|poll| cost(2, count).terms(20).kept(done, poll));
+    assert_eq!([kept(Some("pages"), true), kept(Some("pages"), false)], [[6, 2], [6, 0]]);
+    assert_eq!([kept(None, true), kept(None, false)], [[20, 20], [0, 0]]);
+}
+
+#[test]
+fn the_first_outcome_that_fits_decides() {
+    let config = load(
+        "outcomes:
+  - { body: { error: { code: 7 } }, then: busy }
+  - { status: [404, 410], body: { error: [GONE, null] }, then: charge }
+  - { status: 2xx, body: { ok: false }, then: free }
+  - { status: 2xx, then: charge }",
+    );
+    for (status, body, outcome) in [
+        (200, r#"{"error":{"code":7.0}}"#, Some(Outcome::Busy)),
+        (410, r#"{"error":"G\u004fNE"}"#, Some(Outcome::Charge)),
+        (404, "{}", Some(Outcome::Charge)),
+        (404, "not JSON", None),
+        (404, r#"{"error":"gone"}"#, None),
+        (201, r#"{"ok":false}"#, Some(Outcome::Free)),
+        (201, r#"{"ok":"false"}"#, Some(Outcome::Charge)),
+        (101, "", Some(Outcome::Charge)),
+        (500, "{}", None),
+    ] {
+        assert_eq!(config.outcomes.judge(status, Document::parse(body).ok().as_ref()), outcome, "{status} {body}");
+    }
+}
+
+#[test]
+fn a_purchase_takes_the_rate_of_its_tier() {
+    let prices = load("prices: { minimum: 1000, tiers: [{ up_to: 100000, per_1000: 1.50 }, { per_1000: 1 }] }").prices;
+    let total = |credits, own: &str| prices.quote(credits, own.parse().ok()).ok().map(|quote| quote.total);
+    let totals = [1003, 1010, 100_000, 100_001].map(|credits| total(credits, "").unwrap());
+    assert_eq!(totals, ["1.50", "1.52", "150.00", "100.00"]);
+    assert_eq!(total(1000, "0.125").unwrap(), "0.13");
+    assert_eq!([total(999, ""), total(-1, "1"), total(MAX_CREDITS + 1, "")], [None, None, None]);
+    assert!(["", "-1", "1e3", "1.1234567", "1,5", "99999999999999"].iter().all(|text| text.parse::<Price>().is_err()));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_charge_is_between_nothing_and_the_reservation(each in 0..=MAX_CREDITS, asked in 1..u64::MAX, got: f64) {
+        let cost = cost(each, Some("n"));
+        let reserved = cost.reservation(&payload(&format!("n={asked}"), "", "")).unwrap();
+        prop_assert_eq!(i128::from(reserved), (i128::from(each) * i128::from(asked)).min(i128::from(MAX_CREDITS) + 1));
+        let answer = serde_json::json!({ "n": got }).to_string();
+        prop_assert!((0..=reserved).contains(&cost.charge(reserved, Some(Some(&Document::parse(&answer).unwrap())))));
+    }
+
+    #[test]
+    fn a_total_is_within_half_a_cent(credits in prop_oneof![1..10_000_i64, 1..=MAX_CREDITS], written in "[0-9]{1,9}\\.[0-9]{6}") {
+        let price: Price = written.parse().unwrap();
+        prop_assert_eq!(price.to_string().parse(), Ok(price));
+        let prices = Prices { currency: "USD".into(), minimum: 1, tiers: Vec::new() };
+        let digits = |text: &str| text.replace('.', "").parse::<i128>().unwrap();
+        // In billionths: a price has six places, and is for a thousand credits.
+        let error = digits(&prices.quote(credits, Some(price)).unwrap().total) * 10_000_000 - digits(&written) * i128::from(credits);
+        prop_assert!((-4_999_999..=5_000_000).contains(&error));
+    }
+}

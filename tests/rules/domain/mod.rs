@@ -1,0 +1,24 @@
+mod clamps;
+mod costs;
+mod findings;
+mod inputs;
+mod invariants;
+mod jobs;
+mod json;
+mod paths;
+mod rates;
+
+use metergate::domain::payload::{Label, Payload};
+use proptest::test_runner::{Config, RngSeed};
+
+const JSON: &str = "application/json";
+const FORM: &str = "application/x-www-form-urlencoded";
+
+/// The same cases on every run. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` choose others.
+fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), cases: 1000, failure_persistence: None, ..Config::default() }
+}
+
+fn payload<'a>(query: &'a str, body: &'a str, content_type: &str) -> Payload<'a> {
+    Payload::read(query, body.as_bytes(), Label { content_type, compressed: false }).unwrap()
+}

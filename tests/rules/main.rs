@@ -1,0 +1,5 @@
+//! The configuration and the domain's rules. Nothing here needs a server.
+
+mod config;
+mod domain;
+mod imports;
