@@ -1,0 +1,59 @@
+groups:
+  - name: metergate
+    rules:
+      - alert: MetergateReplicaDown
+        expr: up{job="metergate"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer on its admin port"
+
+      - alert: MetergateDatabaseDown
+        expr: metergate_store_up{store="database"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the database, so it refuses routes with a cost"
+
+      - alert: MetergateRedisDown
+        expr: metergate_store_up{store="redis"} == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Redis, so `redis.on_failure` applies"
+
+      - alert: MetergateBackendFailing
+        expr: |
+          sum by (route) (rate(metergate_requests_total{outcome=~"forwarded|upstream_error|upstream_timeout", status="5xx"}[5m]))
+            / sum by (route) (rate(metergate_requests_total{outcome=~"forwarded|upstream_error|upstream_timeout"}[5m]))
+            > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The backend fails {{ $value | humanizePercentage }} of requests on route {{ $labels.route }}"
+
+      - alert: MetergateAtCapacity
+        expr: sum(rate(metergate_requests_total{outcome="busy"}[5m])) / sum(rate(metergate_requests_total[5m])) > 0.01
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests are refused as busy"
+
+      - alert: MetergateSlow
+        expr: histogram_quantile(0.99, sum by (instance, le) (rate(metergate_overhead_seconds_bucket[5m]))) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} adds {{ $value | humanizeDuration }} to its slowest 1% of requests"
+
+      - alert: MetergateReloadFailed
+        expr: increase(metergate_config_reloads_total{result="error"}[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused a changed configuration; its log gives the line"
+
+      - alert: MetergateAccessLogDropping
+        expr: increase(metergate_access_log_dropped_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} drops access lines, because its standard output is read too slowly"
