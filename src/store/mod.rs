@@ -11,6 +11,7 @@ pub mod history;
 pub mod jobs;
 pub mod keys;
 pub mod lock;
+mod lookup;
 pub mod registry;
 mod session;
 pub mod snapshots;

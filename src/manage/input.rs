@@ -1,0 +1,144 @@
+//! Values that operators supply, and the checks that accounts, tokens and grants share.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Error, Result};
+use crate::config::Config;
+use crate::domain::bucket::{Limits, Scope};
+use crate::domain::limit::Limit;
+use crate::domain::scalar;
+use crate::domain::time::{self, DAY, Millis};
+
+/// A change to an optional setting: absent keeps it, and null or empty text clears it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Setting<T> {
+    #[default]
+    Keep,
+    Clear,
+    Set(T),
+}
+
+/// By `bucket` or `bucket.route`. Those not named are kept.
+pub type LimitChanges = BTreeMap<String, Setting<Limit>>;
+
+/// When a token stops working.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Expiry {
+    Never,
+    After(Duration),
+    At(Millis),
+}
+
+impl<T: Copy> Setting<T> {
+    pub fn is_keep(&self) -> bool {
+        matches!(self, Self::Keep)
+    }
+
+    pub(super) fn over(self, current: Option<T>) -> Option<T> {
+        match self {
+            Self::Keep => current,
+            Self::Clear => None,
+            Self::Set(value) => Some(value),
+        }
+    }
+}
+
+impl<T: FromStr> FromStr for Setting<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        if text.trim().is_empty() { Ok(Self::Clear) } else { text.parse().map(Self::Set) }
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Setting<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(transparent, bound = "T: FromStr<Err: Display>")]
+        struct Written<T>(#[serde(deserialize_with = "scalar::deserialize")] T);
+
+        Ok(Option::<Written<Self>>::deserialize(deserializer)?.map_or(Self::Clear, |written| written.0))
+    }
+}
+
+impl<T: Copy + Serialize> Serialize for Setting<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.over(None).serialize(serializer)
+    }
+}
+
+impl Expiry {
+    pub(super) fn end(self, now: Millis) -> Option<Millis> {
+        match self {
+            Self::Never => None,
+            Self::After(duration) => Some(now + time::millis(duration)),
+            Self::At(end) => Some(end),
+        }
+    }
+}
+
+impl FromStr for Expiry {
+    type Err = String;
+
+    fn from_str(written: &str) -> Result<Self, String> {
+        let text = written.trim();
+        let never = text.eq_ignore_ascii_case("never").then_some(Self::Never);
+        // Four digits, so that `01-02-27` is not taken for a day in the year 1.
+        let has_year = text.split_once('-').is_some_and(|(year, _)| year.len() == 4);
+        never
+            .or_else(|| time::parse_day(text).filter(|_| has_year).map(|day| Self::At(day * DAY)))
+            .or_else(|| text.parse::<Timestamp>().ok().map(|at| Self::At(at.as_millisecond())))
+            .or_else(|| time::parse_duration(text).ok().map(Self::After))
+            .ok_or_else(|| format!("`{text}` is not an expiry; write 30d, 2030-01-31, 2030-01-31T12:00:00Z or never"))
+    }
+}
+
+impl Serialize for Expiry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Never => serializer.serialize_str("never"),
+            Self::After(duration) => serializer.collect_str(&humantime::format_duration(duration)),
+            Self::At(end) => time::timestamp(end).serialize(serializer),
+        }
+    }
+}
+
+/// Text that is safe in a header, a log and a terminal, and that looks like what it is.
+pub(super) fn check_text(field: &str, text: &str, length: RangeInclusive<usize>) -> Result<()> {
+    if !length.contains(&text.chars().count()) {
+        Err(Error::field(field, format!("must be {} to {} characters long", length.start(), length.end())))
+    } else if text.contains(char::is_control) {
+        Err(Error::field(field, "must not hold control characters"))
+    } else if text.trim() != text {
+        Err(Error::field(field, "must not begin or end with white space"))
+    } else {
+        Ok(())
+    }
+}
+
+pub(super) fn change_limits(limits: &mut Limits, changes: &LimitChanges, holder: Scope, config: &Config) -> Result<()> {
+    for (name, change) in changes {
+        let check = |limit| config.check_limit(name, limit, holder).map_err(|problem| Error::field("limits", problem));
+        match *change {
+            Setting::Keep => {}
+            Setting::Set(limit) => {
+                check(limit)?;
+                limits.insert(name.clone(), limit);
+            }
+            // A limit can be removed after its bucket has gone, but a misspelt name must not pass for done.
+            Setting::Clear => {
+                if limits.remove(name).is_none() {
+                    check(Limit::Unlimited)?;
+                }
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! What an operator can do. The commands and the admin API both go through here.
+
+pub mod accounts;
+pub mod credits;
+pub mod input;
+mod paging;
+pub mod reports;
+mod schema;
+pub mod tokens;
+
+use std::fmt::Display;
+
+use crate::store::StoreError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An operation that fails has changed nothing.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Error {
+    fn field(name: &str, problem: impl Display) -> Self {
+        Self::Invalid(format!("`{name}`: {problem}"))
+    }
+}

@@ -1,0 +1,163 @@
+//! What an account has used: by day, by request, and entry by entry.
+//!
+//! Clients reach some of these, so no error quotes its input.
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Error, Result, paging};
+use crate::domain::id::AccountId;
+use crate::domain::time;
+use crate::store::Store;
+use crate::store::books::EntryKind;
+use crate::store::history::{MovementRow, RequestRow, UsageRow, Walk};
+
+const DEFAULT_DAYS: i64 = 30;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Usage {
+    /// By day, then route.
+    pub usage: Vec<DayUsage>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct DayUsage {
+    /// In UTC.
+    #[schema(value_type = String, format = Date)]
+    pub day: Date,
+    pub route: String,
+    pub requests: i64,
+    pub credits: i64,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RequestPage {
+    pub requests: Vec<RequestView>,
+    /// Null on the last page.
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Request)]
+pub struct RequestView {
+    pub id: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub route: String,
+    /// The token's id.
+    pub token: String,
+    pub status: u16,
+    /// What it was charged, less its refunds.
+    pub credits: i64,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct FoundRequest {
+    pub account: String,
+    #[serde(flatten)]
+    pub request: RequestView,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct LedgerPage {
+    pub entries: Vec<EntryView>,
+    /// Null on the last page.
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Entry)]
+pub struct EntryView {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub kind: EntryKind,
+    /// Negative when the balance fell.
+    pub credits: i64,
+    /// A grant's `ref`, or else the request's id.
+    #[serde(rename = "ref")]
+    pub reference: String,
+    pub route: Option<String>,
+}
+
+/// Both days are included. By default, the 30 that end with `to`, or today.
+pub async fn usage(store: &Store, account: AccountId, from: Option<&str>, to: Option<&str>) -> Result<Usage> {
+    let (from, to) = (day("from", from)?, day("to", to)?);
+    let to = to.unwrap_or_else(|| time::day_of(store.now()));
+    let from = from.unwrap_or(to - DEFAULT_DAYS + 1);
+    if from > to {
+        return Err(Error::field("from", "must not be after `to`, which is today unless given"));
+    }
+    let rows = store.session().await?.usage(account, from..=to).await?;
+    let view =
+        |UsageRow { day, route, requests, credits }| DayUsage { day: time::date_of(day), route, requests, credits };
+    Ok(Usage { usage: rows.into_iter().map(view).collect() })
+}
+
+/// Newest first, free ones too.
+pub async fn requests(
+    store: &Store,
+    account: AccountId,
+    limit: Option<&str>,
+    cursor: Option<&str>,
+) -> Result<RequestPage> {
+    let walk = walk(account, limit, cursor)?;
+    let mut rows = store.session().await?.requests(walk).await?;
+    let next_cursor = next_cursor(walk, &mut rows, |row| row.entry)?;
+    Ok(RequestPage { requests: rows.into_iter().map(RequestView::from).collect(), next_cursor })
+}
+
+/// The entries that moved credits, newest first.
+pub async fn ledger(
+    store: &Store,
+    account: AccountId,
+    limit: Option<&str>,
+    cursor: Option<&str>,
+) -> Result<LedgerPage> {
+    let walk = walk(account, limit, cursor)?;
+    let mut rows = store.session().await?.movements(walk).await?;
+    let next_cursor = next_cursor(walk, &mut rows, |row| row.entry)?;
+    let view = |MovementRow { at, kind, credits, reference, route, .. }| EntryView {
+        at: time::timestamp(at),
+        kind,
+        credits,
+        reference,
+        route,
+    };
+    Ok(LedgerPage { entries: rows.into_iter().map(view).collect(), next_cursor })
+}
+
+pub async fn request(store: &Store, id: &str) -> Result<FoundRequest> {
+    let mut db = store.session().await?;
+    let found = if id.contains(char::is_control) { None } else { db.request(id.trim()).await? };
+    let missing =
+        || Error::NotFound("there is no such request; only those forwarded on a route with a cost are kept".into());
+    let row = found.ok_or_else(missing)?;
+    Ok(FoundRequest { account: db.account_name(row.account).await?, request: row.into() })
+}
+
+fn day(field: &str, text: Option<&str>) -> Result<Option<i64>> {
+    let parse = |text| time::parse_day(text).ok_or_else(|| Error::field(field, "must be a date like 2030-01-31"));
+    paging::given(text).map(parse).transpose()
+}
+
+fn walk(account: AccountId, limit: Option<&str>, cursor: Option<&str>) -> Result<Walk> {
+    let entry = |cursor: &str| cursor.parse().ok().filter(|entry| *entry > 0).ok_or_else(paging::bad_cursor);
+    let from = paging::given(cursor).map(entry).transpose()?;
+    Ok(Walk { account, from, count: paging::size(limit)? as i64 + 1 })
+}
+
+/// A cursor is the first entry of its page, so one that finds nothing is not from this account's list.
+fn next_cursor<T>(walk: Walk, rows: &mut Vec<T>, entry: impl Fn(T) -> i64) -> Result<Option<String>> {
+    if walk.from.is_some() && rows.is_empty() {
+        return Err(paging::bad_cursor());
+    }
+    Ok(paging::take_next(rows, walk.count as usize - 1).map(|next| entry(next).to_string()))
+}
+
+impl From<RequestRow> for RequestView {
+    fn from(RequestRow { id, at, route, token, status, credits, .. }: RequestRow) -> Self {
+        Self { id, at: time::timestamp(at), route, token: token.to_string(), status, credits }
+    }
+}

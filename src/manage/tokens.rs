@@ -1,0 +1,167 @@
+//! Issuing, changing, rotating and revoking tokens.
+
+use std::slice;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::accounts::{self, LONGEST_NAME};
+use super::input::{self, Expiry, LimitChanges, Setting};
+use super::{Error, Result};
+use crate::config::Config;
+use crate::domain::account::Token;
+use crate::domain::bucket::{Limits, Scope};
+use crate::domain::secret::Secret;
+use crate::domain::time::{self, Millis};
+use crate::store::Store;
+
+/// What is left out stays as it is, or for a new token is unset.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct TokenChange {
+    #[schema(max_length = 128)]
+    pub name: Option<String>,
+    #[schema(schema_with = super::schema::limit_changes)]
+    pub limits: LimitChanges,
+    /// The only routes that it may call. An empty list allows all.
+    pub routes: Option<Vec<String>>,
+    /// A length of time like `30d`, a date (its start, in UTC), an RFC 3339 time, or `never`.
+    #[serde(skip_serializing_if = "Setting::is_keep")]
+    #[schema(value_type = Option<String>, example = "30d")]
+    pub expires: Setting<Expiry>,
+}
+
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rotation {
+    /// How long the old secret goes on working. By default it stops at once.
+    #[schema(example = "1h")]
+    pub grace: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Token)]
+pub struct TokenView {
+    pub id: String,
+    pub account: String,
+    pub name: String,
+    #[schema(schema_with = super::schema::limits)]
+    pub limits: Limits,
+    /// Empty if it may call all.
+    pub routes: Vec<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Timestamp>,
+    pub revoked: bool,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct IssuedToken {
+    #[serde(flatten)]
+    pub token: TokenView,
+    /// Shown this once; only its hash is kept.
+    pub secret: String,
+}
+
+pub async fn create(store: &Store, config: &Config, account: &str, change: TokenChange) -> Result<IssuedToken> {
+    let secret = Secret::generate();
+    let mut edit = store.edit().await?;
+    let account = accounts::named(&mut edit.db, account).await?.account;
+    let mut token = Token::new(account.id, secret.hash(), store.now());
+    change.refuse_the_past(store.now())?;
+    change.apply(&mut token, config, store.now())?;
+    edit.save_tokens(slice::from_ref(&token)).await?;
+    edit.commit().await?;
+    Ok(IssuedToken { token: TokenView::new(token, account.name), secret: secret.expose().to_owned() })
+}
+
+pub async fn set(store: &Store, config: &Config, id: &str, change: TokenChange) -> Result<TokenView> {
+    change.refuse_the_past(store.now())?;
+    update(store, id, |token| change.apply(token, config, store.now())).await
+}
+
+/// For good. A repeat is harmless.
+pub async fn revoke(store: &Store, id: &str) -> Result<TokenView> {
+    let revoke = |token: &mut Token| {
+        token.revoked = true;
+        Ok(())
+    };
+    update(store, id, revoke).await
+}
+
+/// The token keeps its id, and so its counters. The grace of an earlier rotation ends.
+pub async fn rotate(store: &Store, id: &str, rotation: Rotation) -> Result<IssuedToken> {
+    let grace = rotation.grace.as_deref().map(time::parse_duration).transpose();
+    let grace = grace.map_err(|problem| Error::field("grace", problem))?;
+    let secret = Secret::generate();
+    let rotate = |token: &mut Token| {
+        if token.revoked {
+            return Err(Error::Conflict(format!("token {} is revoked; create a new one", token.id)));
+        }
+        token.previous = grace.map(|grace| (token.hash, store.now() + time::millis(grace)));
+        token.hash = secret.hash();
+        Ok(())
+    };
+    Ok(IssuedToken { token: update(store, id, rotate).await?, secret: secret.expose().to_owned() })
+}
+
+/// Oldest first, revoked ones too.
+pub async fn list(store: &Store, account: &str) -> Result<Vec<TokenView>> {
+    let mut db = store.session().await?;
+    let account = accounts::named(&mut db, account).await?.account;
+    let tokens = db.tokens_of(account.id).await?;
+    Ok(tokens.into_iter().map(|token| TokenView::new(token, account.name.clone())).collect())
+}
+
+async fn update(store: &Store, id: &str, change: impl FnOnce(&mut Token) -> Result<()>) -> Result<TokenView> {
+    // Not quoted, since a secret is easily given in an id's place.
+    let not_an_id = |()| Error::NotFound("there is no such token; an id is `tok_` and 16 hex digits".to_owned());
+    let id = id.parse().map_err(not_an_id)?;
+    let mut edit = store.edit().await?;
+    let mut token = edit.db.token(id).await?.ok_or_else(|| Error::NotFound(format!("there is no token {id}")))?;
+    change(&mut token)?;
+    edit.save_tokens(slice::from_ref(&token)).await?;
+    let account = edit.db.account_name(token.account).await?;
+    edit.commit().await?;
+    Ok(TokenView::new(token, account))
+}
+
+impl TokenChange {
+    pub(super) fn apply(&self, token: &mut Token, config: &Config, now: Millis) -> Result<()> {
+        if let Some(name) = &self.name {
+            input::check_text("name", name, 0..=LONGEST_NAME)?;
+            token.name.clone_from(name);
+        }
+        if let Some(routes) = &self.routes {
+            token.routes.clear();
+            for name in routes {
+                config.route(name).map_err(|problem| Error::field("routes", problem))?;
+                if !token.routes.contains(name) {
+                    token.routes.push(name.clone());
+                }
+            }
+        }
+        token.expires_at = self.expires.over(token.expires_at.map(Expiry::At)).and_then(|expiry| expiry.end(now));
+        input::change_limits(&mut token.limits, &self.limits, Scope::Token, config)
+    }
+
+    /// Only an import has reason to bring a token that has already expired.
+    fn refuse_the_past(&self, now: Millis) -> Result<()> {
+        match self.expires {
+            Setting::Set(Expiry::At(end)) if end <= now => {
+                Err(Error::field("expires", format!("{} has passed", time::timestamp(end))))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl TokenView {
+    fn new(token: Token, account: String) -> Self {
+        let Token { id, name, limits, routes, expires_at, revoked, created_at, .. } = token;
+        let (expires_at, created_at) = (expires_at.map(time::timestamp), time::timestamp(created_at));
+        Self { id: id.to_string(), account, name, limits, routes, expires_at, revoked, created_at }
+    }
+}
