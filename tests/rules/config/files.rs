@@ -113,3 +113,14 @@ fn the_schema_describes_the_file() {
     assert!(route["properties"]["match"]["description"].as_str().unwrap().contains("GET|POST"));
     assert!(bucket["properties"]["kind"].to_string().contains("token_bucket"));
 }
+
+#[test]
+fn the_reference_names_every_setting() {
+    let (schema, page) = (Config::schema(), include_str!("../../../docs/configuration.md"));
+    let words: Vec<_> = page.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let sections = schema["$defs"].as_object().unwrap().values().chain([&schema]);
+    let keys: Vec<_> =
+        sections.filter_map(|section| section["properties"].as_object()).flat_map(|keys| keys.keys()).collect();
+    assert!(keys.len() > 50);
+    assert_eq!(keys.into_iter().filter(|key| !words.contains(&key.as_str())).collect::<Vec<_>>(), [""; 0]);
+}
