@@ -1,0 +1,29 @@
+//! The gateway's parsers without the rest of it, so that a fuzzer builds quickly. From the repository's root:
+//!
+//! ```text
+//! cargo install cargo-fuzz
+//! cargo fuzz run --sanitizer none --dev json -- -dict=fuzz/words.dict -max_len=256 -max_total_time=120
+//! ```
+//!
+//! The other targets are `path`, `form` and `rate`. What one finds becomes a test in tests/rules/domain/findings.rs.
+
+extern crate self as metergate;
+
+#[path = "../src/domain"]
+pub mod domain {
+    pub mod clamp;
+    pub mod field;
+    pub mod form;
+    pub mod json;
+    pub mod limit;
+    pub mod path;
+    pub mod payload;
+    pub mod refusal;
+    pub mod router;
+    pub mod scalar;
+    pub mod spelling;
+    pub mod splice;
+}
+
+#[path = "../tests/rules/domain/invariants.rs"]
+pub mod invariants;

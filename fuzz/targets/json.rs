@@ -1,0 +1,6 @@
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use metergate::invariants;
+
+fuzz_target!(|body: &[u8]| invariants::request("", body, "application/json"));
