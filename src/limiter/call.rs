@@ -1,0 +1,127 @@
+//! One call of the script, as bytes. `script.lua` opens with the same layout.
+
+use foldhash::HashMap;
+
+use super::claim::{Claim, Reading};
+use crate::domain::counter::Counter;
+use crate::domain::limit::Period;
+use crate::domain::time::Millis;
+
+pub const SCRIPT: &str = include_str!("script.lua");
+pub const ROSTER: &[u8] = b"replicas";
+/// Lua unpacks fewer than 8,000 values at once, and a claim is up to eight.
+pub const MOST_CLAIMS: usize = 900;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Run = 0,
+    /// Replaces all that this replica held with what the call states.
+    Join = 1,
+    /// Also forgets some stale counters.
+    Sweep = 2,
+    Leave = 3,
+}
+
+/// Who is calling.
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    pub replica: i64,
+    /// Owns the replica's holds, until it next joins.
+    pub holder: i64,
+    pub sequence: i64,
+    /// How many replicas each enforce a share, while Redis is down.
+    pub sharers: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Done {
+        now: Millis,
+        replicas: i64,
+    },
+    /// Nothing was done: the replica must join first.
+    Stranger,
+    /// This call has run before, and its answer is lost.
+    Repeat,
+}
+
+#[derive(Default)]
+pub struct Call {
+    pub input: Vec<u8>,
+    /// The fields after the roster.
+    pub cells: Vec<[u8; Counter::SIZE]>,
+    positions: HashMap<Counter, i64>,
+}
+
+impl Member {
+    pub fn generate() -> Self {
+        Self { replica: random_id(), holder: random_id(), sequence: 0, sharers: 1 }
+    }
+
+    pub fn change_holder(&mut self) {
+        self.holder = random_id();
+    }
+}
+
+/// Small enough to be exact as a double.
+fn random_id() -> i64 {
+    rand::random_range(1..1 << 53)
+}
+
+impl Call {
+    /// Reuses this call's buffers.
+    pub fn encode(&mut self, mode: Mode, member: Member, steps: &[Vec<Claim>]) {
+        self.input.clear();
+        self.cells.clear();
+        self.positions.clear();
+        self.push([mode as i64, member.replica, member.holder, member.sequence, member.sharers]);
+        for step in steps {
+            self.push([step.len() as i64]);
+            for claim in step {
+                let cell = *self.positions.entry(claim.counter).or_insert_with(|| {
+                    self.cells.push(claim.counter.to_bytes());
+                    self.cells.len() as i64 + 1
+                });
+                let period = match claim.period {
+                    Period::Seconds(seconds) => seconds.cast_signed() * 1000,
+                    Period::CalendarMonth => 0,
+                };
+                self.push([
+                    cell,
+                    claim.measure as i64,
+                    claim.action as i64,
+                    claim.amount,
+                    claim.limit,
+                    period,
+                    claim.detail,
+                ]);
+            }
+        }
+    }
+
+    fn push<const N: usize>(&mut self, numbers: [i64; N]) {
+        self.input.extend_from_slice(numbers.map(|number| (number as f64).to_le_bytes()).as_flattened());
+    }
+}
+
+/// Fills in each claim's reading. `None` if the reply does not fit the steps.
+pub fn decode(reply: &[u8], steps: &mut [Vec<Claim>]) -> Option<Reply> {
+    let mut triples = reply
+        .as_chunks()
+        .0
+        .as_chunks()
+        .0
+        .iter()
+        .map(|triple: &[_; 3]| triple.map(|bytes| f64::from_le_bytes(bytes) as i64));
+    match triples.next()? {
+        [0, now, replicas] => {
+            for claim in steps.iter_mut().flatten() {
+                let [left, mark, wait] = triples.next()?;
+                claim.reading = Reading { left, mark, wait };
+            }
+            Some(Reply::Done { now, replicas })
+        }
+        [1, ..] => Some(Reply::Stranger),
+        _ => Some(Reply::Repeat),
+    }
+}

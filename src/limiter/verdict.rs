@@ -1,0 +1,67 @@
+//! The limiter's answer to one request, and the letting go of what it took.
+
+use smallvec::SmallVec;
+
+use super::claim::{Action, Claim, is_granted};
+use super::lane::Receipt;
+
+/// One receipt for each partition that was asked. Dropped, it releases its slots and credits.
+#[derive(Default)]
+pub struct Verdict {
+    pub(super) receipts: SmallVec<[Receipt; 1]>,
+}
+
+/// What a request gives back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    /// Its reservation. Its slots stay until the answer's last byte.
+    Credits,
+    CreditsAndSlots,
+    /// Its rate units too, as if it had never been admitted.
+    Everything,
+}
+
+impl Verdict {
+    /// Each claim that was asked, with its latest reading.
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.receipts.iter().flat_map(|receipt| &receipt.claims).filter(|claim| claim.action != Action::Publish)
+    }
+
+    pub fn is_granted(&self) -> bool {
+        self.receipts.iter().all(|receipt| is_granted(&receipt.claims))
+    }
+
+    pub fn holds_anything(&self) -> bool {
+        self.receipts.iter().any(|receipt| receipt.holding.is_some())
+    }
+}
+
+impl Receipt {
+    /// The claims that give back what `release` covers. Each thing is given back only once.
+    pub(super) fn give_up(&mut self, release: Release) -> Vec<Claim> {
+        let granted = is_granted(&self.claims);
+        let covered = |claim: &Claim| match release {
+            Release::Credits => claim.counter.is_balance(),
+            Release::CreditsAndSlots => !claim.is_rate(),
+            Release::Everything => true,
+        };
+        let mut undoings = Vec::new();
+        for claim in self.claims.iter_mut().filter(|claim| granted && claim.took() && covered(claim)) {
+            undoings.push(claim.undoing());
+            claim.amount = 0;
+        }
+        if !self.claims.iter().any(Claim::holds) {
+            self.holding = None;
+        }
+        undoings
+    }
+
+    /// Takes over newer readings of the same counters.
+    pub(super) fn refresh(&mut self, newer: &[Claim]) {
+        for later in newer.iter().filter(|later| !later.is_unknown()) {
+            for claim in self.claims.iter_mut().filter(|claim| claim.counter == later.counter) {
+                (claim.reading.left, claim.reading.mark) = (later.reading.left, later.reading.mark);
+            }
+        }
+    }
+}

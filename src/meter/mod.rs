@@ -1,0 +1,139 @@
+//! Admission: a route's buckets and cost, put to the limiter with what it needs from the database.
+
+mod demand;
+mod positions;
+mod queue;
+mod standing;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout};
+
+pub use self::demand::{Demand, Subject};
+pub use self::positions::Position;
+use self::queue::Queues;
+pub use self::standing::{Quota, Standing};
+use crate::domain::counter::Counter;
+use crate::domain::id::AccountId;
+use crate::domain::refusal::Refusal;
+use crate::limiter::{Action, Claim, Limiter, Measure, Verdict};
+use crate::store::Store;
+use crate::store::snapshots::Snapshots;
+
+/// How long a request that could do without the database waits for it.
+const OPTIONAL_PATIENCE: Duration = Duration::from_millis(500);
+/// A copy can be lost again between being read and being used, but hardly this often.
+const MOST_ATTEMPTS: usize = 4;
+
+pub struct Meter {
+    pub limiter: Arc<Limiter>,
+    snapshots: Snapshots,
+    queues: Queues,
+}
+
+pub struct Admission {
+    pub verdict: Verdict,
+    pub refusal: Option<Refusal>,
+    pub queued: Duration,
+}
+
+impl Meter {
+    pub fn new(limiter: Arc<Limiter>, store: &Store) -> Self {
+        Self { limiter, snapshots: Snapshots::new(store), queues: Queues::default() }
+    }
+
+    /// Takes from every bucket and reserves the credits, or takes nothing.
+    pub async fn admit(&self, demand: &Demand<'_>) -> Result<Admission, Refusal> {
+        let claims = demand.claims(Action::Take)?;
+        if demand.can_queue() {
+            // Boxed, so that the many requests that cannot queue do not carry its state.
+            return Box::pin(self.admit_in_turn(demand, claims)).await;
+        }
+        let verdict = self.ask(claims).await?;
+        let refusal = if verdict.is_granted() { None } else { demand.refusal(&verdict) };
+        Ok(Admission { verdict, refusal, queued: Duration::ZERO })
+    }
+
+    /// Reads the same counters, and takes nothing.
+    pub async fn peek(&self, demand: &Demand<'_>) -> Result<Verdict, Refusal> {
+        self.ask(demand.claims(Action::Peek)?).await
+    }
+
+    /// The ledger's balance, and how much of it requests in flight have reserved.
+    pub async fn balance(&self, account: AccountId) -> Result<(i64, i64), Refusal> {
+        let counter = Counter::balance(account);
+        let snapshot = self.snapshots.read(counter).await.map_err(|_| Refusal::unavailable())?;
+        let verdict =
+            self.ask(vec![Claim::publish(snapshot), Claim::new(counter, Measure::Balance, Action::Peek, 0)]).await?;
+        let reading = verdict.claims().next().ok_or_else(Refusal::unavailable)?.reading;
+        Ok((reading.mark, reading.mark - reading.left))
+    }
+
+    /// Waits, oldest first, for slots of buckets that have a queue.
+    async fn admit_in_turn(&self, demand: &Demand<'_>, claims: Vec<Claim>) -> Result<Admission, Refusal> {
+        let arrived = Instant::now();
+        let mut place = None;
+        loop {
+            // Behind others, a request only looks: it may yet be refused for something else, but must not overtake.
+            let is_behind = |claim: &&Claim| demand.queue(claim).is_some() && self.queues.has_line(claim.counter);
+            let behind = claims.iter().find(is_behind).filter(|_| place.is_none());
+            let queued = arrived.elapsed();
+            let verdict = if behind.is_some() { self.peek(demand).await? } else { self.ask(claims.clone()).await? };
+            let Some(obstacle) = demand.obstacle(&verdict).or(behind).copied() else {
+                return Ok(Admission { verdict, refusal: None, queued });
+            };
+            let waited_in_vain = match demand.queue(&obstacle).filter(|_| demand.only_queues_refuse(&verdict)) {
+                Some(patience) => self.queues.wait(obstacle.counter, &mut place, arrived + patience).await.is_err(),
+                None => true,
+            };
+            if waited_in_vain {
+                let refusal = demand.refusal(&verdict).or_else(|| Some(demand.refusal_by(&obstacle, 0)));
+                return Ok(Admission { verdict, refusal, queued: arrived.elapsed() });
+            }
+        }
+    }
+
+    /// Asks the limiter, and reads from the database whatever it has no copy of.
+    async fn ask(&self, mut claims: Vec<Claim>) -> Result<Verdict, Refusal> {
+        // Cut off from Redis, a replica's own copy would miss what the others charge.
+        let mut missing = claims.iter().any(|claim| claim.needs_snapshot() && self.limiter.is_cut_off(claim.counter));
+        for _ in 0..MOST_ATTEMPTS {
+            if missing {
+                claims = Box::pin(self.with_snapshots(claims)).await?;
+            }
+            let retry = claims.iter().any(Claim::needs_snapshot).then(|| claims.clone());
+            let verdict = self.limiter.ask(claims).await.map_err(|_| Refusal::unavailable())?;
+            missing = verdict.claims().any(Claim::is_unknown);
+            match retry.filter(|_| missing) {
+                Some(again) => claims = again,
+                None => return Ok(verdict),
+            }
+        }
+        Err(Refusal::unavailable())
+    }
+
+    async fn with_snapshots(&self, mut claims: Vec<Claim>) -> Result<Vec<Claim>, Refusal> {
+        claims.retain(|claim| claim.action != Action::Publish);
+        let reserves =
+            |claim: &Claim| claim.measure == Measure::Balance && claim.action == Action::Take && claim.amount > 0;
+        let patience = if claims.iter().any(reserves) { Duration::MAX } else { OPTIONAL_PATIENCE };
+        let reads =
+            claims.iter().filter(|claim| claim.needs_snapshot()).map(|claim| self.snapshots.read(claim.counter));
+        let read = timeout(patience, join_all(reads)).await.ok();
+        if let Some(snapshots) = read.and_then(|results| results.into_iter().collect::<Result<Vec<_>, _>>().ok()) {
+            return Ok(snapshots.into_iter().map(Claim::publish).chain(claims).collect());
+        }
+        if claims.iter().any(reserves) {
+            return Err(Refusal::unavailable());
+        }
+        // A free route goes on without the database: with no balance to show, and the slots last known.
+        claims.retain(|claim| claim.measure != Measure::Balance);
+        claims
+            .iter_mut()
+            .filter(|claim| claim.measure == Measure::JobSlots)
+            .for_each(|claim| claim.measure = Measure::Slots);
+        Ok(claims)
+    }
+}

@@ -1,0 +1,73 @@
+//! Where an account or a token stands in each of its buckets.
+
+use foldhash::HashMap;
+use futures_util::future::join_all;
+
+use super::{Meter, Quota, Subject};
+use crate::config::Config;
+use crate::domain::account::{Account, Token};
+use crate::domain::bucket::{Kind, Origin, Scope};
+use crate::domain::limit::Limit;
+use crate::domain::refusal::Refusal;
+use crate::limiter::Action;
+
+/// With `each_route` there can be more counters than one call of the script takes.
+const READ_AT_ONCE: usize = 100;
+
+pub struct Position {
+    /// `bucket`, or `bucket.route` where a route has its own counter.
+    pub bucket: String,
+    pub scope: Scope,
+    pub kind: Kind,
+    pub limit: Limit,
+    pub origin: Origin,
+    pub shadow: bool,
+    pub remaining: u64,
+    /// In Unix seconds. Slots have none.
+    pub reset: Option<u64>,
+}
+
+impl Meter {
+    /// The account's limited buckets; with a token, the token's too, on the routes that it may call.
+    pub async fn positions(
+        &self,
+        config: &Config,
+        account: &Account,
+        token: Option<&Token>,
+    ) -> Result<Vec<Position>, Refusal> {
+        let subject = Subject { account: Some(account), token, plan: config.plans.get(&account.plan) };
+        let routes = config.routes.values().filter(|route| token.is_none_or(|token| token.may_call(&route.name)));
+        let is_theirs = |scope| scope == Scope::Account || (scope == Scope::Token && token.is_some());
+        let (mut positions, mut claims) = (Vec::new(), HashMap::default());
+        for draw in routes.flat_map(|route| &route.draws).filter(|draw| is_theirs(draw.bucket.scope)) {
+            let Some((mut claim, applied)) = subject.claim(draw, Action::Peek, 1) else { continue };
+            claims.entry(claim.counter).or_insert_with(|| {
+                let (bucket, limit, origin) = (&draw.bucket, applied.limit, applied.origin);
+                let name = if applied.own_counter { &draw.qualified } else { &bucket.name };
+                let (scope, kind, shadow) = (bucket.scope, bucket.kind, bucket.shadow);
+                claim.tag = positions.len();
+                positions.push(Position {
+                    bucket: name.clone(),
+                    scope,
+                    kind,
+                    limit,
+                    origin,
+                    shadow,
+                    remaining: 0,
+                    reset: None,
+                });
+                claim
+            });
+        }
+        let claims: Vec<_> = claims.into_values().collect();
+        for verdict in join_all(claims.chunks(READ_AT_ONCE).map(|claims| self.ask(claims.to_vec()))).await {
+            for claim in verdict?.claims() {
+                if let Some(position) = positions.get_mut(claim.tag) {
+                    let Quota { remaining, reset, .. } = Quota::of(claim);
+                    (position.remaining, position.reset) = (remaining, claim.is_rate().then_some(reset));
+                }
+            }
+        }
+        Ok(positions)
+    }
+}

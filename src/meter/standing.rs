@@ -1,0 +1,46 @@
+//! Where a caller stands after a request: the numbers in its answer's headers.
+
+use super::Demand;
+use crate::domain::bucket::Scope;
+use crate::domain::refusal::Reason;
+use crate::domain::time::seconds_up;
+use crate::limiter::{Claim, Verdict};
+
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    pub quota: Option<Quota>,
+    pub balance: Option<i64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Quota {
+    pub limit: u64,
+    pub remaining: u64,
+    /// In Unix seconds.
+    pub reset: u64,
+}
+
+impl Standing {
+    pub fn of(demand: &Demand, verdict: &Verdict, refused: Option<Reason>) -> Self {
+        let is_shown = |claim: &&Claim| {
+            claim.is_rate()
+                && demand.bucket(claim).is_some_and(|bucket| bucket.scope != Scope::Gateway && !bucket.shadow)
+        };
+        let shown = match refused {
+            Some(Reason::RateLimited) => demand.obstacle(verdict),
+            _ => verdict.claims().filter(is_shown).min_by_key(|claim| (claim.reading.left.max(0), -claim.reading.mark)),
+        };
+        let balance = verdict.claims().find(|claim| claim.counter.is_balance());
+        Self { quota: shown.map(Quota::of), balance: balance.map(|claim| claim.reading.mark) }
+    }
+}
+
+impl Quota {
+    pub(super) fn of(claim: &Claim) -> Self {
+        Self {
+            limit: claim.limit.unsigned_abs(),
+            remaining: claim.reading.left.max(0).unsigned_abs(),
+            reset: seconds_up(claim.reading.mark),
+        }
+    }
+}

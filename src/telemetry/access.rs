@@ -1,0 +1,121 @@
+//! One line a request, on standard output. A slow reader of the log never slows a request.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use prometheus::IntCounter;
+use serde::{Serialize, Serializer};
+
+use crate::config::LogFormat;
+use crate::domain::id::TokenId;
+use crate::domain::time::{Millis, timestamp};
+
+/// About 30,000 lines. Past it, lines are dropped and counted.
+const LARGEST_BACKLOG: usize = 8 << 20;
+/// After a write, lines gather for this long, so that a busy gateway makes few system calls.
+const GATHERING: Duration = Duration::from_millis(5);
+
+/// It has no field for a path, a query or a body, where secrets can be.
+#[derive(Serialize)]
+pub struct Line<'a> {
+    #[serde(serialize_with = "as_time")]
+    pub timestamp: Millis,
+    pub request_id: &'a str,
+    pub account: Option<&'a str>,
+    #[serde(serialize_with = "as_token")]
+    pub token: Option<TokenId>,
+    pub method: &'a str,
+    pub route: Option<&'a str>,
+    pub status: u16,
+    pub outcome: &'a str,
+    pub limit: Option<u64>,
+    pub remaining: Option<u64>,
+    pub credits: Option<i64>,
+    pub duration_ms: f64,
+    pub upstream_ms: Option<f64>,
+}
+
+pub struct AccessLog {
+    format: LogFormat,
+    backlog: Arc<Backlog>,
+    dropped: IntCounter,
+}
+
+#[derive(Default)]
+struct Backlog {
+    text: Mutex<Vec<u8>>,
+    filled: Condvar,
+}
+
+impl AccessLog {
+    pub fn start(format: LogFormat, dropped: IntCounter) -> std::io::Result<Self> {
+        let backlog = Arc::<Backlog>::default();
+        let shared = backlog.clone();
+        std::thread::Builder::new().name("access-log".into()).spawn(move || {
+            let mut spare = Vec::new();
+            loop {
+                shared.filled.wait_while(&mut shared.text.lock(), |text| text.is_empty());
+                shared.flush(&mut spare);
+                std::thread::sleep(GATHERING);
+            }
+        })?;
+        Ok(Self { format, backlog, dropped })
+    }
+
+    pub fn write(&self, line: &Line) {
+        let mut text = Vec::with_capacity(384);
+        let _ = match self.format {
+            LogFormat::Json => serde_json::to_writer(&mut text, line).map_err(Into::into),
+            LogFormat::Text => write_text(&mut text, line),
+        };
+        text.push(b'\n');
+        let mut backlog = self.backlog.text.lock();
+        if backlog.len() > LARGEST_BACKLOG {
+            return self.dropped.inc();
+        }
+        backlog.extend_from_slice(&text);
+        self.backlog.filled.notify_one();
+    }
+
+    /// Writes what is left, unless nobody is reading.
+    pub async fn flush(&self) {
+        let backlog = self.backlog.clone();
+        let flushed = tokio::task::spawn_blocking(move || backlog.flush(&mut Vec::new()));
+        let _ = tokio::time::timeout(Duration::from_secs(1), flushed).await;
+    }
+}
+
+impl Backlog {
+    fn flush(&self, spare: &mut Vec<u8>) {
+        let mut output = std::io::stdout().lock();
+        std::mem::swap(&mut *self.text.lock(), spare);
+        let _ = output.write_all(spare);
+        spare.clear();
+    }
+}
+
+fn write_text(text: &mut Vec<u8>, line: &Line) -> std::io::Result<()> {
+    let Line { request_id, method, status, outcome, duration_ms, .. } = line;
+    let (at, route) = (timestamp(line.timestamp), line.route.unwrap_or("-"));
+    write!(text, "{at:.3} {status} {method} {route} {outcome} {duration_ms:.1}ms {request_id}")?;
+    if let Some((account, token)) = line.account.zip(line.token) {
+        write!(text, " account={account:?} token={token}")?;
+    }
+    if let Some((limit, remaining)) = line.limit.zip(line.remaining) {
+        write!(text, " limit={limit} remaining={remaining}")?;
+    }
+    line.credits.map_or(Ok(()), |credits| write!(text, " credits={credits}"))
+}
+
+fn as_time<S: Serializer>(at: &Millis, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{:.3}", timestamp(*at)))
+}
+
+fn as_token<S: Serializer>(id: &Option<TokenId>, serializer: S) -> Result<S::Ok, S::Error> {
+    match id {
+        Some(id) => serializer.collect_str(id),
+        None => serializer.serialize_none(),
+    }
+}

@@ -1,0 +1,217 @@
+//! What Prometheus scrapes. Label values come from the configuration, never from requests.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
+
+use crate::domain::refusal::Reason;
+
+/// Scrapes take from milliseconds to minutes.
+const DURATIONS: [f64; 14] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 120., 600.];
+const OVERHEADS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.];
+
+const STATUS_CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
+const ENDINGS: usize = Reason::COUNT + 2;
+
+/// Who answered a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Forwarded,
+    Served,
+    Refused(Reason),
+}
+
+pub struct Metrics {
+    registry: Registry,
+    /// By name and label values. The library's own vectors would take (`ab`, `c`) for (`a`, `bc`).
+    counters: Mutex<HashMap<Vec<String>, IntCounter>>,
+    durations: HistogramVec,
+    overhead: Histogram,
+    store_up: IntGaugeVec,
+    pub in_flight: IntGauge,
+    pub open_jobs: IntGauge,
+}
+
+/// One route's series, each looked up once, when it is first used.
+pub struct RouteMetrics {
+    route: String,
+    duration: OnceLock<Histogram>,
+    /// For each plan, and last for requests that have none.
+    plans: Vec<OnceLock<Box<PlanSeries>>>,
+    /// For each of the route's buckets.
+    refusals: Vec<OnceLock<IntCounter>>,
+}
+
+struct PlanSeries {
+    requests: [[OnceLock<IntCounter>; STATUS_CLASSES.len()]; ENDINGS],
+    credits: OnceLock<IntCounter>,
+}
+
+impl Ending {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Forwarded => "forwarded",
+            Self::Served => "served",
+            Self::Refused(reason) => reason.name(),
+        }
+    }
+
+    fn index(self) -> usize {
+        match self {
+            Self::Forwarded => 0,
+            Self::Served => 1,
+            Self::Refused(reason) => 2 + reason as usize,
+        }
+    }
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let histogram = |name, help, buckets: &[f64]| HistogramOpts::new(name, help).buckets(buckets.to_vec());
+        let duration = histogram("metergate_request_duration_seconds", "Time until an answer begins.", &DURATIONS);
+        let overhead = histogram(
+            "metergate_overhead_seconds",
+            "Of that time, what was not spent waiting for a backend, a client or a slot.",
+            &OVERHEADS,
+        );
+        let metrics = Self {
+            durations: register(&registry, HistogramVec::new(duration, &["route"])?)?,
+            overhead: register(&registry, Histogram::with_opts(overhead)?)?,
+            store_up: register(
+                &registry,
+                IntGaugeVec::new(Opts::new("metergate_store_up", "Whether a store works."), &["store"])?,
+            )?,
+            in_flight: register(
+                &registry,
+                IntGauge::new("metergate_in_flight", "Requests in flight on this replica.")?,
+            )?,
+            open_jobs: register(&registry, IntGauge::new("metergate_open_jobs", "Open jobs of all replicas.")?)?,
+            counters: Mutex::default(),
+            registry,
+        };
+        // From zero, so that an alert sees the first one as an increase.
+        for result in [true, false] {
+            metrics.reloads(result);
+        }
+        Ok(metrics)
+    }
+
+    pub fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
+    }
+
+    pub fn render(&self) -> String {
+        TextEncoder::new().encode_to_string(&self.gather()).unwrap_or_default()
+    }
+
+    pub fn set_store_up(&self, store: &str, up: bool) {
+        self.store_up.with_label_values(&[store]).set(up.into());
+    }
+
+    pub fn observe_overhead(&self, overhead: Duration) {
+        self.overhead.observe(overhead.as_secs_f64());
+    }
+
+    pub fn reloads(&self, ok: bool) -> Option<IntCounter> {
+        self.counter(
+            "metergate_config_reloads_total",
+            "Times that the file was read again.",
+            &[("result", if ok { "ok" } else { "error" })],
+        )
+    }
+
+    pub fn dropped_lines(&self) -> Option<IntCounter> {
+        self.counter(
+            "metergate_access_log_dropped_total",
+            "Lines dropped because the log was not read fast enough.",
+            &[],
+        )
+    }
+
+    pub fn bucket_refusals(&self, bucket: &str, shadow: bool) -> Option<IntCounter> {
+        let labels = [("bucket", bucket), ("shadow", if shadow { "true" } else { "false" })];
+        self.counter("metergate_bucket_refusals_total", "Requests that a bucket refused, or would have.", &labels)
+    }
+
+    pub fn credits_charged(&self, route: &str, plan: &str) -> Option<IntCounter> {
+        self.counter(
+            "metergate_credits_charged_total",
+            "Credits charged, before refunds.",
+            &[("route", route), ("plan", plan)],
+        )
+    }
+
+    fn counter(&self, name: &str, help: &str, labels: &[(&str, &str)]) -> Option<IntCounter> {
+        let key = [name].into_iter().chain(labels.iter().map(|(_, value)| *value)).map(str::to_owned).collect();
+        let mut counters = self.counters.lock();
+        if let Some(counter) = counters.get(&key) {
+            return Some(counter.clone());
+        }
+        let options =
+            labels.iter().fold(Opts::new(name, help), |options, (label, value)| options.const_label(*label, *value));
+        let counter = register(&self.registry, IntCounter::with_opts(options).ok()?).ok()?;
+        counters.insert(key, counter.clone());
+        Some(counter)
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone())).map(|()| collector)
+}
+
+fn add(series: Option<&OnceLock<IntCounter>>, amount: u64, look_up: impl FnOnce() -> Option<IntCounter>) {
+    let Some(series) = series else { return };
+    if let Some(counter) = series.get().or_else(|| look_up().map(|found| series.get_or_init(|| found))) {
+        counter.inc_by(amount);
+    }
+}
+
+impl RouteMetrics {
+    pub fn new(route: &str, plans: usize, buckets: usize) -> Self {
+        let plans = (0..=plans).map(|_| OnceLock::new()).collect();
+        Self { route: route.to_owned(), duration: OnceLock::new(), plans, refusals: vec![OnceLock::new(); buckets] }
+    }
+
+    /// `plan` is an index into the configuration's plans, and its name.
+    pub fn count_request(
+        &self,
+        metrics: &Metrics,
+        plan: Option<(usize, &str)>,
+        ending: Ending,
+        status: u16,
+        credits: i64,
+        took: Duration,
+    ) {
+        self.duration.get_or_init(|| metrics.durations.with_label_values(&[&self.route])).observe(took.as_secs_f64());
+        let (index, plan) = plan.unwrap_or((self.plans.len() - 1, ""));
+        let Some(series) = self.plans.get(index) else { return };
+        let series =
+            series.get_or_init(|| Box::new(PlanSeries { requests: Default::default(), credits: OnceLock::new() }));
+        let class = usize::from(status / 100).clamp(1, STATUS_CLASSES.len()) - 1;
+        add(series.requests[ending.index()].get(class), 1, || {
+            let labels = [
+                ("route", &*self.route),
+                ("plan", plan),
+                ("outcome", ending.name()),
+                ("status", STATUS_CLASSES[class]),
+            ];
+            metrics.counter("metergate_requests_total", "Requests answered.", &labels)
+        });
+        if credits > 0 {
+            add(Some(&series.credits), credits.unsigned_abs(), || metrics.credits_charged(&self.route, plan));
+        }
+    }
+
+    /// `draw` is the bucket's place among the route's.
+    pub fn count_refusal(&self, metrics: &Metrics, draw: usize, bucket: &str, shadow: bool) {
+        add(self.refusals.get(draw), 1, || metrics.bucket_refusals(bucket, shadow));
+    }
+}
