@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod credits;
+pub mod import;
 pub mod input;
 mod paging;
 pub mod reports;

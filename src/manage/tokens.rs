@@ -14,7 +14,7 @@ use crate::domain::account::Token;
 use crate::domain::bucket::{Limits, Scope};
 use crate::domain::secret::Secret;
 use crate::domain::time::{self, Millis};
-use crate::store::Store;
+use crate::store::{Session, Store};
 
 /// What is left out stays as it is, or for a new token is unset.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
@@ -115,15 +115,25 @@ pub async fn list(store: &Store, account: &str) -> Result<Vec<TokenView>> {
     Ok(tokens.into_iter().map(|token| TokenView::new(token, account.name.clone())).collect())
 }
 
-async fn update(store: &Store, id: &str, change: impl FnOnce(&mut Token) -> Result<()>) -> Result<TokenView> {
+/// The token, and its account's name.
+pub async fn find(store: &Store, id: &str) -> Result<(Token, String)> {
+    with_id(&mut store.session().await?, id).await
+}
+
+async fn with_id(db: &mut Session, id: &str) -> Result<(Token, String)> {
     // Not quoted, since a secret is easily given in an id's place.
     let not_an_id = |()| Error::NotFound("there is no such token; an id is `tok_` and 16 hex digits".to_owned());
     let id = id.parse().map_err(not_an_id)?;
+    let token = db.token(id).await?.ok_or_else(|| Error::NotFound(format!("there is no token {id}")))?;
+    let account = db.account_name(token.account).await?;
+    Ok((token, account))
+}
+
+async fn update(store: &Store, id: &str, change: impl FnOnce(&mut Token) -> Result<()>) -> Result<TokenView> {
     let mut edit = store.edit().await?;
-    let mut token = edit.db.token(id).await?.ok_or_else(|| Error::NotFound(format!("there is no token {id}")))?;
+    let (mut token, account) = with_id(&mut edit.db, id).await?;
     change(&mut token)?;
     edit.save_tokens(slice::from_ref(&token)).await?;
-    let account = edit.db.account_name(token.account).await?;
     edit.commit().await?;
     Ok(TokenView::new(token, account))
 }

@@ -8,6 +8,7 @@ pub mod counters;
 pub mod directory;
 pub mod feed;
 pub mod history;
+mod imports;
 pub mod jobs;
 pub mod keys;
 pub mod lock;

@@ -1,0 +1,65 @@
+//! `explain`: what the gateway would do with a request, worked out by the same rules and without sending it.
+
+mod report;
+mod text;
+
+use anyhow::{Context as _, bail};
+use clap::Args;
+use http::{Method, Uri};
+
+use self::report::{Caller, Report};
+use super::context::{Context, with_store};
+use crate::config::Config;
+use crate::domain::router::Selection;
+use crate::manage::{accounts, tokens};
+
+#[derive(Args)]
+#[command(after_help = r#"Examples:
+  metergate explain GET '/v1/search?q=rust&limit=500'
+  metergate explain POST /v1/crawl --account acme --body '{"limit": 9999}'"#)]
+pub struct Arguments {
+    method: String,
+    /// A path with its query, or a whole URL
+    url: String,
+    /// Whose request it is [default: a new account's]
+    #[arg(long)]
+    account: Option<String>,
+    /// A token's id, to apply its own limits and routes as well as its account's
+    #[arg(long, value_name = "ID", conflicts_with = "account")]
+    token: Option<String>,
+    /// The request's body: JSON or a form
+    #[arg(long, value_name = "JSON")]
+    body: Option<String>,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<()> {
+    let config = &context.config()?;
+    let method: Method =
+        arguments.method.to_ascii_uppercase().parse().ok().context("METHOD is a word like GET or POST")?;
+    let url = arguments.url.parse::<Uri>().ok().filter(|url| url.path().starts_with('/'));
+    let url = url.context("URL is a path like /v1/search?limit=5, or a whole URL; write a space as %20")?;
+    let selected = match config.router.select(&method, url.path()) {
+        Ok(Selection::Route(selected)) => selected,
+        Ok(Selection::Nothing) => bail!("no route has the path {}, so the answer is `not_found`", url.path()),
+        Ok(Selection::OtherMethods(allowed)) => {
+            bail!("{} takes only {allowed}, so the answer is `method_not_allowed`", url.path())
+        }
+        Err(refusal) => bail!("{}, so the answer is `{}`", refusal.message, refusal.reason.name()),
+    };
+    let (query, body) = (url.query().unwrap_or_default(), arguments.body.as_deref().unwrap_or_default());
+    let report = Report::new(config, &selected, &caller(arguments, config)?, query, body);
+    context.output.show(&report, text::describe)
+}
+
+fn caller(Arguments { account, token, .. }: &Arguments, config: &Config) -> anyhow::Result<Caller> {
+    if account.is_none() && token.is_none() {
+        return Ok(Caller::default());
+    }
+    with_store(config, async |store| {
+        let (token, name) = match token {
+            Some(id) => tokens::find(store, id).await.map(|(token, name)| (Some(token), name))?,
+            None => (None, account.clone().unwrap_or_default()),
+        };
+        Ok(Caller { account: Some(accounts::show(store, &name).await?), token, now: store.now() })
+    })
+}

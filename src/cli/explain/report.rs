@@ -1,0 +1,202 @@
+//! The facts about one request.
+
+use serde::Serialize;
+
+use crate::config::{Config, Route, Serve};
+use crate::domain::account::Token;
+use crate::domain::bucket::{Kind, Origin, Overrides, Scope};
+use crate::domain::clamp::{Range, Rule};
+use crate::domain::limit::Limit;
+use crate::domain::payload::{Label, Payload};
+use crate::domain::refusal::{Reason, Refusal};
+use crate::domain::router::Selected;
+use crate::domain::time::Millis;
+use crate::manage::accounts::AccountView;
+
+/// With no account, a new one on the first plan.
+#[derive(Default)]
+pub struct Caller {
+    pub account: Option<AccountView>,
+    pub token: Option<Token>,
+    pub now: Millis,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub route: String,
+    pub public: bool,
+    pub serve: Option<Serve>,
+    pub upstream: Option<String>,
+    pub starts_job: Option<String>,
+    pub reads_job: Option<String>,
+    pub account: Option<String>,
+    pub plan: String,
+    pub extended: bool,
+    pub limits: Vec<AppliedLimit>,
+    pub clamps: Vec<AppliedClamp>,
+    pub cost: AppliedCost,
+    /// As the backend gets them, unless the request is refused.
+    pub path: String,
+    pub query: String,
+    pub body: String,
+    /// One that does not depend on what other requests have used.
+    pub refusal: Option<Refused>,
+}
+
+#[derive(Serialize)]
+pub struct AppliedLimit {
+    /// `bucket.route` if the route has a counter to itself.
+    pub bucket: String,
+    pub per: Scope,
+    pub kind: Kind,
+    pub limit: Limit,
+    pub from: Origin,
+    pub units: u64,
+    pub shadow: bool,
+}
+
+#[derive(Serialize)]
+pub struct AppliedClamp {
+    pub field: String,
+    pub rule: String,
+    pub changed: bool,
+}
+
+#[derive(Serialize)]
+pub struct AppliedCost {
+    pub each: i64,
+    pub reserve: Option<String>,
+    pub count: Option<String>,
+    /// Null if the request does not say how many units it asks for.
+    pub reserved: Option<i64>,
+}
+
+#[derive(Serialize)]
+pub struct Refused {
+    pub error: &'static str,
+    pub message: String,
+}
+
+impl Report {
+    pub fn new(config: &Config, selected: &Selected, caller: &Caller, query: &str, body: &str) -> Self {
+        let route = &config.routes[selected.route];
+        let nobody = Caller::default();
+        let caller = if route.public { &nobody } else { caller };
+        let account = caller.account.as_ref();
+        let plan = account.map_or(config.default_plan(), |account| &account.plan);
+        let overrides = Overrides {
+            token: caller.token.as_ref().map(|token| &token.limits),
+            account: account.map(|account| &account.limits),
+            plan: config.plans.get(plan),
+        };
+        let extended = account.is_some_and(|account| account.extended);
+        let clamps = route.clamps.iter().map(|clamp| AppliedClamp {
+            field: clamp.field.to_string(),
+            rule: describe(clamp.rule(extended)),
+            changed: false,
+        });
+        let mut report = Self {
+            route: route.name.clone(),
+            public: route.public,
+            serve: route.serve,
+            upstream: config.upstreams.keys().nth(route.upstream).filter(|_| route.serve.is_none()).cloned(),
+            starts_job: route.starts_job.as_ref().map(|job| job.name.clone()),
+            reads_job: route.reads_job.as_ref().map(|job| job.name.clone()),
+            account: account.map(|account| account.name.clone()),
+            plan: plan.to_owned(),
+            extended,
+            limits: limits(route, overrides),
+            clamps: clamps.collect(),
+            cost: AppliedCost {
+                each: route.cost.each,
+                reserve: route.cost.reserve.as_ref().map(ToString::to_string),
+                count: route.cost.count.as_ref().map(ToString::to_string),
+                reserved: route.cost.reserve.is_none().then_some(route.cost.each),
+            },
+            path: String::new(),
+            query: query.to_owned(),
+            body: body.to_owned(),
+            refusal: None,
+        };
+        selected.pattern.render(&selected.segments, &mut report.path);
+        let read = report.read_fields(route, query, body);
+        let refusal = caller.may_call(route).and(read).and_then(|()| report.admit(account)).err();
+        report.refusal =
+            refusal.map(|refusal| Refused { error: refusal.reason.name(), message: refusal.message.into() });
+        report
+    }
+
+    fn read_fields(&mut self, route: &Route, query: &str, body: &str) -> Result<(), Refusal> {
+        if body.len() as u64 > route.max_body {
+            return Err(Reason::BodyTooLarge.because(format!("the body is over {} bytes", route.max_body)));
+        }
+        if route.clamps.is_empty() && route.cost.reserve.is_none() {
+            return Ok(());
+        }
+        let mut payload = Payload::read(query, body.as_bytes(), Label::default())?;
+        for (clamp, applied) in route.clamps.iter().zip(&mut self.clamps) {
+            applied.changed = clamp.apply(&mut payload, self.extended)?;
+        }
+        self.cost.reserved = Some(route.cost.reservation(&payload)?);
+        (self.query, self.body) = (payload.query.into(), payload.body.into());
+        Ok(())
+    }
+
+    fn admit(&self, account: Option<&AccountView>) -> Result<(), Refusal> {
+        let never_fits = |limit: &&AppliedLimit| limit.limit.count().is_some_and(|count| count < limit.units.max(1));
+        if let Some(AppliedLimit { bucket, limit, .. }) =
+            self.limits.iter().filter(|limit| !limit.shadow).find(never_fits)
+        {
+            return Err(
+                Reason::Forbidden.because(format!("the request can never fit `{bucket}`, whose limit is {limit}"))
+            );
+        }
+        match account.zip(self.cost.reserved) {
+            Some((account, reserved)) if reserved > 0 && reserved > account.credits => {
+                Err(Reason::InsufficientCredits.because(format!("the balance is {}", account.credits)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Caller {
+    fn may_call(&self, route: &Route) -> Result<(), Refusal> {
+        let token = self.token.as_ref();
+        if token.is_some_and(|token| !token.accepts(token.hash, self.now)) {
+            Err(Reason::Unauthorized.because("the token is revoked or has expired"))
+        } else if self.account.as_ref().is_some_and(|account| account.suspended) {
+            Err(Reason::Forbidden.because("the account is suspended"))
+        } else if token.is_some_and(|token| !token.may_call(&route.name)) {
+            Err(Reason::Forbidden.because("the token is confined to other routes"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn limits(route: &Route, overrides: Overrides) -> Vec<AppliedLimit> {
+    let applied = route.draws.iter().map(|draw| (draw, &draw.bucket, draw.applied(overrides)));
+    let limits = applied.map(|(draw, bucket, applied)| AppliedLimit {
+        bucket: if applied.own_counter { &draw.qualified } else { &bucket.name }.clone(),
+        per: bucket.scope,
+        kind: bucket.kind,
+        limit: applied.limit,
+        from: applied.origin,
+        units: bucket.units(route.weight),
+        shadow: bucket.shadow,
+    });
+    limits.collect()
+}
+
+fn describe(rule: Rule) -> String {
+    match rule {
+        Rule::Leave => "allowed".to_owned(),
+        Rule::Remove => "removed".to_owned(),
+        Rule::MaxItems(most) => format!("at most {most} items"),
+        Rule::Number(Range { min, ceiling, default }) => {
+            let range = ceiling.map_or_else(|| format!("at least {min}"), |ceiling| format!("{min} to {ceiling}"));
+            range + &default.map(|default| format!(", by default {default}")).unwrap_or_default()
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The report, for people.
+
+use serde_json::json;
+
+use super::report::{AppliedClamp, AppliedCost, AppliedLimit, Refused, Report};
+use crate::cli::output;
+use crate::domain::bucket::Origin;
+
+pub fn describe(report: &Report) -> String {
+    let mut sections = vec![summary(report)];
+    if !report.limits.is_empty() {
+        let rows = report.limits.iter().map(|limit| limit_row(limit, &report.plan));
+        sections.push(output::table(["bucket", "per", "kind", "limit", "set by", "takes"], rows));
+    }
+    if !report.clamps.is_empty() {
+        let row = |AppliedClamp { field, rule, changed }: &AppliedClamp| {
+            [field.clone(), rule.clone(), output::yes_or_no(*changed)]
+        };
+        sections.push(output::table(["field", "rule", "changed"], report.clamps.iter().map(row)));
+    }
+    sections.join("\n\n")
+}
+
+fn summary(report: &Report) -> String {
+    let mut fields = vec![("route", report.route.clone()), ("caller", caller(report)), ("cost", cost(&report.cost))];
+    fields.extend(report.starts_job.clone().map(|job| ("starts job", job)));
+    fields.extend(report.reads_job.clone().map(|job| ("reads job", job)));
+    match (&report.refusal, &report.upstream) {
+        (Some(Refused { error, message }), _) => fields.push(("refused", format!("{error}: {message}"))),
+        (None, Some(upstream)) => {
+            let query = if report.query.is_empty() { String::new() } else { format!("?{}", report.query) };
+            fields.extend([("upstream", upstream.clone()), ("forwards", format!("{}{query}", report.path))]);
+            fields.extend((!report.body.is_empty()).then(|| ("with body", report.body.clone())));
+        }
+        (None, None) => fields.push(("serves", json!(report.serve).as_str().unwrap_or_default().to_owned())),
+    }
+    output::fields(fields)
+}
+
+fn caller(Report { public, account, plan, extended, .. }: &Report) -> String {
+    match (public, account) {
+        (true, _) => "anyone, since the route is public".to_owned(),
+        (false, Some(name)) => format!("{name}, on plan {plan}{}", if *extended { ", extended" } else { "" }),
+        (false, None) => format!("a new account, on plan {plan}"),
+    }
+}
+
+fn cost(AppliedCost { each, reserve, count, reserved }: &AppliedCost) -> String {
+    let mut parts = vec![match (each, reserve) {
+        (0, _) => return "free".to_owned(),
+        (_, None) => output::counted(each.unsigned_abs() as usize, "credit"),
+        (_, Some(field)) => format!("{each} for each unit of the request's `{field}`"),
+    }];
+    parts.extend(reserved.filter(|_| reserve.is_some()).map(|credits| format!("{credits} reserved")));
+    parts.extend(count.as_ref().map(|field| format!("charged by the answer's `{field}`")));
+    parts.join("; ")
+}
+
+fn limit_row(applied: &AppliedLimit, plan: &str) -> [String; 6] {
+    let whose = match applied.from {
+        Origin::Token => "the token".to_owned(),
+        Origin::Account => "the account".to_owned(),
+        Origin::Plan => format!("plan {plan}"),
+        Origin::Bucket => "the bucket".to_owned(),
+    };
+    [
+        applied.bucket.clone(),
+        applied.per.name().to_owned(),
+        applied.kind.name().to_owned(),
+        format!("{}{}", applied.limit, if applied.shadow { " (shadow)" } else { "" }),
+        whose,
+        applied.units.to_string(),
+    ]
+}

@@ -1,0 +1,112 @@
+//! The command line: arguments, and what each command prints.
+
+mod account;
+mod context;
+mod credits;
+mod explain;
+mod import;
+mod output;
+mod setup;
+mod token;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::context::Context;
+use crate::config::Config;
+
+const EXAMPLES: &str = "Examples:
+  metergate demo
+  metergate serve --upstream http://127.0.0.1:3000
+  metergate account create acme
+  metergate token create acme --json";
+
+#[derive(Parser)]
+#[command(version, about, after_help = EXAMPLES, max_term_width = 110)]
+struct Arguments {
+    /// The configuration [default: $METERGATE_CONFIG, else ./metergate.yaml, else the built-in one]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "For every command")]
+    config: Option<PathBuf>,
+    /// Print one JSON value
+    #[arg(long, global = true, help_heading = "For every command")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    #[command(after_help = "Examples:
+  metergate serve
+  metergate serve --upstream http://127.0.0.1:3000")]
+    Serve {
+        /// With no configuration file: the backend to forward everything to
+        #[arg(long, value_name = "URL")]
+        upstream: Option<String>,
+    },
+    /// Write a commented configuration, unless there is one
+    #[command(after_help = "Example:\n  metergate init --upstream http://127.0.0.1:3000")]
+    Init {
+        /// The backend
+        #[arg(long, value_name = "URL")]
+        upstream: Option<String>,
+    },
+    /// Validate the configuration, without any server
+    #[command(after_help = "Example:\n  metergate check --config next.yaml")]
+    Check,
+    /// Show the route, limits, clamps and cost that a request would get
+    Explain(explain::Arguments),
+    /// Create, change and list accounts
+    #[command(subcommand)]
+    Account(account::Command),
+    /// Create, change, rotate and revoke tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Grant, remove, price and verify credits
+    #[command(subcommand)]
+    Credits(credits::Command),
+    /// Bring in accounts, tokens and balances from JSON Lines, all or nothing
+    Import(import::Arguments),
+    /// Print the configuration's JSON Schema, for editors
+    #[command(after_help = "Example:\n  metergate schema > metergate.schema.json")]
+    Schema,
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(metergate completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { config, json, command } = Arguments::parse();
+    match run(command, &Context::new(config, json)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::remark(&format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command, context: &Context) -> anyhow::Result<()> {
+    match command {
+        Command::Serve { upstream } => {
+            let (_source, _is_a_file) = context.source_to_serve(upstream.as_deref())?;
+            anyhow::bail!("this build has no gateway")
+        }
+        Command::Init { upstream } => setup::init(context, upstream.as_deref()),
+        Command::Check => setup::check(context),
+        Command::Explain(arguments) => explain::run(&arguments, context),
+        Command::Account(command) => account::run(command, context),
+        Command::Token(command) => token::run(command, context),
+        Command::Credits(command) => credits::run(command, context),
+        Command::Import(arguments) => import::run(&arguments, context),
+        Command::Schema => context.output.show(&Config::schema(), |schema| format!("{schema:#}")),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "metergate", &mut script);
+            context.output.show(&String::from_utf8(script)?, String::clone)
+        }
+    }
+}

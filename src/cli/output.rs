@@ -1,0 +1,87 @@
+//! Printing: JSON for scripts, tables for people.
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+
+use anyhow::Context;
+use comfy_table::{Row, Table, presets};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::domain::bucket::Limits;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn show<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        let written = if self.json {
+            serde_json::to_writer(&mut out, value).map_err(io::Error::from)
+        } else {
+            out.write_all(inert(for_people(value).trim_end()).as_bytes())
+        };
+        match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
+            // As with `| head`: the reader has all that it wants.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => result.context("cannot write the output"),
+        }
+    }
+}
+
+/// Goes to standard error, so that it stays out of what a script reads.
+pub fn remark(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", inert(text));
+}
+
+/// Spells out control characters, which a terminal would obey.
+fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() && !matches!(character, '\n' | '\t') {
+            true => shown.extend(character.escape_default()),
+            false => shown.push(character),
+        }
+    }
+    shown
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    columns([Row::from(header)].into_iter().chain(rows.into_iter().map(Row::from)))
+}
+
+/// One thing's fields, a line each.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    columns(fields.into_iter().map(|(name, value)| Row::from([name, &value])))
+}
+
+fn columns(rows: impl Iterator<Item = Row>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+pub fn or_dash(text: String) -> String {
+    if text.is_empty() { "-".to_owned() } else { text }
+}
+
+pub fn yes_or_no(flag: bool) -> String {
+    if flag { "yes" } else { "no" }.to_owned()
+}
+
+pub fn limits(limits: &Limits) -> String {
+    or_dash(limits.iter().map(|(name, limit)| format!("{name}={limit}")).collect::<Vec<_>>().join(" "))
+}
+
+pub fn time(at: Timestamp) -> String {
+    format!("{at:.0}")
+}
+
+/// `1 account`, `2 accounts`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,107 @@
+//! `token create`, `set`, `list`, `revoke` and `rotate`.
+
+use clap::{Args, Subcommand};
+
+use super::context::{Context, with_store};
+use super::output::{self, Output};
+use crate::domain::limit::Limit;
+use crate::manage::input::{Expiry, Setting};
+use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange, TokenView};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create a token, and show its secret this once
+    #[command(after_help = "Example:\n  metergate token create acme --name ci --routes search,job --expires 30d")]
+    Create {
+        account: String,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Change a token; what is not given stays
+    #[command(
+        after_help = "Example:\n  metergate token set tok_0123456789abcdef --limit create=10/min --expires never"
+    )]
+    Set {
+        id: String,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// List an account's tokens
+    #[command(after_help = "Example:\n  metergate token list acme")]
+    List { account: String },
+    /// Stop a token for good
+    #[command(after_help = "Example:\n  metergate token revoke tok_0123456789abcdef")]
+    Revoke { id: String },
+    /// Give a token a new secret; it keeps its id and counters
+    #[command(after_help = "Example:\n  metergate token rotate tok_0123456789abcdef --grace 1h")]
+    Rotate {
+        id: String,
+        /// How long the old secret goes on working [default: not at all]
+        #[arg(long, value_name = "TIME")]
+        grace: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct Settings {
+    /// A label for people
+    #[arg(long)]
+    name: Option<String>,
+    /// A limit of its own, on a `per: token` BUCKET or BUCKET.ROUTE; `BUCKET=` removes it. May be repeated
+    #[arg(long = "limit", value_name = "BUCKET=RATE", value_parser = super::account::limit)]
+    limits: Vec<(String, Setting<Limit>)>,
+    /// The only routes that it may call; empty allows all
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    routes: Option<Vec<String>>,
+    /// A length of time like 30d, a date (its start, in UTC), an RFC 3339 time, or `never`
+    #[arg(long, value_name = "WHEN")]
+    expires: Option<Expiry>,
+}
+
+pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
+    let (config, output) = (&context.config()?, context.output);
+    let show = |token: TokenView| output.show(&token, |token| output::fields(NAMES.into_iter().zip(cells(token))));
+    with_store(config, async |store| match command {
+        Command::Create { account, settings } => {
+            show_secret(&tokens::create(store, config, &account, settings.into()).await?, output)
+        }
+        Command::Rotate { id, grace } => show_secret(&tokens::rotate(store, &id, Rotation { grace }).await?, output),
+        Command::Set { id, settings } => show(tokens::set(store, config, &id, settings.into()).await?),
+        Command::Revoke { id } => show(tokens::revoke(store, &id).await?),
+        Command::List { account } => {
+            output.show(&tokens::list(store, &account).await?, |tokens| output::table(NAMES, tokens.iter().map(cells)))
+        }
+    })
+}
+
+fn show_secret(issued: &IssuedToken, output: Output) -> anyhow::Result<()> {
+    output.show(issued, |IssuedToken { token, secret }| {
+        let fields = output::fields(NAMES.into_iter().zip(cells(token)).chain([("secret", secret.clone())]));
+        format!("{fields}\n\nCopy the secret now: only its hash is kept.")
+    })
+}
+
+const NAMES: [&str; 8] = ["id", "account", "name", "limits", "routes", "expires_at", "revoked", "created_at"];
+
+fn cells(token: &TokenView) -> [String; 8] {
+    [
+        token.id.clone(),
+        token.account.clone(),
+        output::or_dash(token.name.clone()),
+        output::limits(&token.limits),
+        if token.routes.is_empty() { "all".to_owned() } else { token.routes.join(",") },
+        token.expires_at.map_or_else(|| "never".to_owned(), output::time),
+        output::yes_or_no(token.revoked),
+        output::time(token.created_at),
+    ]
+}
+
+impl From<Settings> for TokenChange {
+    fn from(Settings { name, limits, routes, expires }: Settings) -> Self {
+        let named = |routes: Vec<String>| {
+            routes.iter().map(|route| route.trim().to_owned()).filter(|route| !route.is_empty()).collect()
+        };
+        let expires = expires.map_or(Setting::Keep, Setting::Set);
+        Self { name, limits: limits.into_iter().collect(), routes: routes.map(named), expires }
+    }
+}

@@ -1,0 +1,143 @@
+//! One line of an import: an account and its tokens.
+
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::config::Config;
+use crate::domain::account::{Account, Token};
+use crate::domain::cost::MAX_CREDITS;
+use crate::domain::id::AccountId;
+use crate::domain::price::Price;
+use crate::domain::secret::{Secret, SecretHash};
+use crate::domain::{scalar, spelling};
+use crate::manage::accounts::{self, AccountChange};
+use crate::manage::input::{Expiry, LimitChanges, Setting};
+use crate::manage::tokens::TokenChange;
+
+/// Checked against the configuration, and with its secrets already hashed.
+pub struct Line {
+    pub number: usize,
+    pub name: String,
+    pub account: AccountChange,
+    pub credits: Option<i64>,
+    pub created_at: Option<Timestamp>,
+    pub tokens: Vec<TokenLine>,
+}
+
+pub struct TokenLine {
+    pub hash: SecretHash,
+    pub change: TokenChange,
+    pub revoked: bool,
+    pub created_at: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an account")]
+struct WrittenAccount {
+    name: String,
+    plan: Option<String>,
+    extended: Option<bool>,
+    suspended: Option<bool>,
+    limits: Option<LimitChanges>,
+    #[serde(default)]
+    price_per_1000: Setting<Price>,
+    #[serde(default)]
+    credits: Setting<Balance>,
+    created_at: Option<Timestamp>,
+    tokens: Option<Vec<WrittenToken>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"an object like {"secret": "..."}"#)]
+struct WrittenToken {
+    secret: Option<String>,
+    sha256: Option<SecretHash>,
+    name: Option<String>,
+    limits: Option<LimitChanges>,
+    routes: Option<Vec<String>>,
+    #[serde(default, alias = "expires_at")]
+    expires: Setting<Expiry>,
+    revoked: Option<bool>,
+    created_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy)]
+struct Balance(i64);
+
+impl Line {
+    pub fn parse(number: usize, text: &str, config: &Config) -> Result<Self, String> {
+        if !(text.starts_with('{') && text.ends_with('}')) {
+            return Err("each line must be one whole JSON object (for a JSON array, `jq -c '.[]'` does that)".into());
+        }
+        let mut json = serde_json::Deserializer::from_str(text);
+        let written: WrittenAccount = serde_path_to_error::deserialize(&mut json).map_err(|error| describe(&error))?;
+        json.end()
+            .map_err(|error| format!("a line holds one object, but more follows at column {}", error.column()))?;
+
+        let WrittenAccount { name, plan, extended, suspended, limits, price_per_1000, credits, created_at, tokens } =
+            written;
+        let account = AccountChange { plan, extended, suspended, limits: limits.unwrap_or_default(), price_per_1000 };
+        let mut blank = Account::new(AccountId::NOBODY, String::new(), String::new(), 0);
+        accounts::check_name(&name)
+            .and_then(|()| account.apply(&mut blank, config))
+            .map_err(|error| error.to_string())?;
+        let token = |(index, token): (usize, WrittenToken)| {
+            token.check(config).map_err(|problem| format!("`tokens[{index}]`: {problem}"))
+        };
+        let tokens = tokens.into_iter().flatten().enumerate().map(token).collect::<Result<_, _>>()?;
+        Ok(Self { number, name, account, credits: credits.over(None).map(|balance| balance.0), created_at, tokens })
+    }
+}
+
+impl WrittenToken {
+    fn check(self, config: &Config) -> Result<TokenLine, String> {
+        let Self { secret, sha256, name, limits, routes, expires, revoked, created_at } = self;
+        let hash = match (secret, sha256) {
+            (Some(secret), None) => Secret::adopt(secret)?.hash(),
+            (None, Some(hash)) => hash,
+            _ => return Err("needs either `secret` or `sha256`".into()),
+        };
+        let change = TokenChange { name, limits: limits.unwrap_or_default(), routes, expires };
+        change.apply(&mut Token::new(AccountId::NOBODY, hash, 0), config, 0).map_err(|error| error.to_string())?;
+        Ok(TokenLine { hash, change, revoked: revoked.unwrap_or_default(), created_at })
+    }
+}
+
+impl FromStr for Balance {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+        // No separators: in a file from another system, `1,000` may as well be one.
+        let amount = digits.parse::<i64>().ok().filter(|amount| scalar::is_digits(digits) && *amount <= MAX_CREDITS);
+        amount.map(|amount| Self(sign * amount)).ok_or("must be a whole number within ±10^15, in plain digits")
+    }
+}
+
+/// serde quotes the value or key that it did not expect, which may be a misplaced secret.
+fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    let (path, cause) = (error.path().to_string(), error.inner());
+    let message = cause.to_string();
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    if !cause.is_data() {
+        return format!("not valid JSON: {message} at column {}", cause.column());
+    }
+    let (found, expected) = message.rsplit_once(", expected ").unwrap_or_default();
+    if let Some(key) = found.strip_prefix("unknown field ") {
+        return unknown_field(key.trim_matches('`'), expected);
+    }
+    let problem = if found.starts_with("invalid ") { format!("expected {expected}") } else { message.to_owned() };
+    if path == "." { problem } else { format!("`{path}`: {problem}") }
+}
+
+fn unknown_field(key: &str, expected: &str) -> String {
+    /// Secrets are longer, or have digits in them.
+    const LONGEST_WORD: usize = 20;
+    if key.len() <= LONGEST_WORD && !key.contains(|c: char| c.is_ascii_digit()) {
+        spelling::unknown("field", key, expected.split('`').skip(1).step_by(2))
+    } else {
+        format!("unknown field; expected {expected}")
+    }
+}

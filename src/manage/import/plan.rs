@@ -1,0 +1,143 @@
+//! Works out what some lines change, from what the database holds of them.
+
+use foldhash::HashMap;
+
+use super::Summary;
+use super::line::{Line, TokenLine};
+use super::memory::{self, Memory};
+use crate::config::Config;
+use crate::domain::account::{Account, Token};
+use crate::domain::id::{AccountId, TokenId};
+use crate::domain::secret::SecretHash;
+use crate::domain::time::Millis;
+use crate::manage::tokens::TokenChange;
+use crate::manage::{Error, Result};
+use crate::store::registry::Edit;
+
+/// What holds for the whole import.
+pub struct Planner<'a> {
+    config: &'a Config,
+    now: Millis,
+    next_id: AccountId,
+    previous_hashes: HashMap<SecretHash, AccountId>,
+    /// Each with its line's number.
+    pub grants: Vec<(usize, AccountId, i64)>,
+    pub summary: Summary,
+}
+
+/// What is stored of one batch of lines.
+pub struct Stored {
+    accounts: HashMap<String, Account>,
+    memories: HashMap<AccountId, Memory>,
+    /// All of these accounts', and any other that has one of their secrets.
+    tokens: HashMap<TokenId, Token>,
+    by_hash: HashMap<SecretHash, TokenId>,
+}
+
+#[derive(Default)]
+pub struct Writes {
+    accounts: Vec<Account>,
+    tokens: HashMap<TokenId, Token>,
+    memories: Vec<(AccountId, Memory)>,
+}
+
+impl Stored {
+    pub async fn read(edit: &mut Edit, lines: &[Line]) -> Result<Self> {
+        let accounts = edit.accounts_named(lines.iter().map(|line| line.name.as_str())).await?;
+        let ids: Vec<_> = accounts.iter().map(|account| account.id).collect();
+        let mut tokens = edit.tokens_of_all(&ids).await?;
+        let mut by_hash: HashMap<_, _> = hashes(&tokens).collect();
+        let given = lines.iter().flat_map(|line| &line.tokens).map(|token| token.hash);
+        let others = edit.tokens_with(given.filter(|hash| !by_hash.contains_key(hash))).await?;
+        by_hash.extend(hashes(&others));
+        tokens.extend(others);
+        Ok(Self {
+            accounts: accounts.into_iter().map(|account| (account.name.clone(), account)).collect(),
+            memories: edit.last_imports(&ids).await?.into_iter().collect(),
+            tokens: tokens.into_iter().map(|token| (token.id, token)).collect(),
+            by_hash,
+        })
+    }
+}
+
+fn hashes(tokens: &[Token]) -> impl Iterator<Item = (SecretHash, TokenId)> {
+    tokens.iter().flat_map(|token| token.hashes().map(|hash| (hash, token.id)))
+}
+
+impl Writes {
+    pub async fn save(self, edit: &mut Edit) -> Result<()> {
+        edit.save_accounts(&self.accounts).await?;
+        edit.save_tokens(&self.tokens.into_values().collect::<Vec<_>>()).await?;
+        Ok(edit.save_imports(self.memories).await?)
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub async fn new(edit: &mut Edit, config: &'a Config, now: Millis) -> Result<Self> {
+        let next_id = edit.next_account_id().await?;
+        let previous_hashes = edit.previous_hashes().await?.into_iter().collect();
+        Ok(Self { config, now, next_id, previous_hashes, grants: Vec::new(), summary: Summary::default() })
+    }
+
+    pub fn plan(&mut self, line: &Line, stored: &mut Stored, writes: &mut Writes) -> Result<()> {
+        let before = stored.accounts.remove(&line.name);
+        let mut account = before.clone().unwrap_or_else(|| self.new_account(line));
+        let remembered = stored.memories.remove(&account.id).unwrap_or_default();
+        let mut memory = remembered.clone();
+        memory::account_news(&line.account, &mut memory.account).apply(&mut account, self.config)?;
+
+        let grant = line.credits.map_or(0, |credits| credits - memory.credits);
+        if grant != 0 {
+            memory.credits += grant;
+            self.grants.push((line.number, account.id, grant));
+            self.summary.credits_granted += i128::from(grant);
+        }
+        for (index, token) in line.tokens.iter().enumerate() {
+            let token = self.token(token, account.id, &mut memory, stored);
+            let token = token.map_err(|problem| Error::field(&format!("tokens[{index}]"), problem))?;
+            writes.tokens.extend(token.map(|token| (token.id, token)));
+        }
+        if memory != remembered {
+            writes.memories.push((account.id, memory));
+        }
+        // A grant saves the account too, so that replicas learn the balance.
+        let changed = grant != 0 || before.as_ref() != Some(&account);
+        self.summary.accounts.count(before.is_none(), changed);
+        writes.accounts.extend(changed.then_some(account));
+        Ok(())
+    }
+
+    fn new_account(&mut self, line: &Line) -> Account {
+        let id = self.next_id;
+        self.next_id.0 += 1;
+        let created_at = line.created_at.map_or(self.now, |at| at.as_millisecond());
+        Account::new(id, line.name.clone(), self.config.default_plan().to_owned(), created_at)
+    }
+
+    /// Returns the token if it has to be saved.
+    fn token(
+        &mut self,
+        line: &TokenLine,
+        owner: AccountId,
+        memory: &mut Memory,
+        stored: &mut Stored,
+    ) -> Result<Option<Token>> {
+        let id = memory.tokens.get(&line.hash).map(|(id, _)| id).or_else(|| stored.by_hash.get(&line.hash));
+        let before = id.and_then(|id| stored.tokens.get(id));
+        let holder = before.map(|token| token.account).or_else(|| self.previous_hashes.get(&line.hash).copied());
+        if holder.is_some_and(|holder| holder != owner) {
+            return Err(Error::Conflict("this secret belongs to another account".to_owned()));
+        }
+        let created_at = line.created_at.map_or(self.now, |at| at.as_millisecond());
+        let mut token = before.cloned().unwrap_or_else(|| Token::new(owner, line.hash, created_at));
+        let (_, last) = memory.tokens.entry(line.hash).or_insert((token.id, TokenChange::default()));
+        memory::token_news(&line.change, last).apply(&mut token, self.config, self.now)?;
+        token.revoked |= line.revoked;
+
+        let changed = before != Some(&token);
+        self.summary.tokens.count(before.is_none(), changed);
+        // Its old and its new secret may both be listed, and the second must build on the first.
+        stored.tokens.insert(token.id, token.clone());
+        Ok(changed.then_some(token))
+    }
+}
