@@ -1,7 +1,10 @@
 pub mod config;
 pub mod domain;
+pub mod gateway;
 pub mod limiter;
+pub mod listener;
 pub mod manage;
 pub mod meter;
 pub mod store;
 pub mod telemetry;
+pub mod upstream;

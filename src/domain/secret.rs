@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::{Digest, Sha256};
 
 /// Shorter ones can be guessed, and turn up by chance in the headers that are searched for them.
-const SHORTEST: usize = 8;
+pub const SHORTEST: usize = 8;
 pub const LONGEST: usize = 1024;
 
 #[derive(Debug, Clone)]

@@ -63,7 +63,7 @@ impl Work {
 
 impl Charge {
     /// What undoes this charge, should it turn out to have been committed.
-    pub(super) fn reversal(&self) -> Refund {
+    pub fn reversal(&self) -> Refund {
         Refund {
             kind: EntryKind::Reversal,
             account: self.account,

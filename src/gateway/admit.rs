@@ -1,0 +1,78 @@
+//! Every bucket and the reservation, all or nothing.
+
+use super::exchange::Exchange;
+use crate::config::Route;
+use crate::domain::refusal::{Reason, Refusal};
+use crate::limiter::{Action, Verdict};
+use crate::meter::{Demand, Standing, Subject};
+
+impl Exchange<'_> {
+    pub async fn admit(&mut self, route: &Route, is_replay: bool) -> Result<(), Refusal> {
+        if is_replay {
+            self.reserved = 0;
+        } else if route.is_booked() && !self.gateway.store.is_up() {
+            // The backend's work could not be charged.
+            return Err(Refusal::unavailable());
+        }
+        let demand = Demand { takes_slots: !is_replay, ..self.demand(route) };
+        let admission = self.gateway.meter.admit(&demand).await?;
+        self.report_full_buckets(&demand, &admission.verdict);
+        self.clock.other_waits += admission.queued;
+        self.verdict = Some(admission.verdict);
+        admission.refusal.map_or(Ok(()), Err)
+    }
+
+    /// Reads the counters for a request that was refused before it could ask them.
+    pub async fn peek(&mut self) {
+        match self.route {
+            Some((_, route)) => self.verdict = self.gateway.meter.peek(&self.demand(route)).await.ok(),
+            None if self.config.wire.shows_balance => {
+                let Some(caller) = &self.caller else { return };
+                self.standing.balance =
+                    self.gateway.meter.balance(caller.account.id).await.ok().map(|(balance, _)| balance);
+            }
+            None => {}
+        }
+    }
+
+    /// Brings the numbers for the answer's headers up to the verdict's latest readings.
+    pub fn refresh_standing(&mut self, refused: Option<Reason>) {
+        if let Some(((_, route), verdict)) = self.route.zip(self.verdict.as_ref()) {
+            let latest = Standing::of(&self.demand(route), verdict, refused);
+            // A balance from this request's own commit is exact, and stays.
+            self.standing = Standing { balance: self.standing.balance.or(latest.balance), ..latest };
+        }
+    }
+
+    fn demand<'d>(&'d self, route: &'d Route) -> Demand<'d> {
+        let (account, token) = self.caller.as_ref().map(|caller| (&*caller.account, &*caller.token)).unzip();
+        let needs_balance = !route.cost.is_free() || self.config.wire.shows_balance;
+        Demand {
+            subject: Subject { account, token, plan: self.plan.map(|plan| plan.limits) },
+            route,
+            credits: needs_balance.then_some(self.reserved),
+            takes_slots: true,
+        }
+    }
+
+    fn report_full_buckets(&self, demand: &Demand, verdict: &Verdict) {
+        for claim in verdict.claims().filter(|claim| claim.lacks_room()) {
+            let Some(bucket) = demand.bucket(claim) else { continue };
+            let metrics = self.live.metrics(self.route.map(|(index, _)| index));
+            metrics.count_refusal(&self.gateway.metrics, claim.tag, &bucket.name, bucket.shadow);
+            if claim.action == Action::Shadow {
+                let account = demand.subject.account.map(|account| account.name.as_str());
+                let token = demand.subject.token.map(|token| token.id.to_string());
+                let (request_id, route) = (self.id.as_str(), &demand.route.name);
+                tracing::info!(
+                    bucket = bucket.name,
+                    account,
+                    token,
+                    route,
+                    request_id,
+                    "a shadow bucket would have refused this request"
+                );
+            }
+        }
+    }
+}

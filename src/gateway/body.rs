@@ -1,0 +1,162 @@
+//! An answer's body on its way to the client, and what happens at its end.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http_body::{Body as _, Frame, SizeHint};
+
+use super::Gateway;
+use super::budget::Presence;
+use crate::limiter::{Release, Verdict};
+use crate::store::work::{Refund, Work};
+use crate::upstream::{Download, Failure, Patience};
+
+/// A whole body leaves in parts of this size, so that it counts as in flight until the client has taken it.
+pub const SLICE: usize = 64 << 10;
+/// A client that has held a stream up for this long may be why the backend gave up, and gets no refund.
+const CLIENT_STALL: Duration = Duration::from_millis(500);
+/// Having to wait this long for the backend shows that the client had caught up with it.
+const CAUGHT_UP: Duration = Duration::from_millis(100);
+
+type Part = Option<Result<Frame<Bytes>, Failure>>;
+
+#[derive(Default)]
+pub struct Body {
+    ready: Bytes,
+    stream: Option<Stream>,
+    epilogue: Option<Box<Epilogue>>,
+    /// The epilogue under way, which yields the last part once it is done.
+    ending: Option<BoxFuture<'static, Part>>,
+    presence: Option<Presence>,
+}
+
+struct Stream {
+    download: Download,
+    patience: Patience,
+    /// When the last part was handed over, and how long the client has held things up since it last caught up.
+    handed_at: Option<Instant>,
+    stalled: Duration,
+}
+
+/// What must be done before the client sees the end, or its next request could run into this one.
+pub struct Epilogue {
+    pub gateway: &'static Gateway,
+    pub slots: Option<Verdict>,
+    /// Booked if the backend breaks the answer off.
+    pub refund: Option<Box<Refund>>,
+}
+
+impl Body {
+    pub fn new(
+        ready: Bytes,
+        rest: Option<(Download, Duration)>,
+        epilogue: Option<Box<Epilogue>>,
+        presence: Option<Presence>,
+    ) -> Self {
+        let stream = |(download, pause)| Stream {
+            download,
+            patience: Patience::new(pause),
+            handed_at: None,
+            stalled: Duration::ZERO,
+        };
+        Self { ready, stream: rest.map(stream), epilogue, ending: None, presence }
+    }
+
+    /// Ends a body that carries nothing itself, such as a WebSocket's.
+    pub async fn finish(mut self) {
+        if let Some(epilogue) = self.epilogue.take() {
+            epilogue.run(false).await;
+        }
+    }
+
+    fn poll_part(&mut self, context: &mut Context) -> Poll<Part> {
+        if !self.ready.is_empty() {
+            let slice =
+                if self.ready.len() > SLICE { self.ready.split_to(SLICE) } else { std::mem::take(&mut self.ready) };
+            if let Some(presence) = self.presence.as_mut().filter(|_| self.ready.is_empty()) {
+                presence.buffer.shrink_to(0);
+            }
+            return Poll::Ready(Some(Ok(Frame::data(slice))));
+        }
+        let Some(stream) = &mut self.stream else { return Poll::Ready(None) };
+        let part = match Pin::new(&mut stream.download).poll_frame(context) {
+            Poll::Ready(part) => part,
+            Poll::Pending if stream.patience.has_run_out(context) => Some(Err(Failure::Timeout)),
+            Poll::Pending => return Poll::Pending,
+        };
+        if stream.patience.renew() >= CAUGHT_UP {
+            stream.stalled = Duration::ZERO;
+        }
+        Poll::Ready(part)
+    }
+
+    fn is_exhausted(&self) -> bool {
+        self.ready.is_empty() && self.stream.as_ref().is_none_or(|stream| stream.download.is_end_stream())
+    }
+}
+
+impl From<String> for Body {
+    fn from(text: String) -> Self {
+        Self { ready: text.into(), ..Self::default() }
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Part> {
+        let body = self.get_mut();
+        if let Some(ending) = &mut body.ending {
+            let last = ready!(ending.as_mut().poll(context));
+            body.ending = None;
+            return Poll::Ready(last);
+        }
+        if let Some(stream) = &mut body.stream {
+            stream.stalled += stream.handed_at.take().map_or(Duration::ZERO, |at| at.elapsed());
+        }
+        let part = ready!(body.poll_part(context));
+        let goes_on = !body.is_exhausted() && matches!(&part, Some(Ok(frame)) if frame.is_data());
+        let Some(epilogue) = body.epilogue.take_if(|_| !goes_on) else {
+            if let Some(stream) = body.stream.as_mut().filter(|_| body.epilogue.is_some()) {
+                stream.handed_at = Some(Instant::now());
+            }
+            return Poll::Ready(part);
+        };
+        let stalled = body.stream.take().is_some_and(|stream| stream.stalled >= CLIENT_STALL);
+        let backend_broke_off = matches!(part, Some(Err(Failure::Broken(_) | Failure::Timeout))) && !stalled;
+        body.ending = Some(Box::pin(async move {
+            epilogue.run(backend_broke_off).await;
+            part
+        }));
+        Pin::new(body).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.is_exhausted() && self.epilogue.is_none() && self.ending.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let rest = self.stream.as_ref().map_or(Some(0), |stream| stream.download.size_hint().exact());
+        rest.filter(|_| self.ending.is_none())
+            .map_or_else(SizeHint::default, |rest| SizeHint::with_exact(self.ready.len() as u64 + rest))
+    }
+}
+
+impl Epilogue {
+    async fn run(self: Box<Self>, backend_broke_off: bool) {
+        let Self { gateway, slots, refund } = *self;
+        let booked = match refund.filter(|_| backend_broke_off) {
+            Some(refund) => gateway.bookkeeper.book(Work::Refund(refund)).await.unwrap_or_default(),
+            None => Default::default(),
+        };
+        gateway
+            .meter
+            .limiter
+            .release(&mut slots.unwrap_or_default(), Release::CreditsAndSlots, &booked.snapshots)
+            .await;
+    }
+}

@@ -1,0 +1,106 @@
+//! What the gateway has only so much of, shared out so that no account can take it all.
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::Gateway;
+use crate::domain::id::AccountId;
+use crate::domain::refusal::Refusal;
+
+/// Bodies up to this are bounded by the number of requests, and so are never refused for memory.
+const SMALL_BODY: usize = 64 << 10;
+
+pub struct Budget {
+    total: usize,
+    each: usize,
+    taken: Mutex<(usize, HashMap<AccountId, usize>)>,
+}
+
+/// Bytes that are kept in memory for one account.
+pub struct Buffer<'a> {
+    budget: &'a Budget,
+    account: AccountId,
+    held: usize,
+}
+
+/// A request's place in the gateway and the bytes that it holds, until its answer's last byte.
+pub struct Presence {
+    gateway: &'static Gateway,
+    pub buffer: Buffer<'static>,
+}
+
+impl Budget {
+    pub fn new(total: usize, each: usize) -> Self {
+        Self { total, each, taken: Mutex::default() }
+    }
+
+    fn take(&self, account: AccountId, amount: usize) -> Result<(), Refusal> {
+        let (total, by_account) = &mut *self.taken.lock();
+        let own = by_account.get(&account).copied().unwrap_or(0);
+        if *total + amount > self.total || own + amount > self.each {
+            return Err(Refusal::busy());
+        }
+        *total += amount;
+        by_account.insert(account, own + amount);
+        Ok(())
+    }
+
+    fn give_back(&self, account: AccountId, amount: usize) {
+        let (total, by_account) = &mut *self.taken.lock();
+        *total -= amount;
+        if let Some(own) = by_account.remove(&account).filter(|own| *own > amount) {
+            by_account.insert(account, own - amount);
+        }
+    }
+}
+
+impl Gateway {
+    pub(super) fn buffer(&self, account: AccountId) -> Buffer<'_> {
+        Buffer { budget: &self.buffers, account, held: 0 }
+    }
+}
+
+impl Buffer<'_> {
+    pub fn hold(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let counted = (self.held + bytes).saturating_sub(SMALL_BODY) - self.counted();
+        if counted > 0 {
+            self.budget.take(self.account, counted)?;
+        }
+        self.held += bytes;
+        Ok(())
+    }
+
+    /// Lets go of all but `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let before = self.counted();
+        self.held = self.held.min(bytes);
+        if before > self.counted() {
+            self.budget.give_back(self.account, before - self.counted());
+        }
+    }
+
+    fn counted(&self) -> usize {
+        self.held.saturating_sub(SMALL_BODY)
+    }
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        self.shrink_to(0);
+    }
+}
+
+impl Presence {
+    pub fn enter(gateway: &'static Gateway, account: AccountId) -> Result<Self, Refusal> {
+        gateway.requests.take(account, 1)?;
+        gateway.metrics.in_flight.inc();
+        Ok(Self { gateway, buffer: gateway.buffer(account) })
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.gateway.requests.give_back(self.buffer.account, 1);
+        self.gateway.metrics.in_flight.dec();
+    }
+}

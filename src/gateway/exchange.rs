@@ -1,0 +1,130 @@
+//! One request, and the order of its steps.
+
+use std::borrow::Cow;
+use std::time::{Duration, Instant};
+
+use http::{HeaderValue, Method, Request, Response};
+use hyper::body::Incoming;
+
+use super::body::Body;
+use super::budget::Presence;
+use super::live::{Live, Plan};
+use super::outlive::Commitment;
+use super::{Gateway, cors};
+use crate::config::{Config, Route};
+use crate::domain::id::RequestId;
+use crate::domain::refusal::Refusal;
+use crate::domain::time::Millis;
+use crate::limiter::Verdict;
+use crate::listener::Peer;
+use crate::meter::Standing;
+use crate::store::directory::Caller;
+use crate::store::jobs::JobKey;
+use crate::store::keys::Lease;
+use crate::telemetry::Ending;
+
+/// What the steps have learned and taken. Whatever is still held when it is dropped is let go.
+pub struct Exchange<'a> {
+    pub gateway: &'static Gateway,
+    pub live: &'a Live,
+    pub config: &'a Config,
+    pub commitment: Commitment,
+    pub id: RequestId,
+    pub method: Method,
+    pub origin: Option<HeaderValue>,
+    pub clock: Clock,
+
+    pub caller: Option<Caller>,
+    pub plan: Option<Plan<'a>>,
+    pub route: Option<(usize, &'a Route)>,
+    /// The path's methods, when the request's is not among them.
+    pub allow: Option<String>,
+    pub presence: Option<Presence>,
+    pub clamped: Vec<&'a str>,
+    /// Jobs that the request names, and that may still be open.
+    pub jobs: Vec<JobKey>,
+    pub key: Option<Box<Lease>>,
+    pub reserved: i64,
+    pub verdict: Option<Verdict>,
+
+    /// Set once the backend is asked, or there is an answer.
+    pub ending: Option<Ending>,
+    /// The request reached a backend on a route with a cost, and is not in the ledger yet.
+    pub unrecorded: bool,
+    pub charged: i64,
+    pub standing: Standing,
+    pub status: Option<u16>,
+}
+
+pub struct Clock {
+    /// On the database's clock.
+    pub arrived_at: Millis,
+    pub arrived: Instant,
+    pub with_backend: Option<Duration>,
+    /// For the client's body or for a slot.
+    pub other_waits: Duration,
+}
+
+impl<'a> Exchange<'a> {
+    pub async fn run(&mut self, request: Request<Incoming>, peer: &Peer) -> Result<Response<Body>, Refusal> {
+        let (mut head, body) = request.into_parts();
+        if let Some(preflight) = cors::preflight(self.config, &head) {
+            self.ending = Some(Ending::Served);
+            return Ok(preflight);
+        }
+        let uri = std::mem::take(&mut head.uri);
+        let mut query = uri.query().map(Cow::Borrowed);
+        let selection = self.config.router.select(&head.method, uri.path());
+
+        self.authenticate(&selection, &mut head.headers, &mut query).await?;
+        let (route, selected) = self.route(selection, peer)?;
+        let mut call = self.clamp(route, &selected, head, query, body).await?;
+        self.check_ownership(route, &call).await?;
+        let replay = self.claim_key(&call).await?;
+        self.admit(route, replay.is_some()).await?;
+
+        if let Some(stored) = replay {
+            return Box::pin(self.replay(stored, &call)).await;
+        }
+        if let Some(report) = route.serve {
+            return Box::pin(self.serve(report, &call)).await;
+        }
+        let upgrade = self.address(route, &mut call, &uri, peer);
+        let answer = self.forward(route, call).await?;
+        self.settle(route, answer, upgrade).await
+    }
+
+    pub fn new(gateway: &'static Gateway, live: &'a Live, request: &Request<Incoming>, commitment: Commitment) -> Self {
+        let arrived_at = gateway.store.now();
+        Self {
+            gateway,
+            live,
+            config: &live.config,
+            commitment,
+            id: RequestId::generate(arrived_at),
+            method: request.method().clone(),
+            origin: cors::allowed_origin(&live.config, request.headers()),
+            clock: Clock { arrived_at, arrived: Instant::now(), with_backend: None, other_waits: Duration::ZERO },
+            caller: None,
+            plan: None,
+            route: None,
+            allow: None,
+            presence: None,
+            clamped: Vec::new(),
+            jobs: Vec::new(),
+            key: None,
+            reserved: 0,
+            verdict: None,
+            ending: None,
+            unrecorded: false,
+            charged: 0,
+            standing: Standing::default(),
+            status: None,
+        }
+    }
+
+    /// Counts bytes that are kept in memory against the caller's share.
+    pub fn hold(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.presence.as_mut().map_or(Ok(()), |presence| presence.buffer.hold(bytes))
+    }
+}

@@ -1,0 +1,105 @@
+//! Sends the call, and reads as much of the answer as the rules need.
+
+use std::time::Instant;
+
+use http::header::{self, HeaderValue};
+use http::response::Parts;
+use http::{StatusCode, Uri, Version};
+use http_body::Body;
+use hyper::upgrade::OnUpgrade;
+use tokio::time::timeout;
+
+use super::clamp::Call;
+use super::content::{self, Content};
+use super::exchange::Exchange;
+use super::{identity, websocket};
+use crate::config::Route;
+use crate::domain::refusal::Refusal;
+use crate::listener::Peer;
+use crate::telemetry::Ending;
+use crate::upstream::{Failure, Outgoing, headers};
+
+pub struct Answer {
+    pub head: Parts,
+    pub content: Content,
+}
+
+impl Exchange<'_> {
+    /// Makes the call's headers fit for the backend. Returns the client's side of a WebSocket, if it asks for one.
+    pub fn address(&self, route: &Route, call: &mut Call, uri: &Uri, peer: &Peer) -> Option<OnUpgrade> {
+        let upgrade = route.websocket.then(|| websocket::requested(&mut call.head)).flatten();
+        let headers = &mut call.head.headers;
+        identity::sanitise(headers, self.config, uri, peer);
+        identity::identify(headers, self.caller.as_ref(), self.id);
+        if call.head.version == Version::HTTP_2 {
+            identity::join(headers, header::COOKIE, b"; ");
+        }
+        if upgrade.is_some() {
+            websocket::announce(headers);
+        }
+        // Otherwise a client could hide its answer from the rules by asking for a coding that they cannot read.
+        if (self.looks_into_answers(route) || self.key.is_some()) && headers.contains_key(header::ACCEPT_ENCODING) {
+            let readable = if content::accepts_gzip(headers) { "gzip" } else { "identity" };
+            headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(readable));
+        }
+        upgrade
+    }
+
+    pub async fn forward(&mut self, route: &Route, call: Call) -> Result<Answer, Refusal> {
+        self.ending = Some(Ending::Forwarded);
+        if route.is_booked() {
+            self.commitment.make();
+            self.unrecorded = !route.cost.is_free();
+        }
+        let began = Instant::now();
+        let outgoing =
+            Outgoing { method: call.head.method, target: call.target, headers: call.head.headers, body: call.body };
+        let answer = timeout(route.timeout, self.fetch(route, outgoing)).await;
+        self.clock.with_backend = Some(began.elapsed());
+        answer.unwrap_or_else(|_| Err(self.failed(route, &Failure::Timeout)))
+    }
+
+    /// Whether any rule depends on what a JSON answer holds.
+    pub fn looks_into_answers(&self, route: &Route) -> bool {
+        let outcomes = &self.config.outcomes;
+        let for_outcomes = if route.is_booked() { outcomes.read_bodies() } else { outcomes.read_bodies_for_busy() };
+        let for_jobs = route.starts_job.is_some() || !self.jobs.is_empty();
+        for_outcomes || for_jobs || route.cost.count.is_some() || self.config.wire.success_fields.is_some()
+    }
+
+    async fn fetch(&mut self, route: &Route, outgoing: Outgoing) -> Result<Answer, Refusal> {
+        let wants_upgrade = outgoing.headers.contains_key(header::UPGRADE);
+        let response = self.live.clients[route.upstream].send(outgoing).await;
+        let (mut head, download) = response.map_err(|failure| self.failed(route, &failure))?.into_parts();
+        if head.status == StatusCode::SWITCHING_PROTOCOLS && !wants_upgrade {
+            return Err(self.failed(route, &Failure::Unusable("it switched protocols unasked")));
+        }
+        let ours = &self.config.wire.headers;
+        headers::strip(&mut head.headers, |name, _| ours.all().any(|own| own == name));
+        head.version = Version::default();
+
+        let looks = self.looks_into_answers(route);
+        // A part of a document cannot be counted, so it is treated as a stream.
+        let is_document = (looks || route.is_booked())
+            && content::is_json(&head.headers)
+            && head.status != StatusCode::PARTIAL_CONTENT;
+        let mut content = match download {
+            download if download.is_end_stream() => Content::whole(bytes::Bytes::new()),
+            download if is_document => Content::read(download, |bytes| self.hold(bytes))
+                .await?
+                .map_err(|failure| self.failed(route, &failure))?,
+            download => Content::streamed(download),
+        };
+        if looks {
+            content.decode(&head.headers, |bytes| self.hold(bytes)).await?;
+        }
+        Ok(Answer { head, content })
+    }
+
+    fn failed(&self, route: &Route, failure: &Failure) -> Refusal {
+        if !matches!(failure, Failure::Client(_) | Failure::Target) {
+            tracing::warn!(route = route.name, request_id = self.id.as_str(), error = %failure, "the backend failed");
+        }
+        failure.refusal()
+    }
+}

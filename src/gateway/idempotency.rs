@@ -1,0 +1,119 @@
+//! `Idempotency-Key`: a request runs once, and its repeats get its answer.
+
+use bytes::Bytes;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http::{Method, Response, StatusCode};
+use sha2::{Digest, Sha256};
+
+use super::body::Body;
+use super::clamp::Call;
+use super::content::{self, Content};
+use super::exchange::Exchange;
+use crate::config::Route;
+use crate::domain::id::AccountId;
+use crate::domain::refusal::{Reason, Refusal};
+use crate::store::keys::{Claim, Held, Kept};
+use crate::telemetry::Ending;
+
+const KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
+const LONGEST_KEY: usize = 255;
+/// Keeps the database's rows, and the commits that carry them, modest.
+const LARGEST_STORED: usize = 8 << 20;
+
+/// Digests of a key and of the request that came with it.
+pub struct Retry {
+    digest: String,
+    fingerprint: String,
+}
+
+impl Retry {
+    pub fn key<'h>(route: &Route, headers: &'h HeaderMap) -> Result<Option<&'h [u8]>, Refusal> {
+        if !route.is_booked() {
+            return Ok(None);
+        }
+        let mut keys = headers.get_all(KEY).into_iter().map(HeaderValue::as_bytes);
+        match (keys.next(), keys.next()) {
+            (None, _) => Ok(None),
+            (Some(key), None) if (1..=LONGEST_KEY).contains(&key.len()) => Ok(Some(key)),
+            _ => {
+                Err(Reason::InvalidRequest
+                    .because(format!("send one Idempotency-Key, of 1 to {LONGEST_KEY} characters")))
+            }
+        }
+    }
+
+    pub fn new(account: AccountId, key: &[u8], method: &Method, [path, query]: [&str; 2], body: &[u8]) -> Box<Self> {
+        Box::new(Self {
+            digest: digest(&[&account.0.to_be_bytes(), key]),
+            fingerprint: digest(&[method.as_str().as_bytes(), path.as_bytes(), query.as_bytes(), body]),
+        })
+    }
+}
+
+/// Each part goes in with its length, so that no two lists of parts read alike.
+fn digest(parts: &[&[u8]]) -> String {
+    let add = |hash: Sha256, part: &&[u8]| hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part);
+    hex::encode(parts.iter().fold(Sha256::new(), add).finalize())
+}
+
+impl Exchange<'_> {
+    /// Takes the key for this request, or returns the stored answer of the one that had it.
+    pub async fn claim_key(&mut self, call: &Call) -> Result<Option<Bytes>, Refusal> {
+        let Some(retry) = &call.retry else { return Ok(None) };
+        let claim = self.gateway.keys.claim(Held(retry.digest.clone(), self.id), retry.fingerprint.clone());
+        match Box::pin(claim).await.map_err(|_| Refusal::unavailable())? {
+            Claim::First(lease) => self.key = Some(Box::new(lease)),
+            Claim::Repeat(stored) => return self.hold(stored.len()).map(|()| Some(stored.into())),
+            Claim::Conflict => return Err(conflict()),
+            Claim::Mismatch => {
+                return Err(Reason::IdempotencyMismatch.because("this Idempotency-Key was used for a different request"));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn replay(&mut self, stored: Bytes, call: &Call) -> Result<Response<Body>, Refusal> {
+        let (mut head, body) = unpack(stored).ok_or_else(conflict)?.into_parts();
+        head.headers.insert(REPLAYED, HeaderValue::from_static("true"));
+        let mut content = Content::whole(body);
+        content.decode(&head.headers, |bytes| self.hold(bytes)).await?;
+        if !content::accepts_gzip(&call.head.headers) {
+            content.uncompress(&mut head.headers);
+        }
+        self.ending = Some(Ending::Served);
+        self.refresh_standing(None);
+        let merged = self.with_success_fields(&head, &content, content.document().as_ref());
+        content.replace(merged, &mut head.headers).await;
+        Ok(Response::from_parts(head, self.deliver(content, None)))
+    }
+}
+
+pub fn conflict() -> Refusal {
+    Reason::IdempotencyConflict
+        .because("a request with this Idempotency-Key is still running, or its answer was not kept")
+}
+
+/// The stored form of an answer: its status, a `name:value` line for each header, an empty line, and the body.
+pub fn pack(head: &http::response::Parts, content: &Content) -> Kept {
+    let body = content.as_sent().filter(|body| body.len() <= LARGEST_STORED)?;
+    let mut stored = Vec::with_capacity(body.len() + 512);
+    stored.extend_from_slice(head.status.as_str().as_bytes());
+    for (name, value) in head.headers.iter().filter(|(name, _)| **name != header::DATE) {
+        stored.extend([b"\n", name.as_str().as_bytes(), b":", value.as_bytes()].concat());
+    }
+    stored.extend_from_slice(b"\n\n");
+    stored.extend_from_slice(body);
+    Some(stored)
+}
+
+fn unpack(stored: Bytes) -> Option<Response<Bytes>> {
+    let end = memchr::memmem::find(&stored, b"\n\n")?;
+    let mut lines = stored[..end].split(|byte| *byte == b'\n');
+    let mut response = Response::builder().status(StatusCode::from_bytes(lines.next()?).ok()?);
+    for line in lines {
+        let colon = memchr::memchr(b':', line)?;
+        response = response.header(&line[..colon], &line[colon + 1..]);
+    }
+    response.body(stored.slice(end + 2..)).ok()
+}

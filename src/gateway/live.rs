@@ -1,0 +1,56 @@
+//! A configuration, with what is built from it once for all its requests.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+
+use crate::config::Config;
+use crate::domain::account::Account;
+use crate::domain::bucket::Limits;
+use crate::telemetry::RouteMetrics;
+use crate::upstream::{Client, Connector};
+
+pub struct Live {
+    pub config: Arc<Config>,
+    /// For each upstream.
+    pub clients: Vec<Client>,
+    /// For each route, and last for requests that have none.
+    metrics: Vec<RouteMetrics>,
+    missing_plans: Mutex<HashSet<String>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Plan<'a> {
+    pub index: usize,
+    pub name: &'a str,
+    pub limits: &'a Limits,
+}
+
+impl Live {
+    pub fn new(config: Arc<Config>, connector: &Arc<Connector>) -> Self {
+        let routes = config.routes.values().map(|route| (route.name.as_str(), route.draws.len())).chain([("", 0)]);
+        Self {
+            clients: config.upstreams.values().map(|upstream| Client::new(upstream, connector)).collect(),
+            metrics: routes.map(|(name, buckets)| RouteMetrics::new(name, config.plans.len(), buckets)).collect(),
+            missing_plans: Mutex::default(),
+            config,
+        }
+    }
+
+    pub fn metrics(&self, route: Option<usize>) -> &RouteMetrics {
+        &self.metrics[route.unwrap_or(self.config.routes.len())]
+    }
+
+    pub fn plan(&self, account: &Account) -> Option<Plan<'_>> {
+        let plan = self.config.plans.get_full(&account.plan).map(|(index, name, limits)| Plan { index, name, limits });
+        if plan.is_none() && self.missing_plans.lock().insert(account.plan.clone()) {
+            tracing::error!(
+                plan = account.plan,
+                account = account.name,
+                "this plan is not configured, so its accounts get the buckets' own limits"
+            );
+        }
+        plan
+    }
+}

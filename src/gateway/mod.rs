@@ -1,0 +1,141 @@
+//! The way of a request. `exchange.rs` shows it from top to bottom, and each step has a file.
+
+mod admit;
+mod answer;
+mod authenticate;
+mod body;
+mod budget;
+mod clamp;
+mod content;
+mod cors;
+mod exchange;
+mod forward;
+mod idempotency;
+mod identity;
+mod live;
+mod outlive;
+mod ownership;
+mod poller;
+mod report;
+mod route;
+mod serve;
+mod settle;
+mod websocket;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use http::{Request, Response};
+use hyper::body::Incoming;
+
+use self::body::Body;
+use self::budget::Budget;
+use self::exchange::Exchange;
+use self::live::Live;
+use crate::config::Config;
+use crate::limiter::Limiter;
+use crate::listener::{Handler, Peer};
+use crate::meter::Meter;
+use crate::store::bookkeeper::Bookkeeper;
+use crate::store::feed::Feed;
+use crate::store::jobs::Jobs;
+use crate::store::keys::Keys;
+use crate::store::snapshots::Publish;
+use crate::store::{Store, StoreError};
+use crate::telemetry::Metrics;
+use crate::telemetry::access::AccessLog;
+use crate::upstream::Connector;
+
+/// Bodies held whole, over all requests. One account may have a quarter.
+const MOST_BUFFERED: usize = 1 << 30;
+
+pub struct Gateway {
+    live: ArcSwap<Live>,
+    connector: Arc<Connector>,
+    store: Store,
+    feed: Feed,
+    bookkeeper: Bookkeeper,
+    jobs: Jobs,
+    keys: Keys,
+    pub meter: Arc<Meter>,
+    metrics: Arc<Metrics>,
+    access_log: AccessLog,
+    requests: Budget,
+    buffers: Budget,
+}
+
+/// What a gateway is made from.
+pub struct Parts {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub limiter: Arc<Limiter>,
+    pub metrics: Arc<Metrics>,
+    pub access_log: AccessLog,
+    /// The most requests in flight. One account may have half.
+    pub capacity: usize,
+}
+
+impl Gateway {
+    /// Returns once all accounts are loaded. A gateway lasts as long as its process.
+    pub async fn start(
+        Parts { config, store, limiter, metrics, access_log, capacity }: Parts,
+    ) -> Result<&'static Self, StoreError> {
+        let meter = Arc::new(Meter::new(limiter.clone(), &store));
+        let publish: Publish = Arc::new(move |snapshots| limiter.publish(snapshots));
+        let connector = Arc::<Connector>::default();
+        let gateway = &*Box::leak(Box::new(Self {
+            live: ArcSwap::from_pointee(Live::new(config, &connector)),
+            feed: Feed::start(&store, publish.clone()).await?,
+            bookkeeper: Bookkeeper::start(&store, publish),
+            jobs: Jobs::new(&store),
+            keys: Keys::start(&store),
+            requests: Budget::new(capacity, capacity / 2),
+            buffers: Budget::new(MOST_BUFFERED, MOST_BUFFERED / 4),
+            connector,
+            store,
+            meter,
+            metrics,
+            access_log,
+        }));
+        tokio::spawn(gateway.poll_jobs());
+        tokio::spawn(gateway.keep_gauges());
+        Ok(gateway)
+    }
+
+    /// Requests in flight keep the configuration that they began with.
+    pub fn reconfigure(&self, config: Arc<Config>) {
+        self.live.store(Arc::new(Live::new(config, &self.connector)));
+    }
+
+    /// Returns once every request has ended and settled, those whose clients have gone included.
+    pub async fn drain(&self) {
+        while self.metrics.in_flight.get() > 0 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        self.bookkeeper.drain().await;
+    }
+
+    pub async fn stop(&self) {
+        self.meter.limiter.leave().await;
+        self.access_log.flush().await;
+    }
+}
+
+impl Handler for &'static Gateway {
+    type Body = Body;
+
+    fn handle(
+        &self,
+        request: Request<Incoming>,
+        peer: &Peer,
+    ) -> impl Future<Output = Response<Body>> + Send + 'static + use<> {
+        let (gateway, peer) = (*self, peer.clone());
+        outlive::once_committed(|commitment| async move {
+            let live = gateway.live.load_full();
+            let mut exchange = Exchange::new(gateway, &live, &request, commitment);
+            let result = exchange.run(request, &peer).await;
+            exchange.answer(result).await
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! The gateway's own polls, which alone settle jobs. Replicas share them out through the database.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashSet;
+use http::Method;
+use http::header::{self, HeaderMap, HeaderValue};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::content::Content;
+use super::live::Live;
+use super::{Gateway, identity};
+use crate::domain::counter::Snapshot;
+use crate::domain::id::RequestId;
+use crate::domain::job::{End, JobKind};
+use crate::domain::outcome::Outcome;
+use crate::limiter::{Release, Verdict};
+use crate::store::StoreError;
+use crate::store::books::EntryKind;
+use crate::store::jobs::{Job, JobKey};
+use crate::store::work::{Refund, Work};
+use crate::upstream::{Outgoing, Upload};
+
+const ROUND: Duration = Duration::from_millis(200);
+/// On one replica. With the round, it allows 2,500 polls a second: 16,000 open jobs.
+const MOST_AT_ONCE: usize = 500;
+const POLL_PATIENCE: Duration = Duration::from_secs(30);
+
+impl Gateway {
+    pub(super) async fn poll_jobs(&'static self) {
+        let polling = Arc::<Mutex<HashSet<JobKey>>>::default();
+        loop {
+            // Jobs can outlast their kind's removal from the file, so this never quite stops.
+            sleep(if self.live.load().config.jobs.is_empty() { ROUND * 10 } else { ROUND }).await;
+            let room = MOST_AT_ONCE.saturating_sub(polling.lock().len());
+            let due = async { self.store.session().await?.take_due_jobs(room).await };
+            let due: Result<_, StoreError> = if room > 0 && self.store.is_up() { due.await } else { continue };
+            for job in due.unwrap_or_default().into_iter().filter(|job| polling.lock().insert(job.key.clone())) {
+                let (polling, key) = (polling.clone(), job.key.clone());
+                tokio::spawn(async move {
+                    self.poll_job(job).await;
+                    polling.lock().remove(&key);
+                });
+            }
+        }
+    }
+
+    /// Settles the job if it has ended or is past its deadline, and then returns its owner's balance.
+    pub(super) async fn poll_job(&self, job: Job) -> Option<Snapshot> {
+        let (live, is_last) = (self.live.load_full(), self.store.now() >= job.deadline);
+        let kind = live.config.jobs.get(&job.key.0);
+        let report = match kind {
+            Some(kind) => timeout(POLL_PATIENCE, self.ask_backend(&live, kind, &job)).await.ok().flatten(),
+            None => None,
+        };
+        let document = report.as_ref().and_then(|(_, content)| content.document());
+        let end = report.as_ref().zip(document.as_ref()).zip(kind).and_then(|(((status, _), document), kind)| {
+            // Some backends send errors as 200, and `outcomes` says how those look.
+            kind.end_in(
+                document,
+                live.config.outcomes.judge(*status, Some(document)).is_some_and(|outcome| outcome != Outcome::Charge),
+            )
+        });
+        let end = end.or(is_last.then_some(End::Failed))?;
+
+        let keep = job.terms.kept(end == End::Done, document.as_ref());
+        let Job { key, account, request, slots, .. } = job;
+        let refund =
+            Refund { kind: EntryKind::Refund, account, request, keep, job: Some((key, end, slots)), key: None };
+        let booked = self.bookkeeper.book(Work::Refund(Box::new(refund))).await.ok()?;
+        self.meter.limiter.release(&mut Verdict::default(), Release::Credits, &booked.snapshots).await;
+        booked.snapshots.into_iter().find(|snapshot| snapshot.counter.is_balance())
+    }
+
+    /// The status and the body of a poll that succeeds.
+    async fn ask_backend(&self, live: &Live, kind: &JobKind, job: &Job) -> Option<(u16, Content)> {
+        let mut caller = self.feed.directory.by_token(job.token);
+        if caller.is_none() {
+            caller = self.feed.catch_up().await.ok().and_then(|()| self.feed.directory.by_token(job.token));
+        }
+        let mut headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
+        identity::identify(&mut headers, caller.as_ref(), RequestId::generate(self.store.now()));
+        let poll = Outgoing {
+            method: Method::GET,
+            target: kind.poll.target(&job.key.1),
+            headers,
+            body: Upload::Whole(Bytes::new()),
+        };
+        let client = live.clients.get(live.config.upstreams.get_index_of(&job.upstream)?)?;
+        let sent = client
+            .send(poll)
+            .await
+            .inspect_err(|error| tracing::debug!(%error, request_id = job.request, "a job's poll failed"));
+        let (head, download) = sent.ok()?.into_parts();
+        // Its bytes count against the owner's share, like those of any answer.
+        let mut buffer = self.buffer(job.account);
+        let mut content = Content::read(download, |bytes| buffer.hold(bytes)).await.ok()?.ok()?;
+        content.decode(&head.headers, |bytes| buffer.hold(bytes)).await.ok()?;
+        head.status.is_success().then_some((head.status.as_u16(), content))
+    }
+}

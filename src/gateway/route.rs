@@ -1,0 +1,42 @@
+//! Which route is called, and whether this caller may call it.
+
+use super::budget::Presence;
+use super::exchange::Exchange;
+use crate::config::Route;
+use crate::domain::id::AccountId;
+use crate::domain::refusal::{Reason, Refusal};
+use crate::domain::router::{Selected, Selection};
+use crate::listener::Peer;
+
+impl<'a> Exchange<'a> {
+    pub fn route<'p>(
+        &mut self,
+        selection: Result<Selection<'p>, Refusal>,
+        peer: &Peer,
+    ) -> Result<(&'a Route, Selected<'p>), Refusal> {
+        let selected = match selection? {
+            Selection::Route(selected) if self.method != http::Method::CONNECT => selected,
+            Selection::OtherMethods(allow) => {
+                self.allow = Some(allow);
+                return Err(Reason::MethodNotAllowed.because("this path does not take this method"));
+            }
+            Selection::Route(_) | Selection::Nothing => return Err(Reason::NotFound.because("no such route")),
+        };
+        let route = &self.config.routes[selected.route];
+        self.route = Some((selected.route, route));
+        if let Some(caller) = &self.caller {
+            if caller.account.suspended {
+                return Err(Reason::Forbidden.because("the account is suspended"));
+            }
+            if !caller.token.may_call(&route.name) {
+                return Err(Reason::Forbidden.because("the token is confined to other routes"));
+            }
+        }
+        if peer.surplus {
+            return Err(Refusal::busy());
+        }
+        let account = self.caller.as_ref().map_or(AccountId::NOBODY, |caller| caller.account.id);
+        self.presence = Some(Presence::enter(self.gateway, account)?);
+        Ok((route, selected))
+    }
+}

@@ -1,0 +1,174 @@
+//! Ends connections that are idle, slow to send a head, or not reading their answers.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use http::Version;
+use http_body::{Body, Frame, SizeHint};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+/// For a TLS handshake, a connection's first head, and any later head once it has begun.
+pub const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+/// Longer than the 60 s of common load balancers, so that they close first.
+const IDLE_PATIENCE: Duration = Duration::from_secs(75);
+/// For a client to take the next part of an answer.
+const READER_PATIENCE: Duration = Duration::from_secs(60);
+const ROUND: Duration = Duration::from_secs(2);
+/// While the gateway shuts down, rounds are this short, and a head has one round to arrive.
+const CLOSING_ROUND: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Activity {
+    begun: AtomicU64,
+    open: AtomicU64,
+    /// Answers whose next part the client has yet to ask for.
+    unread: AtomicU64,
+    /// Counts every part taken, and every request that ends.
+    progress: AtomicU64,
+    /// Bytes have come since the last request ended. In HTTP/1.1 they are the start of a head.
+    heard: AtomicBool,
+    multiplexed: AtomicBool,
+}
+
+/// One request, from its head to the end of its answer.
+pub struct Exchange {
+    activity: Arc<Activity>,
+    unread: bool,
+}
+
+pub struct Watched<B> {
+    body: B,
+    exchange: Exchange,
+}
+
+/// Runs as a task of its own, so that a busy connection is not slowed by polling its timers.
+pub struct Watchdog(mpsc::Receiver<()>);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Waiting {
+    ForBackend,
+    ForHead,
+    ForRequest,
+    ForReader,
+}
+
+impl Activity {
+    pub fn hear(&self) {
+        self.heard.store(true, Relaxed);
+    }
+
+    pub fn begin(self: &Arc<Self>, version: Version) -> Exchange {
+        self.begun.fetch_add(1, Relaxed);
+        self.open.fetch_add(1, Relaxed);
+        self.multiplexed.store(version == Version::HTTP_2, Relaxed);
+        Exchange { activity: self.clone(), unread: false }
+    }
+
+    fn waiting(&self) -> Waiting {
+        let in_a_head = self.begun.load(Relaxed) == 0 || (self.heard.load(Relaxed) && !self.multiplexed.load(Relaxed));
+        match (self.open.load(Relaxed), self.unread.load(Relaxed)) {
+            (0, _) if in_a_head => Waiting::ForHead,
+            (0, _) => Waiting::ForRequest,
+            (_, 0) => Waiting::ForBackend,
+            _ => Waiting::ForReader,
+        }
+    }
+}
+
+impl Exchange {
+    pub fn watch<B>(mut self, body: B) -> Watched<B> {
+        self.set_unread(true);
+        Watched { body, exchange: self }
+    }
+
+    fn set_unread(&mut self, unread: bool) {
+        match (std::mem::replace(&mut self.unread, unread), unread) {
+            (false, true) => drop(self.activity.unread.fetch_add(1, Relaxed)),
+            (true, false) => drop(self.activity.unread.fetch_sub(1, Relaxed)),
+            _ => {}
+        }
+        self.activity.progress.fetch_add(1, Relaxed);
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.set_unread(false);
+        self.activity.heard.store(false, Relaxed);
+        self.activity.open.fetch_sub(1, Relaxed);
+    }
+}
+
+impl<B: Body + Unpin> Body for Watched<B> {
+    type Data = B::Data;
+    type Error = B::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(context);
+        self.exchange.set_unread(frame.is_ready());
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Watchdog {
+    pub fn start(activity: Arc<Activity>, closing: CancellationToken) -> Self {
+        let (speak, heard) = mpsc::channel(1);
+        tokio::spawn(async move {
+            tokio::select! {
+                () = speak.closed() => {}
+                () = watch(&activity, &closing, &speak) => {}
+            }
+        });
+        Self(heard)
+    }
+
+    /// Returns first when the connection should wind down, and from then on when it should be dropped.
+    pub async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
+
+async fn watch(activity: &Activity, closing: &CancellationToken, speak: &mpsc::Sender<()>) {
+    let state = || (activity.waiting(), activity.progress.load(Relaxed));
+    let (mut last, mut since, mut winding_down) = (state(), Instant::now(), false);
+    loop {
+        if winding_down {
+            sleep(CLOSING_ROUND).await;
+        } else {
+            closing.run_until_cancelled(sleep(ROUND)).await;
+        }
+        if state() != last {
+            (last, since) = (state(), Instant::now());
+        }
+        let patience = match last.0 {
+            Waiting::ForBackend => Duration::MAX,
+            Waiting::ForHead if winding_down => CLOSING_ROUND,
+            Waiting::ForHead => HEAD_PATIENCE,
+            // An idle HTTP/2 client may never acknowledge the goodbye.
+            Waiting::ForRequest if winding_down && activity.multiplexed.load(Relaxed) => ROUND,
+            Waiting::ForRequest => IDLE_PATIENCE,
+            Waiting::ForReader => READER_PATIENCE,
+        };
+        let overdue = since.elapsed() >= patience;
+        if overdue && (winding_down || last.0 != Waiting::ForRequest) {
+            return;
+        }
+        if !winding_down && (overdue || closing.is_cancelled()) {
+            (winding_down, since) = (true, Instant::now());
+            let _ = speak.send(()).await;
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Accepts HTTP/1.1 and HTTP/2 connections, with or without TLS, and bounds what each can hold.
+
+mod activity;
+mod socket;
+mod tls;
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{HeaderValue, Request, Response};
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::activity::{Activity, HEAD_PATIENCE, Watchdog};
+use self::socket::Socket;
+pub use self::tls::acceptor;
+
+/// The largest head (common servers stop at 8 to 64 KiB), and the most kept ready for a client that is not reading.
+const BUFFER: usize = 128 << 10;
+const MOST_STREAMS: u32 = 256;
+const BACKLOG: u32 = 8192;
+/// Connections past the capacity, kept just long enough to be told so.
+const SPARE_CONNECTIONS: usize = 256;
+
+/// The other end of a connection.
+#[derive(Clone)]
+pub struct Peer {
+    pub address: IpAddr,
+    pub address_text: HeaderValue,
+    pub tls: bool,
+    /// The listener is full, and its requests are to be refused.
+    pub surplus: bool,
+}
+
+pub trait Handler: Clone + Send + Sync + 'static {
+    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Unpin + Send + 'static;
+
+    fn handle(
+        &self,
+        request: Request<Incoming>,
+        peer: &Peer,
+    ) -> impl Future<Output = Response<Self::Body>> + Send + 'static + use<Self>;
+}
+
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    capacity: usize,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, tls: Option<TlsAcceptor>, capacity: usize) -> std::io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        Ok(Self { socket: socket.listen(BACKLOG)?, tls, capacity })
+    }
+
+    pub fn address(&self) -> std::io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
+    /// Accepts until `closing`, and returns when the last connection has had its answers.
+    pub async fn serve(self, handler: impl Handler, closing: CancellationToken) {
+        let (connections, room) = (TaskTracker::new(), Arc::new(Semaphore::new(self.capacity + SPARE_CONNECTIONS)));
+        let http = Arc::new(protocols());
+        while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
+            let (stream, address) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
+            let Ok(permit) = room.clone().try_acquire_owned() else { continue };
+            let address = address.ip().to_canonical();
+            let Ok(address_text) = address.to_string().try_into() else { continue };
+            let peer = Peer {
+                address,
+                address_text,
+                tls: self.tls.is_some(),
+                surplus: room.available_permits() < SPARE_CONNECTIONS,
+            };
+            let activity = Arc::<Activity>::default();
+            let socket = Socket::new(stream, activity.clone(), permit);
+            let conversation = Conversation {
+                http: http.clone(),
+                handler: handler.clone(),
+                peer,
+                activity,
+                closing: closing.child_token(),
+            };
+            match self.tls.clone() {
+                None => connections.spawn(conversation.run(socket)),
+                Some(tls) => connections.spawn(conversation.run_with_tls(tls, socket)),
+            };
+        }
+        drop(self);
+        connections.close();
+        connections.wait().await;
+    }
+}
+
+fn protocols() -> auto::Builder<TokioExecutor> {
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    // The watchdog times heads, with one timer a connection rather than one a request.
+    builder.http1().header_read_timeout(None).max_buf_size(BUFFER);
+    builder.http2().max_header_list_size(BUFFER as u32).max_concurrent_streams(MOST_STREAMS).max_send_buf_size(BUFFER);
+    builder
+}
+
+struct Conversation<H> {
+    http: Arc<auto::Builder<TokioExecutor>>,
+    handler: H,
+    peer: Peer,
+    activity: Arc<Activity>,
+    closing: CancellationToken,
+}
+
+impl<H: Handler> Conversation<H> {
+    async fn run_with_tls(self, tls: TlsAcceptor, socket: Socket) {
+        let handshake = self.closing.run_until_cancelled(timeout(HEAD_PATIENCE, tls.accept(socket)));
+        if let Some(Ok(Ok(stream))) = handshake.await {
+            self.run(stream).await;
+        }
+    }
+
+    async fn run(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { http, handler, peer, activity, closing } = self;
+        let mut watchdog = Watchdog::start(activity.clone(), closing);
+        let service = service_fn(move |request: Request<Incoming>| {
+            let exchange = activity.begin(request.version());
+            handler
+                .handle(request, &peer)
+                .map(|response| Ok::<_, Infallible>(response.map(|body| exchange.watch(body))))
+        });
+        let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
+        // Each time that the watchdog speaks: first to wind down, then to hang up.
+        for _ in 0..2 {
+            tokio::select! {
+                biased;
+                _ = connection.as_mut() => return,
+                () = watchdog.next() => connection.as_mut().graceful_shutdown(),
+            }
+        }
+    }
+}

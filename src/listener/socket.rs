@@ -1,0 +1,88 @@
+//! A client's socket, which closes without destroying an answer that the client has not read yet.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+
+use super::activity::Activity;
+
+/// How long a refused upload is still drained, in all and between its parts.
+const LINGER: Duration = Duration::from_secs(30);
+const LINGER_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Socket {
+    /// Present until the socket is dropped.
+    open: Option<(TcpStream, OwnedSemaphorePermit)>,
+    activity: Arc<Activity>,
+    client_has_closed: bool,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream, activity: Arc<Activity>, permit: OwnedSemaphorePermit) -> Self {
+        let _ = stream.set_nodelay(true);
+        Self { open: Some((stream, permit)), activity, client_has_closed: false }
+    }
+
+    fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
+        self.open.as_mut().map(|(stream, _)| Pin::new(stream)).ok_or_else(|| io::ErrorKind::NotConnected.into())
+    }
+}
+
+impl Drop for Socket {
+    /// Closing with unread input sends a reset, and a client that is still uploading would never see its 413.
+    fn drop(&mut self) {
+        let Some((mut stream, permit)) = self.open.take().filter(|_| !self.client_has_closed) else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        runtime.spawn(timeout(LINGER, async move {
+            let _ = stream.shutdown().await;
+            let mut discarded = Vec::with_capacity(16 << 10);
+            while let Ok(Ok(1..)) = timeout(LINGER_PAUSE, stream.read_buf(&mut discarded)).await {
+                discarded.clear();
+            }
+            drop(permit);
+        }));
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        let result = ready!(self.stream()?.poll_read(context, buffer));
+        self.client_has_closed = buffer.filled().len() == before;
+        self.activity.hear();
+        Poll::Ready(result)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.stream()?.poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        parts: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        self.stream()?.poll_write_vectored(context, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        self.stream()?.poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        self.stream()?.poll_shutdown(context)
+    }
+}

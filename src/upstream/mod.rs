@@ -1,0 +1,150 @@
+//! The HTTP client for backends, and whose fault a failure was.
+
+mod connect;
+mod download;
+pub mod headers;
+mod patience;
+mod pool;
+mod upload;
+
+use std::error::Error;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http::{Method, Request, Response, Uri};
+
+pub use self::connect::Connector;
+pub use self::download::Download;
+pub use self::patience::Patience;
+use self::pool::{Connection, Pool};
+pub use self::upload::{Upload, UploadError};
+use crate::config::Upstream;
+use crate::domain::refusal::{Reason, Refusal};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Client(UploadError),
+    #[error("the request's target is too long")]
+    Target,
+    #[error("cannot connect: {0}")]
+    Unreachable(std::io::Error),
+    #[error("the answer broke off or is malformed: {0}")]
+    Broken(hyper::Error),
+    #[error("the answer is unusable: {0}")]
+    Unusable(&'static str),
+    #[error("no answer in time")]
+    Timeout,
+}
+
+/// A request for a backend. `target` is its path and query.
+pub struct Outgoing {
+    pub method: Method,
+    pub target: String,
+    pub headers: HeaderMap,
+    pub body: Upload,
+}
+
+/// One upstream, which may have several addresses.
+pub struct Client {
+    pools: Vec<Arc<Pool>>,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    turn: AtomicUsize,
+}
+
+impl Client {
+    pub fn new(upstream: &Upstream, connector: &Arc<Connector>) -> Self {
+        let pools = upstream.addresses.iter().map(|address| Pool::start(address.clone(), connector.clone())).collect();
+        Self { pools, headers: upstream.headers.clone(), turn: AtomicUsize::new(0) }
+    }
+
+    /// Returns at the answer's head. A request that a backend may have begun is sent again only if it is a GET or HEAD.
+    pub async fn send(
+        &self,
+        Outgoing { method, target, mut headers, body }: Outgoing,
+    ) -> Result<Response<Download>, Failure> {
+        let repeatable = matches!(method, Method::GET | Method::HEAD);
+        headers::frame(&mut headers, &method, &body);
+        let mut request = Request::new(body);
+        (*request.method_mut(), *request.headers_mut()) = (method, headers);
+        let mut connection = self.connection(repeatable, true).await?;
+        loop {
+            self.address(&mut request, &connection, &target)?;
+            // A backend may close an idle connection just as it is used again.
+            let spare = if connection.reused && repeatable { copy(&request) } else { None };
+            let mut failed = match connection.sender.try_send_request(request).await {
+                Ok(response) => return Ok(response.map(|body| Download::new(body, connection))),
+                Err(failed) => failed,
+            };
+            match failed.take_message().or(spare).filter(|_| connection.reused) {
+                Some(again) => request = again,
+                None => return Err(Failure::blame(failed.into_error())),
+            }
+            connection = self.connection(repeatable, false).await?;
+        }
+    }
+
+    /// From each address in turn. One that refuses connections is passed over.
+    async fn connection(&self, repeatable: bool, may_reuse: bool) -> Result<Connection, Failure> {
+        let first = if self.pools.len() > 1 { self.turn.fetch_add(1, Relaxed) % self.pools.len() } else { 0 };
+        if let Some(idle) = self.pools.get(first).filter(|_| may_reuse).and_then(|pool| pool.reuse(repeatable)) {
+            return Ok(idle);
+        }
+        // Boxed, since connecting is rare and its state is large.
+        Box::pin(async {
+            let mut pools: Vec<_> =
+                self.pools[first..].iter().chain(&self.pools[..first]).map(|pool| (pool.is_resting(), pool)).collect();
+            pools.sort_by_key(|(resting, _)| *resting);
+            let mut result = Err(Failure::Unusable("the upstream has no address"));
+            for (_, pool) in pools {
+                result = match may_reuse.then(|| pool.reuse(repeatable)).flatten() {
+                    Some(idle) => Ok(idle),
+                    None => pool.connect().await,
+                };
+                if result.is_ok() {
+                    break;
+                }
+            }
+            result
+        })
+        .await
+    }
+
+    fn address(&self, request: &mut Request<Upload>, connection: &Connection, target: &str) -> Result<(), Failure> {
+        let address = connection.address();
+        *request.uri_mut() = Uri::try_from([&address.prefix, target].concat()).map_err(|_| Failure::Target)?;
+        request.headers_mut().insert(header::HOST, address.authority.clone());
+        for (name, value) in &self.headers {
+            request.headers_mut().insert(name, value.clone());
+        }
+        Ok(())
+    }
+}
+
+fn copy(request: &Request<Upload>) -> Option<Request<Upload>> {
+    let mut copy = Request::new(request.body().try_clone()?);
+    (*copy.method_mut(), *copy.headers_mut()) = (request.method().clone(), request.headers().clone());
+    Some(copy)
+}
+
+impl Failure {
+    fn blame(error: hyper::Error) -> Self {
+        match error.source().and_then(|cause| cause.downcast_ref::<UploadError>()) {
+            Some(upload) => Self::Client(*upload),
+            None => Self::Broken(error),
+        }
+    }
+
+    /// What the client is told. It learns nothing of the backend's address.
+    pub fn refusal(&self) -> Refusal {
+        match self {
+            Self::Client(error) => error.refusal(),
+            Self::Target => Reason::InvalidRequest.because(self.to_string()),
+            Self::Unreachable(_) | Self::Broken(_) | Self::Unusable(_) => {
+                Reason::UpstreamError.because("the backend gave no usable answer")
+            }
+            Self::Timeout => Reason::UpstreamTimeout.because("the backend did not answer in time"),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Idle connections to one address.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use hyper::client::conn::http1::SendRequest;
+use parking_lot::Mutex;
+
+use super::{Connector, Failure, Upload};
+use crate::config::Address;
+
+/// Backends close idle connections after as little as 2 s. A request that loses that race cannot be
+/// sent again unless it is a GET or HEAD, so others use only a connection that was busy just now.
+const SURELY_OPEN: Duration = Duration::from_secs(1);
+const LONGEST_IDLE: Duration = Duration::from_secs(15);
+/// So that a busy gateway, too, follows a name to a new address.
+const LONGEST_LIFE: Duration = Duration::from_secs(30);
+const MOST_IDLE: usize = 1024;
+/// An address that could not be reached is tried last for this long.
+const REST: Duration = Duration::from_secs(3);
+
+pub struct Pool {
+    address: Address,
+    connector: Arc<Connector>,
+    /// The most recently used is last.
+    idle: Mutex<Vec<Idle>>,
+    failed_at: Mutex<Option<Instant>>,
+}
+
+pub struct Connection {
+    pub sender: SendRequest<Upload>,
+    pub reused: bool,
+    opened: Instant,
+    pool: Arc<Pool>,
+}
+
+struct Idle {
+    sender: SendRequest<Upload>,
+    opened: Instant,
+    since: Instant,
+}
+
+impl Pool {
+    pub fn start(address: Address, connector: Arc<Connector>) -> Arc<Self> {
+        let pool = Arc::new(Self { address, connector, idle: Mutex::default(), failed_at: Mutex::default() });
+        tokio::spawn(close_idle(Arc::downgrade(&pool)));
+        pool
+    }
+
+    pub fn reuse(self: &Arc<Self>, repeatable: bool) -> Option<Connection> {
+        let mut idle = self.idle.lock();
+        loop {
+            let Idle { sender, opened, .. } = idle.pop_if(|last| repeatable || last.since.elapsed() < SURELY_OPEN)?;
+            if sender.is_ready() {
+                return Some(Connection { sender, reused: true, opened, pool: self.clone() });
+            }
+        }
+    }
+
+    pub async fn connect(self: &Arc<Self>) -> Result<Connection, Failure> {
+        let connected = self.connector.connect(&self.address).await;
+        *self.failed_at.lock() = connected.is_err().then(Instant::now);
+        Ok(Connection {
+            sender: connected.map_err(Failure::Unreachable)?,
+            reused: false,
+            opened: Instant::now(),
+            pool: self.clone(),
+        })
+    }
+
+    pub fn is_resting(&self) -> bool {
+        self.failed_at.lock().is_some_and(|at| at.elapsed() < REST)
+    }
+}
+
+impl Connection {
+    pub fn address(&self) -> &Address {
+        &self.pool.address
+    }
+
+    /// For when its answer has been read to the end.
+    pub fn recycle(mut self) {
+        if self.sender.is_ready() {
+            self.rest();
+        } else if !self.sender.is_closed() {
+            tokio::spawn(async move {
+                if self.sender.ready().await.is_ok() {
+                    self.rest();
+                }
+            });
+        }
+    }
+
+    fn rest(self) {
+        let (Self { sender, opened, pool, .. }, since) = (self, Instant::now());
+        let mut idle = pool.idle.lock();
+        if since - opened < LONGEST_LIFE && idle.len() < MOST_IDLE {
+            idle.push(Idle { sender, opened, since });
+        }
+    }
+}
+
+async fn close_idle(pool: Weak<Pool>) {
+    loop {
+        tokio::time::sleep(LONGEST_IDLE / 3).await;
+        let Some(pool) = pool.upgrade() else { return };
+        pool.idle.lock().retain(|idle| idle.since.elapsed() < LONGEST_IDLE && !idle.sender.is_closed());
+    }
+}
