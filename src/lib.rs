@@ -1,3 +1,4 @@
+pub mod admin;
 pub mod config;
 pub mod domain;
 pub mod gateway;

@@ -13,6 +13,7 @@ pub mod jobs;
 pub mod keys;
 pub mod lock;
 mod lookup;
+pub mod overview;
 pub mod registry;
 mod session;
 pub mod snapshots;

@@ -1,0 +1,54 @@
+//! Accounts.
+
+use axum::Json;
+use http::StatusCode;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{Answer, Paging};
+use crate::admin::App;
+use crate::admin::failure::Failure;
+use crate::admin::input::{Body, Named, Query};
+use crate::manage::accounts::{self, AccountChange, AccountPage, AccountView, NewAccount};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Search {
+    /// Any part of a name, in either letter case.
+    search: Option<String>,
+    #[param(ignore)]
+    limit: Option<String>,
+    #[param(ignore)]
+    cursor: Option<String>,
+}
+
+/// List accounts, in order of name
+#[utoipa::path(get, path = "/v1/accounts", params(Search, Paging), responses((status = 200, body = AccountPage)))]
+pub async fn list_accounts(app: App, Query(Search { search, limit, cursor }): Query<Search>) -> Answer<AccountPage> {
+    Ok(Json(accounts::list(&app.store, search.as_deref(), limit.as_deref(), cursor.as_deref()).await?))
+}
+
+/// Create an account
+#[utoipa::path(post, path = "/v1/accounts", request_body = NewAccount, responses((status = 201, body = AccountView)))]
+pub async fn create_account(app: App, Body(new): Body<NewAccount>) -> Result<(StatusCode, Json<AccountView>), Failure> {
+    Ok((StatusCode::CREATED, Json(accounts::create(&app.store, &app.config.load_full(), new).await?)))
+}
+
+/// Show an account, with its balance
+#[utoipa::path(
+    get, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
+    responses((status = 200, body = AccountView))
+)]
+pub async fn show_account(app: App, Named(name): Named) -> Answer<AccountView> {
+    Ok(Json(accounts::show(&app.store, &name).await?))
+}
+
+/// Change an account
+#[utoipa::path(
+    patch, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
+    request_body = AccountChange, responses((status = 200, body = AccountView))
+)]
+pub async fn change_account(app: App, Named(name): Named, Body(change): Body<AccountChange>) -> Answer<AccountView> {
+    Ok(Json(accounts::set(&app.store, &app.config.load_full(), &name, change).await?))
+}

@@ -1,0 +1,47 @@
+//! Credits.
+
+use axum::Json;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::Answer;
+use crate::admin::App;
+use crate::admin::input::{Body, Named, Query};
+use crate::domain::price::Quote;
+use crate::manage::credits::{self, Grant, Receipt, Verification};
+use crate::store::{Role, Store};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Purchase {
+    #[param(minimum = 1, example = 5000)]
+    credits: i64,
+    /// Uses this account's own price, if it has one.
+    account: Option<String>,
+}
+
+/// Grant or remove credits, once for each `ref`
+#[utoipa::path(
+    post, path = "/v1/accounts/{name}/credits", params(("name" = String, Path, example = "acme")),
+    request_body = Grant, responses((status = 200, body = Receipt))
+)]
+pub async fn grant_credits(app: App, Named(name): Named, Body(grant): Body<Grant>) -> Answer<Receipt> {
+    Ok(Json(credits::grant(&app.store, &name, grant).await?))
+}
+
+/// Price a purchase
+#[utoipa::path(get, path = "/v1/credits/quote", params(Purchase), responses((status = 200, body = Quote)))]
+pub async fn quote_credits(app: App, Query(purchase): Query<Purchase>) -> Answer<Quote> {
+    Ok(Json(credits::quote(&app.store, &app.config.load_full(), purchase.credits, purchase.account.as_deref()).await?))
+}
+
+/// Recompute every balance from the ledger
+///
+/// This reads the whole ledger, so it takes seconds on a large one.
+#[utoipa::path(post, path = "/v1/credits/verify", responses((status = 200, body = Verification)))]
+pub async fn verify_credits(app: App) -> Answer<Verification> {
+    // The gateway's own connections give up after seconds, and charges need them.
+    let store = Store::open(&app.config.load_full().startup.database, Role::Command).await?;
+    Ok(Json(credits::verify(&store).await?))
+}

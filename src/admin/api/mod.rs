@@ -1,0 +1,81 @@
+//! The admin API. Each handler is one call to `manage`, and /openapi.json is made from the handlers.
+
+mod accounts;
+mod credits;
+mod reports;
+mod tokens;
+
+use axum::middleware::from_fn_with_state;
+use axum::routing::{any, get};
+use axum::{Json, Router};
+use serde::Deserialize;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::failure::{ErrorBody, Failure};
+use super::{State, access};
+
+type Answer<T> = Result<Json<T>, Failure>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "metergate admin API", description = "Accounts, tokens and credits."),
+    security(("admin_token" = [])),
+    components(schemas(ErrorBody))
+)]
+struct Description;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Paging {
+    /// 100 by default. A page holds at most 1000.
+    #[param(value_type = Option<u64>, minimum = 1)]
+    limit: Option<String>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+pub fn router(state: &State) -> Router<State> {
+    let (router, mut description) = OpenApiRouter::with_openapi(Description::openapi())
+        .routes(routes!(accounts::list_accounts, accounts::create_account))
+        .routes(routes!(accounts::show_account, accounts::change_account))
+        .routes(routes!(tokens::list_tokens, tokens::create_token))
+        .routes(routes!(tokens::change_token, tokens::revoke_token))
+        .routes(routes!(tokens::rotate_token))
+        .routes(routes!(credits::grant_credits))
+        .routes(routes!(credits::quote_credits))
+        .routes(routes!(credits::verify_credits))
+        .routes(routes!(reports::show_usage))
+        .routes(routes!(reports::list_requests))
+        .routes(routes!(reports::list_entries))
+        .routes(routes!(reports::show_request))
+        .split_for_parts();
+    complete(&mut description);
+    let rest = ["/v1", "/v1/", "/v1/{*rest}"];
+    rest.into_iter()
+        .fold(router, |router, path| router.route(path, any(Failure::no_such_path)))
+        .method_not_allowed_fallback(Failure::no_such_method)
+        .layer(from_fn_with_state(state.clone(), access::require_bearer))
+        .route("/openapi.json", get(Json(description)))
+}
+
+/// Adds what all operations share: the admin token, and the form of an error.
+fn complete(description: &mut utoipa::openapi::OpenApi) {
+    description.info.license = None;
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    description.components.get_or_insert_default().add_security_scheme("admin_token", bearer);
+    let errors = [("4XX", "The call is refused, and nothing has changed."), ("503", "The database is unavailable.")];
+    let paths = description.paths.paths.values_mut();
+    for operation in paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete]).flatten()
+    {
+        for (status, meaning) in errors {
+            let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
+            let response = ResponseBuilder::new().description(meaning).content("application/json", body).build();
+            operation.responses.responses.insert(status.to_owned(), response.into());
+        }
+    }
+}

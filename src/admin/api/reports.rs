@@ -1,0 +1,62 @@
+//! What accounts have used.
+
+use axum::Json;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{Answer, Paging};
+use crate::admin::App;
+use crate::admin::input::{Named, Query};
+use crate::manage::accounts;
+use crate::manage::reports::{self, FoundRequest, LedgerPage, RequestPage, Usage};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Days {
+    /// The first day, in UTC. By default there are 30.
+    #[param(format = Date)]
+    from: Option<String>,
+    /// The last day; today by default.
+    #[param(format = Date)]
+    to: Option<String>,
+}
+
+/// Show an account's usage by day and route
+#[utoipa::path(
+    get, path = "/v1/accounts/{name}/usage", params(("name" = String, Path, example = "acme"), Days),
+    responses((status = 200, body = Usage))
+)]
+pub async fn show_usage(app: App, Named(name): Named, Query(days): Query<Days>) -> Answer<Usage> {
+    let account = accounts::find(&app.store, &name).await?.account.id;
+    Ok(Json(reports::usage(&app.store, account, days.from.as_deref(), days.to.as_deref()).await?))
+}
+
+/// List an account's requests on routes with a cost, newest first
+#[utoipa::path(
+    get, path = "/v1/accounts/{name}/requests", params(("name" = String, Path, example = "acme"), Paging),
+    responses((status = 200, body = RequestPage))
+)]
+pub async fn list_requests(app: App, Named(name): Named, Query(paging): Query<Paging>) -> Answer<RequestPage> {
+    let account = accounts::find(&app.store, &name).await?.account.id;
+    Ok(Json(reports::requests(&app.store, account, paging.limit.as_deref(), paging.cursor.as_deref()).await?))
+}
+
+/// List the ledger entries that moved an account's credits, newest first
+#[utoipa::path(
+    get, path = "/v1/accounts/{name}/ledger", params(("name" = String, Path, example = "acme"), Paging),
+    responses((status = 200, body = LedgerPage))
+)]
+pub async fn list_entries(app: App, Named(name): Named, Query(paging): Query<Paging>) -> Answer<LedgerPage> {
+    let account = accounts::find(&app.store, &name).await?.account.id;
+    Ok(Json(reports::ledger(&app.store, account, paging.limit.as_deref(), paging.cursor.as_deref()).await?))
+}
+
+/// Look a request up by its `X-Request-Id`
+#[utoipa::path(
+    get, path = "/v1/requests/{id}", params(("id" = String, Path)),
+    responses((status = 200, body = FoundRequest))
+)]
+pub async fn show_request(app: App, Named(id): Named) -> Answer<FoundRequest> {
+    Ok(Json(reports::request(&app.store, &id).await?))
+}

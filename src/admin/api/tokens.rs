@@ -1,0 +1,90 @@
+//! Tokens.
+
+use std::num::NonZeroUsize;
+
+use axum::Json;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Answer;
+use crate::admin::App;
+use crate::admin::failure::Failure;
+use crate::admin::input::{Body, Named, Query};
+use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange, TokenView};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct TokenPaging {
+    /// By default, all.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    limit: Option<NonZeroUsize>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TokenPage {
+    tokens: Vec<TokenView>,
+    /// Null on the last page.
+    next_cursor: Option<String>,
+}
+
+/// List an account's tokens, oldest first, without their secrets
+#[utoipa::path(
+    get, path = "/v1/accounts/{name}/tokens", params(("name" = String, Path, example = "acme"), TokenPaging),
+    responses((status = 200, body = TokenPage))
+)]
+pub async fn list_tokens(app: App, Named(name): Named, Query(page): Query<TokenPaging>) -> Answer<TokenPage> {
+    let all = tokens::list(&app.store, &name).await?;
+    let unknown = || Failure::invalid("`cursor`: must be the `next_cursor` of an earlier page of this list");
+    let first = match page.cursor.filter(|cursor| !cursor.is_empty()) {
+        Some(id) => all.iter().position(|token| token.id == id).ok_or_else(unknown)?,
+        None => 0,
+    };
+    let mut rest = all.into_iter().skip(first);
+    let tokens = rest.by_ref().take(page.limit.map_or(usize::MAX, NonZeroUsize::get)).collect();
+    let next_cursor = rest.next().map(|next| next.id);
+    Ok(Json(TokenPage { tokens, next_cursor }))
+}
+
+/// Create a token
+#[utoipa::path(
+    post, path = "/v1/accounts/{name}/tokens", params(("name" = String, Path, example = "acme")),
+    request_body = TokenChange, responses((status = 201, body = IssuedToken))
+)]
+pub async fn create_token(
+    app: App,
+    Named(name): Named,
+    Body(change): Body<TokenChange>,
+) -> Result<(StatusCode, Json<IssuedToken>), Failure> {
+    Ok((StatusCode::CREATED, Json(tokens::create(&app.store, &app.config.load_full(), &name, change).await?)))
+}
+
+/// Change a token
+#[utoipa::path(
+    patch, path = "/v1/tokens/{id}", params(("id" = String, Path)),
+    request_body = TokenChange, responses((status = 200, body = TokenView))
+)]
+pub async fn change_token(app: App, Named(id): Named, Body(change): Body<TokenChange>) -> Answer<TokenView> {
+    Ok(Json(tokens::set(&app.store, &app.config.load_full(), &id, change).await?))
+}
+
+/// Revoke a token, for good
+#[utoipa::path(
+    delete, path = "/v1/tokens/{id}", params(("id" = String, Path)),
+    responses((status = 200, body = TokenView))
+)]
+pub async fn revoke_token(app: App, Named(id): Named) -> Answer<TokenView> {
+    Ok(Json(tokens::revoke(&app.store, &id).await?))
+}
+
+/// Give a token a new secret
+#[utoipa::path(
+    post, path = "/v1/tokens/{id}/rotate", params(("id" = String, Path)),
+    request_body = Rotation, responses((status = 200, body = IssuedToken))
+)]
+pub async fn rotate_token(app: App, Named(id): Named, Body(rotation): Body<Rotation>) -> Answer<IssuedToken> {
+    Ok(Json(tokens::rotate(&app.store, &id, rotation).await?))
+}

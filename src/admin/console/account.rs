@@ -1,0 +1,169 @@
+//! One account's page.
+
+use std::ops::RangeInclusive;
+
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::actions::{Done, Submission};
+use super::forms::Forms;
+use super::session::Operator;
+use super::tokens::TokenList;
+use super::widgets::{self, account_path, badge, card, figure, moment, number, request_link, table};
+use super::{ACCOUNTS, accounts, chart, layout, limits};
+use crate::admin::failure::Failure;
+use crate::admin::input::{Named, Query};
+use crate::admin::{App, State};
+use crate::domain::time;
+use crate::manage::accounts::AccountView;
+use crate::manage::reports::{self, EntryView};
+use crate::store::books::EntryKind;
+use crate::store::history::UsageRow;
+use crate::store::jobs::Job;
+use crate::store::overview::Spending;
+
+const ENTRIES_SHOWN: &str = "15";
+const JOBS_SHOWN: i64 = 20;
+
+/// Where each of the page's lists begins, and what the last form did.
+#[derive(Default, Deserialize)]
+pub struct View {
+    ledger: Option<String>,
+    token: Option<String>,
+    done: Option<Done>,
+}
+
+/// What a form's result adds to the page.
+#[derive(Default)]
+pub struct Feedback {
+    pub notice: Markup,
+    /// A refused form, whose fields are filled in again.
+    pub draft: Submission,
+}
+
+pub async fn show(
+    app: App,
+    operator: Operator,
+    Named(name): Named,
+    Query(view): Query<View>,
+) -> Result<Markup, Failure> {
+    let notice = html! { @if let Some(done) = view.done { p.notice.good role="status" { (done.message()) } } };
+    page(&app, &operator, &name, &view, Feedback { notice, ..Feedback::default() }).await
+}
+
+pub async fn page(
+    state: &State,
+    operator: &Operator,
+    name: &str,
+    view: &View,
+    feedback: Feedback,
+) -> Result<Markup, Failure> {
+    let (store, config, path) = (&state.store, state.config.load_full(), account_path(name));
+    let stored = crate::manage::accounts::find(store, name).await?;
+    let (account, today) = (stored.account.clone(), time::day_of(store.now()));
+    let month = chart::days_up_to(today);
+    let entries = reports::ledger(store, account.id, Some(ENTRIES_SHOWN), view.ledger.as_deref()).await?;
+    let (usage, jobs, tokens) = {
+        let mut db = store.session().await?;
+        let usage = db.usage(account.id, month.clone()).await?;
+        (usage, db.open_jobs_of(account.id, JOBS_SHOWN).await?, db.tokens_of(account.id).await?)
+    };
+    let tokens = TokenList::new(tokens, view.token.as_deref(), store.now());
+    let positions = limits::positions(state, &config, &account, tokens.working()).await;
+
+    let days: Vec<_> = month.clone().map(|day| spent(&usage, day..=day)).collect();
+    let shown = AccountView::from(stored);
+    let forms = Forms { operator, config: &config, account: &shown, path: &path, draft: &feedback.draft };
+    let content = html! {
+        div.heading {
+            h1 { bdi { (name) } }
+            (badge("soft", &account.plan))
+            (accounts::flags(&shown))
+            small { "Created " (moment(shown.created_at)) ". All times are UTC." }
+        }
+        (feedback.notice)
+        dl.figures {
+            (figure("Balance", widgets::balance(shown.credits), html! {
+                "credits"
+                @if let Some(price) = shown.price_per_1000 { ", at " (price) " " (config.prices.currency) " per 1,000" }
+            }))
+            (widgets::charged("Charged today", spent(&usage, today..=today)))
+            (widgets::charged("Charged in 30 days", spent(&usage, month.clone())))
+            (figure("Working tokens", number(tokens.working_count), format!("of {} issued", number(tokens.count))))
+        }
+        div.columns {
+            div.stack {
+                (card("Credits charged", "Last 30 days", chart::daily(&days, today)))
+                (card("Buckets", "Right now", positions))
+                div #tokens { (card("Tokens", "", tokens.render(&forms))) }
+                (card("Open jobs", if jobs.len() as i64 == JOBS_SHOWN { "The newest" } else { "" }, open_jobs(&jobs)))
+                div #ledger {
+                    (card("Ledger", "Newest first", html! {
+                        (ledger(&entries.entries))
+                        (widgets::pager(
+                            view.ledger.is_some().then(|| format!("{path}#ledger")),
+                            entries.next_cursor.map(|cursor| format!("{path}?ledger={cursor}#ledger")),
+                        ))
+                    }))
+                }
+            }
+            div.stack { (forms.grant()) (forms.limit()) (forms.token()) (forms.standing()) }
+        }
+    };
+    Ok(layout::page(operator, ACCOUNTS, name, content))
+}
+
+fn spent(usage: &[UsageRow], days: RangeInclusive<i64>) -> Spending {
+    usage.iter().filter(|row| days.contains(&row.day)).fold(Spending::default(), |sum, row| Spending {
+        requests: sum.requests + row.requests as f64,
+        credits: sum.credits + row.credits as f64,
+    })
+}
+
+fn open_jobs(jobs: &[Job]) -> Markup {
+    let headings = html! { th { "Job" } th { "Opened" } th.wide { "Deadline" } th.number { "Credits" } };
+    let rows = html! {
+        @for job in jobs {
+            tr {
+                td.name { (job.key.0) " " code { (job.key.1) } small { (request_link(&job.request)) } }
+                td.soft { (moment(time::timestamp(job.opened_at))) }
+                td.wide.soft { (moment(time::timestamp(job.deadline))) }
+                td.number { (number(job.terms.reserved)) }
+            }
+        }
+    };
+    table(headings, rows, "No job is open.")
+}
+
+fn ledger(entries: &[EntryView]) -> Markup {
+    let headings = html! { th.wide { "Time" } th { "Entry" } th { "Reference" } th.number { "Credits" } };
+    let rows = html! {
+        @for entry in entries {
+            tr {
+                td.wide.soft { (moment(entry.at)) }
+                td {
+                    (kind(entry.kind, entry.credits)) @if let Some(route) = &entry.route { " " span.soft { (route) } }
+                }
+                td.name {
+                    @if matches!(entry.kind, EntryKind::Grant) {
+                        code { (entry.reference) }
+                    } @else {
+                        (request_link(&entry.reference))
+                    }
+                }
+                td.number { (widgets::movement(entry.credits)) }
+            }
+        }
+    };
+    table(headings, rows, "No credits have moved yet.")
+}
+
+pub fn kind(kind: EntryKind, credits: i64) -> &'static str {
+    match kind {
+        EntryKind::Grant if credits < 0 => "Removal",
+        EntryKind::Grant => "Grant",
+        EntryKind::Charge => "Charge",
+        EntryKind::Refund => "Refund",
+        EntryKind::Reversal => "Reversal",
+    }
+}

@@ -1,0 +1,98 @@
+//! The list of accounts, and the form that adds one.
+
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::session::{Operator, Posted};
+use super::widgets::{self, account_link, account_path, badge, balance, card, encoded, table};
+use super::{ACCOUNTS, forms, layout};
+use crate::admin::failure::Failure;
+use crate::admin::input::Query;
+use crate::admin::{App, State};
+use crate::manage::accounts::{self, AccountChange, AccountView, NewAccount};
+
+const PAGE_SIZE: &str = "25";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    q: String,
+    cursor: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Draft {
+    name: String,
+    plan: Option<String>,
+}
+
+pub async fn list(app: App, operator: Operator, Query(search): Query<Search>) -> Result<Markup, Failure> {
+    page(&app, &operator, &search, &Draft::default(), html! {}).await
+}
+
+pub async fn create(app: App, Posted(operator, draft): Posted<Draft>) -> Result<Response, Failure> {
+    let change = AccountChange { plan: draft.plan.clone(), ..AccountChange::default() };
+    let new = NewAccount::new(draft.name.trim().to_owned(), change);
+    match accounts::create(&app.store, &app.config.load_full(), new).await.map_err(Failure::from) {
+        Ok(account) => Ok(Redirect::to(&format!("{}?done=created", account_path(&account.name))).into_response()),
+        Err(Failure { status, message, .. }) => {
+            let page = page(&app, &operator, &Search::default(), &draft, widgets::complaint(&message)).await?;
+            Ok((status, page).into_response())
+        }
+    }
+}
+
+pub fn flags(account: &AccountView) -> Markup {
+    html! {
+        @if account.extended { " " (badge("good", "Extended")) }
+        @if account.suspended { " " (badge("bad", "Suspended")) }
+    }
+}
+
+async fn page(
+    state: &State,
+    operator: &Operator,
+    search: &Search,
+    draft: &Draft,
+    notice: Markup,
+) -> Result<Markup, Failure> {
+    let found = accounts::list(&state.store, Some(&search.q), Some(PAGE_SIZE), search.cursor.as_deref()).await?;
+    let first = format!("{ACCOUNTS}?q={}", encoded(&search.q));
+    let next = found.next_cursor.map(|cursor| format!("{first}&cursor={cursor}"));
+    let headings = html! { th { "Name" } th { "Plan" } th.wide { "Created (UTC)" } th.number { "Balance" } };
+    let rows = html! {
+        @for account in &found.accounts {
+            tr {
+                td.name { (account_link(&account.name)) (flags(account)) }
+                td { (account.plan) }
+                td.wide.soft { (widgets::moment(account.created_at)) }
+                td.number { (balance(account.credits)) }
+            }
+        }
+    };
+    let if_empty = if search.q.is_empty() { "There are no accounts yet." } else { "No account has that in its name." };
+    let content = html! {
+        div.heading { h1 { "Accounts" } }
+        (notice)
+        div.columns {
+            div.stack { section.card {
+                form.row action=(ACCOUNTS) {
+                    input type="search" name="q" value=(search.q) placeholder="Any part of a name"
+                        aria-label="Search accounts";
+                    button { "Search" }
+                }
+                (table(headings, rows, if_empty))
+                (widgets::pager(search.cursor.is_some().then_some(first), next))
+            } }
+            div.stack {
+                (card("New account", "", operator.form(ACCOUNTS, html! {
+                    label { "Name" input name="name" value=(draft.name) required autocomplete="off"; }
+                    (forms::plan(&state.config.load(), draft.plan.as_deref()))
+                    button.primary { "Create account" }
+                })))
+            }
+        }
+    };
+    Ok(layout::page(operator, ACCOUNTS, "Accounts", content))
+}

@@ -1,0 +1,56 @@
+//! The overview's sums over all accounts. They take longer the more accounts there are, so they are
+//! added up in the background, when someone asks, and a page shows the latest that are ready.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::chart;
+use crate::domain::time::{self, Millis};
+use crate::store::overview::{Holdings, Spender, Spending};
+use crate::store::{self, Store};
+
+/// How long a page waits for fresh sums.
+const PATIENCE: Duration = Duration::from_millis(50);
+const TOP_SPENDERS: i64 = 8;
+
+pub struct Digest {
+    pub at: Millis,
+    pub holdings: Holdings,
+    /// Up to the day of `at`.
+    pub days: Vec<Spending>,
+    pub spenders: Vec<Spender>,
+}
+
+#[derive(Default)]
+pub struct Digests {
+    latest: Mutex<Option<store::Result<Arc<Digest>>>>,
+    /// One at a time, so that reloading the page cannot take the connections that charges need.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Digests {
+    /// None until the first is ready.
+    pub async fn latest(self: Arc<Self>, store: &Store) -> Option<store::Result<Arc<Digest>>> {
+        if let Ok(turn) = self.turn.clone().try_lock_owned() {
+            let (digests, store) = (self.clone(), store.clone());
+            tokio::spawn(async move {
+                let digest = add_up(&store).await.map(Arc::new);
+                *digests.latest.lock() = Some(digest);
+                drop(turn);
+            });
+        }
+        let _ = tokio::time::timeout(PATIENCE, self.turn.lock()).await;
+        self.latest.lock().clone()
+    }
+}
+
+async fn add_up(store: &Store) -> store::Result<Digest> {
+    let (mut db, at) = (store.session().await?, store.now());
+    let (today, mut days) = (time::day_of(at), Vec::new());
+    for day in chart::days_up_to(today) {
+        days.push(db.spending_on(day).await?);
+    }
+    Ok(Digest { at, days, holdings: db.holdings().await?, spenders: db.top_spenders_on(today, TOP_SPENDERS).await? })
+}

@@ -1,0 +1,129 @@
+//! The forms on an account's page. `actions` carries them out.
+
+use maud::{Markup, html};
+
+use super::actions::Submission;
+use super::session::Operator;
+use super::widgets::card;
+use crate::config::Config;
+use crate::domain::bucket::Scope;
+use crate::domain::id::TokenId;
+use crate::manage::accounts::AccountView;
+
+pub struct Forms<'a> {
+    pub operator: &'a Operator,
+    pub config: &'a Config,
+    pub account: &'a AccountView,
+    pub path: &'a str,
+    pub draft: &'a Submission,
+}
+
+impl Forms<'_> {
+    pub fn grant(&self) -> Markup {
+        // Made with the page, so that a double click or a resent form grants once.
+        let fallback = format!("console-{:012x}", rand::random::<u64>() >> 16);
+        card("Grant credits", "", self.form("grant", html! {
+            input type="hidden" name="fallback_ref" value=(fallback);
+            div.pair {
+                (field("Credits", "credits", &self.draft.credits, "5000"))
+                (field("Reference", "reference", &self.draft.reference, "Optional"))
+            }
+            small { "A negative amount removes credits. The same reference counts once." }
+            button.primary { "Grant" }
+        }))
+    }
+
+    pub fn limit(&self) -> Markup {
+        let own: Vec<_> = self.account.limits.iter().map(|(bucket, limit)| format!("{bucket} {limit}")).collect();
+        let buckets = || self.config.buckets.values().filter(|bucket| bucket.scope != Scope::Gateway);
+        let draws = self.config.routes.values().flat_map(|route| &route.draws);
+        let on_one_route = draws.filter(|draw| draw.bucket.scope != Scope::Gateway);
+        let option = |name: &str| html! { option value=(name) selected[name == self.draft.bucket] { (name) } };
+        if buckets().next().is_none() {
+            return html! {};
+        }
+        card("Set a limit", "", self.form("limit", html! {
+            div.pair {
+                label {
+                    "Bucket"
+                    select name="bucket" {
+                        @for bucket in buckets() { (option(&bucket.name)) }
+                        optgroup label="On one route" { @for draw in on_one_route { (option(&draw.qualified)) } }
+                    }
+                }
+                (field("Limit", "limit", &self.draft.limit, "300/min"))
+            }
+            small {
+                "A rate, a number of slots or " code { "unlimited" } ". Empty goes back to the plan's."
+                @if !own.is_empty() { " Set now: " (own.join(", ")) "." }
+            }
+            button { "Set limit" }
+        }))
+    }
+
+    pub fn token(&self) -> Markup {
+        card("New token", "", self.form("create_token", html! {
+            div.pair {
+                (field("Name", "name", &self.draft.name, "Optional"))
+                (field("Expires", "expires", &self.draft.expires, "Never, or 30d"))
+            }
+            (field("Routes", "routes", &self.draft.routes, "All, or names with commas"))
+            button { "Create token" }
+        }))
+    }
+
+    pub fn standing(&self) -> Markup {
+        card(
+            "Plan and access",
+            "",
+            html! {
+                (self.form("plan", html! {
+                    div.pair {
+                        (plan(self.config, Some(&self.account.plan)))
+                        label {
+                            "Ceilings"
+                            select name="extended" {
+                                option value="false" { "Standard" }
+                                option value="true" selected[self.account.extended] { "Extended" }
+                            }
+                        }
+                    }
+                    button { "Save" }
+                }))
+                @if self.account.suspended {
+                    (self.form("resume", html! { button.primary { "Lift the suspension" } }))
+                } @else {
+                    (self.form("suspend", html! {
+                        small { "A suspended account keeps its tokens and credits, and its requests are refused." }
+                        button.danger { "Suspend account" }
+                    }))
+                }
+            },
+        )
+    }
+
+    /// Takes two clicks, because it cannot be undone.
+    pub fn revoke(&self, id: TokenId) -> Markup {
+        let fields = html! { input type="hidden" name="token" value=(id); button.danger { "Revoke for good" } };
+        html! { details { summary { "Revoke…" } (self.form("revoke_token", fields)) } }
+    }
+
+    fn form(&self, action: &str, fields: Markup) -> Markup {
+        self.operator.form(self.path, html! { input type="hidden" name="action" value=(action); (fields) })
+    }
+}
+
+pub fn plan(config: &Config, chosen: Option<&str>) -> Markup {
+    html! {
+        label {
+            "Plan"
+            select name="plan" {
+                @for plan in config.plans.keys() { option value=(plan) selected[chosen == Some(plan)] { (plan) } }
+            }
+        }
+    }
+}
+
+fn field(label: &str, name: &str, value: &str, hint: &str) -> Markup {
+    html! { label { (label) input name=(name) value=(value) placeholder=(hint) autocomplete="off"; } }
+}

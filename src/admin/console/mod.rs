@@ -1,0 +1,68 @@
+//! The console: pages rendered here, with plain forms and no scripts.
+
+mod account;
+mod accounts;
+mod actions;
+mod chart;
+mod digest;
+mod forms;
+mod layout;
+mod limits;
+mod lookup;
+mod overview;
+mod session;
+mod tokens;
+mod traffic;
+mod widgets;
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{any, get, post};
+use axum::{Extension, Router};
+use http::{Method, header};
+use maud::html;
+
+use self::digest::Digests;
+use self::session::Operator;
+use super::failure::Failure;
+use super::{App, State};
+
+const HOME: &str = "/console";
+const ACCOUNTS: &str = "/console/accounts";
+
+pub fn router(state: &State) -> Router<State> {
+    let asset = |kind, text| get(([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=300")], text));
+    Router::new()
+        .route(HOME, get(overview::show).layer(Extension(Arc::<Digests>::default())))
+        .route(ACCOUNTS, get(accounts::list).post(accounts::create))
+        .route("/console/accounts/{name}", get(account::show).post(actions::perform))
+        .route("/console/find", get(lookup::find))
+        .route("/console/requests/{id}", get(lookup::request))
+        .route("/console/sign-out", post(session::sign_out))
+        .route("/console/{*rest}", any(async || Failure::not_found("there is no such page")))
+        .layer(from_fn_with_state(state.clone(), for_operators))
+        .route("/console/sign-in", get(Redirect::to(HOME)).post(session::sign_in))
+        .route("/console/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
+        .route("/console/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
+        .route("/console/", get(Redirect::to(HOME)))
+        .route("/", get(Redirect::to(HOME)))
+}
+
+/// Asks anyone else to sign in, and shows failures as pages.
+async fn for_operators(app: App, mut request: Request, next: Next) -> Response {
+    let Some(operator) = Operator::of(&app, request.headers()) else {
+        let wanted = request.uri().path_and_query().map_or(HOME, |target| target.as_str());
+        let wanted = if wanted == "/console/sign-out" { HOME } else { wanted };
+        let lost = (request.method() == Method::POST).then_some("You were signed out, so nothing was changed.");
+        return session::sign_in_page(wanted, lost);
+    };
+    request.extensions_mut().insert(operator.clone());
+    let mut response = next.run(request).await;
+    let Some(failure) = response.extensions_mut().remove::<Failure>() else { return response };
+    let title = failure.status.canonical_reason().unwrap_or_default();
+    let content = html! { h1 { (title) } (widgets::complaint(&failure.message)) };
+    (failure.status, layout::page(&operator, "", title, content)).into_response()
+}
