@@ -1,11 +1,14 @@
 //! The command line: arguments, and what each command prints.
 
 mod account;
+mod alone;
 mod context;
 mod credits;
 mod explain;
 mod import;
 mod output;
+mod reload;
+mod serve;
 mod setup;
 mod token;
 
@@ -92,8 +95,8 @@ pub fn main() -> ExitCode {
 fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     match command {
         Command::Serve { upstream } => {
-            let (_source, _is_a_file) = context.source_to_serve(upstream.as_deref())?;
-            anyhow::bail!("this build has no gateway")
+            let (source, is_a_file) = context.source_to_serve(upstream.as_deref())?;
+            serve::run(source, is_a_file)
         }
         Command::Init { upstream } => setup::init(context, upstream.as_deref()),
         Command::Check => setup::check(context),

@@ -67,7 +67,9 @@ impl Exchange<'_> {
             Claim::Repeat(stored) => return self.hold(stored.len()).map(|()| Some(stored.into())),
             Claim::Conflict => return Err(conflict()),
             Claim::Mismatch => {
-                return Err(Reason::IdempotencyMismatch.because("this Idempotency-Key was used for a different request"));
+                return Err(
+                    Reason::IdempotencyMismatch.because("this Idempotency-Key was used for a different request")
+                );
             }
         }
         Ok(None)

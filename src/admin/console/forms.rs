@@ -22,15 +22,22 @@ impl Forms<'_> {
     pub fn grant(&self) -> Markup {
         // Made with the page, so that a double click or a resent form grants once.
         let fallback = format!("console-{:012x}", rand::random::<u64>() >> 16);
-        card("Grant credits", "", self.form("grant", html! {
-            input type="hidden" name="fallback_ref" value=(fallback);
-            div.pair {
-                (field("Credits", "credits", &self.draft.credits, "5000"))
-                (field("Reference", "reference", &self.draft.reference, "Optional"))
-            }
-            small { "A negative amount removes credits. The same reference counts once." }
-            button.primary { "Grant" }
-        }))
+        card(
+            "Grant credits",
+            "",
+            self.form(
+                "grant",
+                html! {
+                    input type="hidden" name="fallback_ref" value=(fallback);
+                    div.pair {
+                        (field("Credits", "credits", &self.draft.credits, "5000"))
+                        (field("Reference", "reference", &self.draft.reference, "Optional"))
+                    }
+                    small { "A negative amount removes credits. The same reference counts once." }
+                    button.primary { "Grant" }
+                },
+            ),
+        )
     }
 
     pub fn limit(&self) -> Markup {
@@ -62,14 +69,21 @@ impl Forms<'_> {
     }
 
     pub fn token(&self) -> Markup {
-        card("New token", "", self.form("create_token", html! {
-            div.pair {
-                (field("Name", "name", &self.draft.name, "Optional"))
-                (field("Expires", "expires", &self.draft.expires, "Never, or 30d"))
-            }
-            (field("Routes", "routes", &self.draft.routes, "All, or names with commas"))
-            button { "Create token" }
-        }))
+        card(
+            "New token",
+            "",
+            self.form(
+                "create_token",
+                html! {
+                    div.pair {
+                        (field("Name", "name", &self.draft.name, "Optional"))
+                        (field("Expires", "expires", &self.draft.expires, "Never, or 30d"))
+                    }
+                    (field("Routes", "routes", &self.draft.routes, "All, or names with commas"))
+                    button { "Create token" }
+                },
+            ),
+        )
     }
 
     pub fn standing(&self) -> Markup {

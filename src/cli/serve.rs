@@ -1,0 +1,184 @@
+//! `serve`: puts the parts together, listens, and shuts down in order.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use futures_util::FutureExt;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+
+use super::alone::Alone;
+use super::reload::Reloader;
+use crate::admin;
+use crate::config::{Config, Source};
+use crate::gateway::{self, Gateway};
+use crate::limiter::Limiter;
+use crate::listener::{self, Handler, Listener, Peer};
+use crate::store::{Role, Store};
+use crate::telemetry::access::AccessLog;
+use crate::telemetry::{Metrics, logs};
+
+/// Connections, and requests in flight, unless the limit on open files allows fewer.
+const CAPACITY: u64 = 50_000;
+const ADMIN_CAPACITY: usize = 256;
+/// Files for the stores, the admin port and idle connections.
+const RESERVED_FILES: u64 = 1024;
+/// For the last writes, after the grace.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+pub struct Server {
+    pub address: SocketAddr,
+    pub admin_address: SocketAddr,
+    pub store: Store,
+    gateway: &'static Gateway,
+    admin: admin::State,
+    alone: Option<Alone>,
+    closing: CancellationToken,
+    serving: tokio::task::JoinHandle<()>,
+    hangup: Signal,
+    stop: Stop,
+}
+
+/// SIGTERM or Ctrl-C.
+struct Stop([Signal; 2]);
+
+/// `watch` is whether the source is a file, which can be read again.
+pub fn run(source: Source, watch: bool) -> anyhow::Result<()> {
+    let config = source.parse()?;
+    let runtime = runtime(&config)?;
+    let result = runtime.block_on(async { Server::start(config).await?.run(watch.then_some(source)).await });
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+/// Also starts the log.
+pub fn runtime(config: &Config) -> anyhow::Result<Runtime> {
+    logs::start(&config.startup);
+    // The Redis client takes the process's provider, and panics without one.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let threads =
+        config.startup.threads.or_else(|| std::thread::available_parallelism().ok().map(usize::from)).unwrap_or(1);
+    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    Ok(builder.worker_threads(threads).enable_all().build()?)
+}
+
+impl Server {
+    /// Returns once both ports answer.
+    pub async fn start(config: Config) -> anyhow::Result<Self> {
+        let (hangup, stop) =
+            (signal(SignalKind::hangup())?, Stop([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]));
+        let (startup, config) = (config.startup.clone(), Arc::new(config));
+        let tls = startup.tls.as_ref().map(listener::acceptor).transpose()?;
+        let store = Store::open(&startup.database, Role::Gateway).await?;
+        let (limiter, alone) = match &startup.redis {
+            Some(redis) => (Limiter::shared(redis, &store.instance().await?).await.context("cannot use Redis")?, None),
+            None => Alone::start(&store).await.map(|(limiter, alone)| (limiter, Some(alone)))?,
+        };
+        let (metrics, capacity) = (Arc::new(Metrics::new()?), capacity());
+        let access_log =
+            AccessLog::start(logs::format(&startup), metrics.dropped_lines().context("cannot register a metric")?)?;
+        let parts = gateway::Parts {
+            config: config.clone(),
+            store: store.clone(),
+            limiter: limiter.into(),
+            metrics: metrics.clone(),
+            access_log,
+            capacity,
+        };
+        let gateway = Gateway::start(parts).await?;
+        let ready = Arc::new(AtomicBool::new(true));
+        let admin = admin::State {
+            config: Arc::new(ArcSwap::new(config)),
+            store: store.clone(),
+            meter: gateway.meter.clone(),
+            metrics,
+            ready,
+        };
+
+        let bind = |setting, address, tls, capacity| {
+            Listener::bind(address, tls, capacity)
+                .with_context(|| format!("cannot listen on {address} (the setting `{setting}`)"))
+        };
+        let (public, private) = (
+            bind("listen", startup.listen, tls, capacity)?,
+            bind("admin.listen", startup.admin_listen, None, ADMIN_CAPACITY)?,
+        );
+        let (address, admin_address, closing) = (public.address()?, private.address()?, CancellationToken::new());
+        // The admin port stays open to the end, for probes and the last scrape.
+        tokio::spawn(private.serve(AdminPort(admin::router(admin.clone())), CancellationToken::new()));
+        let serving = tokio::spawn(public.serve(gateway, closing.clone()));
+        let limits = if alone.is_some() { "in this process" } else { "in Redis" };
+        tracing::info!(%address, admin = %admin_address, database = %startup.database, limits, capacity, "listening");
+        Ok(Self { address, admin_address, store, gateway, admin, alone, closing, serving, hangup, stop })
+    }
+
+    /// Serves until it is told to stop. A second signal cuts the waiting short.
+    pub async fn run(self, watched: Option<Source>) -> anyhow::Result<()> {
+        let Self { store, gateway, admin, alone, closing, serving, hangup, mut stop, .. } = self;
+        if let Some(source) = watched {
+            tokio::spawn(Reloader { source, gateway, admin: admin.clone() }.run(hangup));
+        }
+        stop.heard().await;
+        tracing::info!("shutting down");
+        admin.ready.store(false, Relaxed);
+        let config = admin.config.load_full();
+        let finish = async {
+            sleep(config.shutdown_delay).await;
+            closing.cancel();
+            // A request that uses all of its timeout still has to settle.
+            let grace = config.shutdown_grace + Duration::from_millis(250);
+            timeout(grace, serving.then(|_| gateway.drain())).await.is_ok()
+        };
+        if !tokio::select! { finished = finish => finished, () = stop.heard() => false } {
+            tracing::warn!(requests = admin.metrics.in_flight.get(), "leaving before all requests have finished");
+        }
+        let _ = timeout(FAREWELL, async {
+            gateway.stop().await;
+            if let Some(alone) = &alone {
+                alone.save().await;
+            }
+            store.close().await;
+        })
+        .await;
+        Ok(())
+    }
+}
+
+impl Stop {
+    async fn heard(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    }
+}
+
+/// Each request needs a file for its client and one for its backend.
+fn capacity() -> usize {
+    let files = rlimit::increase_nofile_limit(2 * CAPACITY + RESERVED_FILES).unwrap_or(RESERVED_FILES);
+    (files.saturating_sub(RESERVED_FILES.min(files / 4)) / 2).min(CAPACITY) as usize
+}
+
+#[derive(Clone)]
+struct AdminPort(axum::Router);
+
+impl Handler for AdminPort {
+    type Body = axum::body::Body;
+
+    fn handle(
+        &self,
+        request: Request<Incoming>,
+        _: &Peer,
+    ) -> impl Future<Output = Response<Self::Body>> + Send + 'static + use<> {
+        self.0.clone().oneshot(request).map(|response| response.unwrap_or_else(|never: Infallible| match never {}))
+    }
+}
