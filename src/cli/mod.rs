@@ -4,6 +4,7 @@ mod account;
 mod alone;
 mod context;
 mod credits;
+mod demo;
 mod explain;
 mod import;
 mod output;
@@ -41,6 +42,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try it: a gateway, a sample scraping backend and accounts, with nothing installed
+    Demo(demo::Arguments),
     /// Run the gateway
     #[command(after_help = "Examples:
   metergate serve
@@ -94,6 +97,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     match command {
+        Command::Demo(arguments) => demo::run(&arguments, context.output),
         Command::Serve { upstream } => {
             let (source, is_a_file) = context.source_to_serve(upstream.as_deref())?;
             serve::run(source, is_a_file)

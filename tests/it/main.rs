@@ -2,4 +2,8 @@
 
 pub mod support;
 
+mod commands;
+mod demo;
 mod harness;
+mod import;
+mod setup;

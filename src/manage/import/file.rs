@@ -53,6 +53,10 @@ impl ImportFile {
                 Err(problem) => problems.push(file.at(number, problem)),
             }
         }
+        // What a failed export leaves must not pass for a finished import.
+        if problems.is_empty() && file.lines.is_empty() {
+            problems.push(format!("{name} holds no accounts"));
+        }
         if problems.is_empty() { Ok(file) } else { Err(Error::Invalid(problems.join("\n"))) }
     }
 

@@ -1,0 +1,183 @@
+//! `import`: all or nothing, and safe to repeat.
+
+use std::fs;
+
+use sha2::{Digest, Sha256};
+
+use crate::commands::{CONFIG, assert_fails, databases, names, pick};
+use crate::support::*;
+
+const SECRET: &str = "sk_live_0123456789";
+
+fn write(fleet: &Fleet, lines: &[Value]) {
+    let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
+    fs::write(fleet.folder().join("in.jsonl"), text).unwrap();
+}
+
+#[track_caller]
+fn import(fleet: &Fleet, lines: &[Value]) -> Value {
+    write(fleet, lines);
+    fleet.cli("import in.jsonl")
+}
+
+fn status(fleet: &Fleet, secret: &str) -> u16 {
+    fleet.anonymous("GET /search").bearer(secret).send().status
+}
+
+fn token_id(fleet: &Fleet, name: &str) -> String {
+    let tokens = fleet.cli("token list acme");
+    tokens.as_array().unwrap().iter().find(|token| token["name"] == name).unwrap()["id"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn every_field_arrives_and_old_secrets_work_at_once() {
+    let line = json!({
+        "name": "acme", "plan": "pro", "extended": true, "suspended": false, "limits": { "parallel": 2 },
+        "price_per_1000": 0.8, "credits": 500, "created_at": "2020-05-01T00:00:00Z",
+        "tokens": [
+            { "secret": SECRET, "name": "ci", "limits": { "create": "7/day" }, "routes": ["search", "scrape"] },
+            { "sha256": hex::encode_upper(Sha256::digest("only-its-hash")) },
+            { "secret": "a-revoked-one", "revoked": true },
+            { "secret": "an-expired-one", "expires_at": "2020-06-01" },
+        ],
+    });
+    for fleet in Fleet::with(CONFIG).on_each_database() {
+        import(&fleet, std::slice::from_ref(&line));
+        let keys = ["name", "plan", "extended", "suspended", "limits", "credits", "created_at"];
+        let account = fleet.cli("account show acme");
+        assert_eq!((pick(&account, keys), &account["price_per_1000"]), (pick(&line, keys), &json!("0.80")));
+        let scrape = || fleet.anonymous("POST /scrape").bearer(SECRET).send();
+        assert_eq!(scrape().limit(), 7);
+        assert_eq!(
+            ["only-its-hash", "a-revoked-one", "an-expired-one"].map(|secret| status(&fleet, secret)),
+            [200, 401, 401]
+        );
+
+        import(&fleet, &[json!({ "name": "acme", "credits": 1 })]);
+        let_changes_spread();
+        assert_eq!((fleet.balance("acme"), scrape().status), (0, 402));
+    }
+}
+
+#[test]
+fn a_repeat_undoes_nothing_that_happened_since() {
+    let tokens = json!([
+        { "secret": SECRET, "name": "rotated" },
+        { "secret": "to-be-revoked", "name": "revoked", "revoked": false },
+        { "secret": "short-lived", "name": "expiring", "expires": "30d" },
+    ]);
+    let mut line =
+        json!({ "name": "acme", "plan": "pro", "limits": { "create": "5/min" }, "credits": 500, "tokens": tokens });
+    for fleet in databases() {
+        line["credits"] = json!(500);
+        import(&fleet, std::slice::from_ref(&line));
+        fleet.cli("account set acme --plan free --limit create=9/min");
+        fleet.cli("credits remove acme 100 --ref spent");
+        fleet.cli(&format!("token rotate {}", token_id(&fleet, "rotated")));
+        fleet.cli(&format!("token revoke {}", token_id(&fleet, "revoked")));
+        let state = || (fleet.cli("account show acme"), fleet.cli("token list acme"));
+        let (mut account, tokens) = state();
+
+        // Not even when a shorter line came between.
+        import(&fleet, &[json!({ "name": "acme" })]);
+        let summary = import(&fleet, std::slice::from_ref(&line));
+        assert_eq!(summary["tokens"], json!({ "created": 0, "changed": 0, "unchanged": 3 }));
+        assert_eq!(state(), (account.clone(), tokens.clone()));
+
+        line["credits"] = json!(650);
+        assert_eq!(import(&fleet, std::slice::from_ref(&line))["credits_granted"], 150);
+        account["credits"] = json!(550);
+        assert_eq!(state(), (account, tokens));
+        fleet.cli("credits verify");
+    }
+}
+
+#[test]
+fn what_differs_from_the_last_import_is_applied() {
+    for fleet in databases() {
+        let own = fleet.funded("acme --extended", 7);
+        let line = |plan, limit: Value, name| json!({ "name": "acme", "plan": plan, "limits": { "create": limit }, "credits": 10, "tokens": [{ "secret": own.secret, "name": name }] });
+        import(&fleet, &[line("pro", json!("5/min"), "first")]);
+        import(&fleet, &[line("free", Value::Null, "second")]);
+        let account = fleet.cli("account show acme");
+        assert_eq!(pick(&account, ["plan", "extended", "limits", "credits"]), json!(["free", true, {}, 17]));
+        assert_eq!(names(&fleet.cli("token list acme")), ["second"]);
+    }
+}
+
+#[test]
+fn a_late_conflict_or_a_dry_run_changes_nothing() {
+    // More than one batch, so that some were written before the last line fails.
+    let mut lines: Vec<_> = (0..5001).map(|n| json!({ "name": format!("new-{n:04}"), "credits": 1 })).collect();
+    for fleet in databases() {
+        let old = fleet.funded("acme", 1);
+        let new = Token::shown_in(&fleet.cli(&format!("token rotate {} --grace 1h", old.id)));
+        for (last, cause) in [
+            (json!({ "name": "other", "tokens": [{ "secret": new.secret }] }), "belongs to another account"),
+            (json!({ "name": "other", "tokens": [{ "secret": old.secret }] }), "belongs to another account"),
+            (json!({ "name": "acme", "credits": 1_000_000_000_000_000_i64 }), "within ±10^15"),
+        ] {
+            lines.push(last);
+            write(&fleet, &lines);
+            let ran = fleet.run("import in.jsonl");
+            assert!(ran.stderr.contains("in.jsonl:5002: "), "{ran:?}");
+            assert_fails(ran, cause);
+            lines.pop();
+        }
+        write(&fleet, &lines);
+        assert_eq!(fleet.cli("import in.jsonl --dry-run")["accounts"]["created"], 5001);
+        assert_eq!(names(&fleet.cli("account list")), ["acme"]);
+
+        fleet.cli("import in.jsonl");
+        assert_eq!(names(&fleet.cli("account list")).len(), 5002);
+        let table = fleet.run("account list");
+        assert!(table.stdout.lines().count() == 101 && table.stderr.contains("the first 100"), "{table:?}");
+    }
+}
+
+#[test]
+fn a_mistake_gives_its_line_and_never_the_secret() {
+    let fleet = Fleet::with(CONFIG).replicas(0).start();
+    for (line, cause) in [
+        (r#"{"name": "first"}"#, "already on line 1"),
+        (r#"{"name": "a", "tokens": [{"secret": "SECRET"}, {"secret": "SECRET"}]}"#, "same secret"),
+        (r#"{"name": "a", "tokens": ["SECRET"]}"#, "`tokens[0]`: expected an object"),
+        (r#"{"name": "a", "tokens": "SECRET"}"#, "`tokens`: expected a sequence"),
+        (r#"{"name": "a", "tokens": [{"SECRET": "ci"}]}"#, "unknown field"),
+        (r#"{"name": "a", "tokens": [{"sha256": "SECRET"}]}"#, "64 hex digits"),
+        (r#"{"name": "a", "tokens": [{"secret": "SECRET "}]}"#, "no spaces"),
+        (r#"{"name": "a", "tokens": [{"name": "ci"}]}"#, "either `secret` or `sha256`"),
+        (r#"{"name": "a", "tokens": [{"secret": "SECRET"}}"#, "not valid JSON"),
+        (r#"{"name": "a", "plna": "pro"}"#, "did you mean `plan`"),
+        (r#"{"name": "a", "plan": "gold"}"#, "unknown plan `gold`"),
+        (r#"{"name": "a", "credits": 1, "credits": 2}"#, "duplicate field `credits`"),
+        (r#"{"name": "a", "credits": 1.5}"#, "whole number"),
+        (r#"{"name": "a"} {"name": "b"}"#, "more follows"),
+        (r#"{"plan": "pro"}"#, "missing field `name`"),
+        ("a,SECRET", "one whole JSON object"),
+    ] {
+        let text = format!("{{\"name\": \"first\"}}\n\n{}\n", line.replace("SECRET", SECRET));
+        fs::write(fleet.folder().join("in.jsonl"), text).unwrap();
+        let ran = fleet.run("import in.jsonl");
+        assert!(ran.stderr.contains("in.jsonl:3: ") && !ran.stderr.contains(SECRET), "{line}: {ran:?}");
+        assert_fails(ran, cause);
+    }
+    write(&fleet, &[]);
+    assert_fails(fleet.run("import in.jsonl"), "holds no accounts");
+    assert_eq!(fleet.cli("account list"), json!([]));
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let text = "\u{feff}{\"name\": \"Müller\", \"credits\": \"5\"}\r\n\r\n  {\"name\": \"b\", \"plan\": null}";
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    for bytes in [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        let fleet = Fleet::with(CONFIG).replicas(0).start();
+        fs::write(fleet.folder().join("in.jsonl"), bytes).unwrap();
+        assert_eq!(fleet.cli("import in.jsonl")["accounts"]["created"], 2);
+        assert_eq!(fleet.balance("Müller"), 5);
+
+        fs::write(fleet.folder().join("in.jsonl"), b"{\"name\": \"M\xfcller\"}").unwrap();
+        assert_fails(fleet.run("import in.jsonl"), "in.jsonl:1: not UTF-8");
+    }
+}
