@@ -2,8 +2,25 @@
 
 pub mod support;
 
+mod admission;
+mod ceilings;
 mod commands;
+mod concurrency;
+mod credits;
 mod demo;
+mod examples;
 mod harness;
+mod idempotency;
 mod import;
+mod jobs;
+mod ledger;
+mod limits;
+mod monitoring;
+mod outcomes;
+mod ownership;
+mod reload;
+mod routes;
+mod served;
 mod setup;
+mod tokens;
+mod wire;

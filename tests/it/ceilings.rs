@@ -1,0 +1,221 @@
+//! No value or spelling escapes a ceiling, and no other byte changes.
+
+use crate::support::*;
+
+const CONFIG: &str = r#"
+    buckets: { daily: { per: token, kind: window, limit: 1000/day } }
+    defaults: { buckets: [daily] }
+    routes:
+      search:
+        match: ANY /search
+        clamp: { limit: { max: 20, extended: 50 }, deep: { only: extended }, debug: { remove: true } }
+      pages: { match: ANY /pages, clamp: { pages: { max: 100, min: 2, default: 10 } } }
+      nested:
+        match: POST /nested
+        clamp: { options.depth: { max: 3 }, "jobs[].limit": { max: 5 }, urls: { max_items: 2 } }
+      plain: { match: POST /plain }
+"#;
+
+const JSON: &str = "application/json";
+const FORM: &str = "application/x-www-form-urlencoded";
+
+struct Client {
+    fleet: Fleet,
+    token: Token,
+}
+
+impl Client {
+    fn of(account: &str) -> Self {
+        let fleet = Fleet::with(CONFIG).start();
+        Self { token: fleet.account(account), fleet }
+    }
+
+    fn post(&self, path: &str, content_type: &str, body: impl Into<Vec<u8>>) -> Call {
+        self.fleet.call(&self.token, &format!("POST {path}")).header("Content-Type", content_type).body(body)
+    }
+
+    /// Each pair is a body as it is sent, and as the backend must get it.
+    #[track_caller]
+    fn expect_bodies(&self, path: &str, content_type: &str, pairs: &[(&str, &str)]) {
+        for (sent, forwarded) in pairs {
+            assert_eq!(self.post(path, content_type, *sent).send().verdict(), "200", "{sent}");
+            assert_eq!(self.fleet.backend.last().text(), *forwarded, "{sent}");
+        }
+    }
+
+    #[track_caller]
+    fn expect_targets(&self, pairs: &[(&str, &str)]) {
+        for (sent, forwarded) in pairs {
+            assert_eq!(self.fleet.call(&self.token, &format!("GET {sent}")).send().verdict(), "200", "{sent}");
+            assert_eq!(self.fleet.backend.last().target, *forwarded, "{sent}");
+        }
+    }
+}
+
+#[test]
+fn asking_too_much_gets_the_ceiling_and_is_never_an_error() {
+    for (account, ceiling) in [("acme", 20), ("acme --extended", 50)] {
+        let client = Client::of(account);
+        for asked in [1, 20, 21, 50, 51, u64::MAX] {
+            let reply = client.post("/search", JSON, json!({ "limit": asked }).to_string()).send();
+            assert_eq!(client.fleet.backend.last().json(), json!({ "limit": asked.min(ceiling) }));
+            assert_eq!((reply.status, reply.header("X-Clamped")), (200, (asked > ceiling).then_some("limit")));
+        }
+    }
+}
+
+#[test]
+fn an_unusable_value_becomes_the_default_or_else_the_ceiling() {
+    let client = Client::of("acme");
+    for value in ["0", "-3", "null", r#""""#, r#""abc""#, "[1]", "{}", "true"] {
+        client.expect_bodies("/search", JSON, &[(&format!(r#"{{"limit":{value}}}"#), r#"{"limit":20}"#)]);
+        client.expect_bodies("/pages", JSON, &[(&format!(r#"{{"pages":{value}}}"#), r#"{"pages":10}"#)]);
+    }
+    for value in ["0", "-3", "", "abc", "NaN", "0x10", "1"] {
+        client.expect_targets(&[(&format!("/pages?pages={value}"), "/pages?pages=10")]);
+    }
+    client.expect_targets(&[("/pages?pages=2", "/pages?pages=2"), ("/pages?pages=101", "/pages?pages=100")]);
+}
+
+#[test]
+fn digits_in_a_string_are_a_number_and_stay_a_string() {
+    let pairs = [
+        (r#"{"limit":"7"}"#, r#"{"limit":"7"}"#),
+        (r#"{"limit":"700"}"#, r#"{"limit":"20"}"#),
+        (r#"{"limit":"\u003700"}"#, r#"{"limit":"20"}"#),
+        (r#"{"limit":7e2}"#, r#"{"limit":20}"#),
+        (r#"{"limit":1e999}"#, r#"{"limit":20}"#),
+        (r#"{"limit":20.5}"#, r#"{"limit":20}"#),
+    ];
+    Client::of("acme").expect_bodies("/search", JSON, &pairs);
+}
+
+#[test]
+fn a_default_is_added_to_the_body_or_to_the_query_if_there_is_no_body() {
+    let client = Client::of("acme");
+    client.expect_targets(&[
+        ("/pages", "/pages?pages=10"),
+        ("/pages?q=1", "/pages?q=1&pages=10"),
+        ("/search", "/search"),
+    ]);
+    client.expect_bodies("/pages", FORM, &[("q=1", "q=1&pages=10")]);
+    client.expect_bodies("/search", JSON, &[("{}", "{}")]);
+    for (sent, forwarded) in
+        [("{}", json!({ "pages": 10 })), (r#"{"Pages":500}"#, json!({ "Pages": 100, "pages": 10 }))]
+    {
+        let reply = client.post("/pages", JSON, sent).send();
+        let seen = client.fleet.backend.last();
+        assert_eq!((seen.target.as_str(), seen.json()), ("/pages", forwarded));
+        assert_eq!(reply.header("X-Clamped").is_some(), sent != "{}", "only a field that was sent has changed");
+    }
+}
+
+#[test]
+fn a_field_can_be_removed_for_ordinary_accounts_or_for_everyone() {
+    for (account, body, query, clamped) in [
+        ("acme", json!({ "limit": 20, "q": 1 }), "/search?q=1", "limit, deep, debug"),
+        ("acme --extended", json!({ "deep": true, "limit": 50, "q": 1 }), "/search?deep=1&q=1", "limit, debug"),
+    ] {
+        let client = Client::of(account);
+        let reply = client.post("/search", JSON, r#"{"deep":true,"limit":99,"q":1,"DEBUG":{"a":[]}}"#).send();
+        assert_eq!((client.fleet.backend.last().json(), reply.header("X-Clamped")), (body, Some(clamped)));
+        client.expect_targets(&[("/search?deep=1&q=1&debug", query)]);
+    }
+}
+
+#[test]
+fn rules_reach_into_objects_and_into_each_element_of_a_list() {
+    let pairs = [
+        (r#"{"options":{"depth":9},"depth":9}"#, r#"{"options":{"depth":3},"depth":9}"#),
+        (
+            r#"{"jobs":[{"limit":9},{},{"limit":2},{"limit":0}]}"#,
+            r#"{"jobs":[{"limit":5},{},{"limit":2},{"limit":5}]}"#,
+        ),
+        (r#"{"OPTIONS":{"Depth":9},"options":{"depth":8}}"#, r#"{"OPTIONS":{"Depth":3},"options":{"depth":3}}"#),
+    ];
+    Client::of("acme").expect_bodies("/nested", JSON, &pairs);
+}
+
+#[test]
+fn a_list_that_is_too_long_is_refused_and_never_cut() {
+    let client = Client::of("acme");
+    client.expect_bodies("/nested", JSON, &[(r#"{"urls":["a","b"]}"#, r#"{"urls":["a","b"]}"#)]);
+    for (content_type, body) in [(JSON, r#"{"urls":["a","b","c"]}"#), (FORM, "urls=a&urls=b&URLS=c")] {
+        let reply = client.post("/nested", content_type, body).send();
+        assert_eq!((reply.verdict().as_str(), reply.remaining()), ("400 invalid_request", 999));
+        assert!(reply.text().contains("urls"), "{}", reply.text());
+    }
+}
+
+#[test]
+fn every_occurrence_counts_in_any_letter_case_or_escaping() {
+    let client = Client::of("acme");
+    for (sent, forwarded) in [
+        ("limit=99&limit=5&limit=98", "limit=20&limit=5&limit=20"),
+        ("LIMIT=99", "LIMIT=20"),
+        ("%6Cimit=%39%39", "%6Cimit=20"),
+        ("q=1;limit=99", "q=1;limit=20"),
+    ] {
+        client.expect_targets(&[(&format!("/search?{sent}"), &format!("/search?{forwarded}"))]);
+        client.expect_bodies("/search", FORM, &[(sent, forwarded)]);
+    }
+    let body = (r#"{"limit":99,"Limit":98,"\u006cimit":97}"#, r#"{"limit":20,"Limit":20,"\u006cimit":20}"#);
+    client.expect_bodies("/search?limit=99", JSON, &[body]);
+    assert_eq!(client.fleet.backend.last().target, "/search?limit=20");
+}
+
+#[test]
+fn a_body_is_judged_by_what_it_holds_whatever_its_content_type() {
+    let client = Client::of("acme");
+    for content_type in [JSON, FORM, "text/plain", "image/png"] {
+        let pairs = [(r#" {"limit":99}"#, r#" {"limit":20}"#), ("\u{feff}{\"limit\":99}", "\u{feff}{\"limit\":20}")];
+        client.expect_bodies("/search", content_type, &pairs);
+    }
+    client.expect_bodies("/search", "text/plain", &[("q=1&limit=99", "q=1&limit=20")]);
+    for call in
+        [client.fleet.call(&client.token, "GET /search"), client.fleet.call(&client.token, "PUT /search").chunked()]
+    {
+        assert_eq!(call.body(r#"{"limit":999}"#).send().status, 200);
+        assert_eq!(client.fleet.backend.last().text(), r#"{"limit":20}"#);
+    }
+}
+
+#[test]
+fn every_other_byte_reaches_the_backend_as_it_came() {
+    let client = Client::of("acme");
+    let body = |limit| {
+        format!(
+            "{{\r\n\t\"z\" : 1.500e0, \"big\":18446744073709551617,\"limit\" :  {limit} ,\"a\":\"\\/ é \\\"limit\\\":99\",\"in\":{{\"limit\":99}}}}\n"
+        )
+    };
+    client.expect_bodies("/search", JSON, &[(&body(12345), &body(20)), (&body(3), &body(3))]);
+    client.expect_targets(&[(
+        "/search?&b=%2f+%2F&&limit=99&flag&limits=99&",
+        "/search?&b=%2f+%2F&&limit=20&flag&limits=99&",
+    )]);
+}
+
+#[test]
+fn a_body_that_the_rules_cannot_read_is_not_forwarded() {
+    let client = Client::of("acme");
+    let multipart = "--x\r\nContent-Disposition: form-data; name=\"limit\"\r\n\r\n99\r\n--x--\r\n";
+    let utf16: Vec<_> = r#"{"limit":99}"#.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let bodies = |path| {
+        [
+            (
+                client.post(path, JSON, gzip(br#"{"limit":99}"#)).header("Content-Encoding", "gzip"),
+                "415 unsupported_body",
+            ),
+            (client.post(path, "multipart/form-data; boundary=x", multipart), "415 unsupported_body"),
+            (client.post(path, JSON, r#"{"limit":99,}"#), "400 invalid_request"),
+            (client.post(path, JSON, r#"{"limit":1}{"limit":99}"#), "400 invalid_request"),
+            (client.post(path, JSON, utf16.clone()), "400 invalid_request"),
+        ]
+    };
+    for (call, verdict) in bodies("/search") {
+        let reply = call.send();
+        assert_eq!((reply.verdict().as_str(), reply.remaining()), (verdict, 1000));
+    }
+    assert_eq!(client.fleet.backend.count(), 0);
+    assert_eq!(bodies("/plain").map(|(call, _)| call.send().status), [200; 5], "a route with no rules reads no body");
+}
