@@ -12,16 +12,16 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn_with_state;
+use axum::{Extension, Router};
 use http::{HeaderValue, header};
 use tower_http::compression::CompressionLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyDeadlineLayer;
 
 use self::failure::Failure;
-use crate::config::Config;
+use crate::config::{Config, Startup};
 use crate::meter::Meter;
 use crate::store::Store;
 use crate::telemetry::Metrics;
@@ -47,6 +47,9 @@ pub struct State {
 /// The state, as a handler asks for it.
 type App = axum::extract::State<State>;
 
+/// The settings that the process started with. A reloaded file may name other stores, which are not in use.
+type Running = Extension<Arc<Startup>>;
+
 pub fn router(state: State) -> Router {
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     api::router(&state)
@@ -61,5 +64,6 @@ pub fn router(state: State) -> Router {
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::REFERRER_POLICY, "same-origin"))
         .layer(always(header::CACHE_CONTROL, "no-store"))
+        .layer(Extension(Arc::new(state.config.load().startup.clone())))
         .with_state(state)
 }

@@ -2,6 +2,9 @@
 
 pub mod support;
 
+mod admin_api;
+mod admin_console;
+mod admin_metrics;
 mod admission;
 mod ceilings;
 mod commands;

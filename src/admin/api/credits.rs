@@ -5,8 +5,8 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::Answer;
-use crate::admin::App;
 use crate::admin::input::{Body, Named, Query};
+use crate::admin::{App, Running};
 use crate::domain::price::Quote;
 use crate::manage::credits::{self, Grant, Receipt, Verification};
 use crate::store::{Role, Store};
@@ -40,8 +40,8 @@ pub async fn quote_credits(app: App, Query(purchase): Query<Purchase>) -> Answer
 ///
 /// This reads the whole ledger, so it takes seconds on a large one.
 #[utoipa::path(post, path = "/v1/credits/verify", responses((status = 200, body = Verification)))]
-pub async fn verify_credits(app: App) -> Answer<Verification> {
+pub async fn verify_credits(running: Running) -> Answer<Verification> {
     // The gateway's own connections give up after seconds, and charges need them.
-    let store = Store::open(&app.config.load_full().startup.database, Role::Command).await?;
+    let store = Store::open(&running.database, Role::Command).await?;
     Ok(Json(credits::verify(&store).await?))
 }

@@ -121,12 +121,12 @@ fn spent(usage: &[UsageRow], days: RangeInclusive<i64>) -> Spending {
 }
 
 fn open_jobs(jobs: &[Job]) -> Markup {
-    let headings = html! { th { "Job" } th { "Opened" } th.wide { "Deadline" } th.number { "Credits" } };
+    let headings = html! { th { "Job" } th.wide { "Opened" } th.wide { "Deadline" } th.number { "Credits" } };
     let rows = html! {
         @for job in jobs {
             tr {
                 td.name { (job.key.0) " " code { (job.key.1) } small { (request_link(&job.request)) } }
-                td.soft { (moment(time::timestamp(job.opened_at))) }
+                td.wide.soft { (moment(time::timestamp(job.opened_at))) }
                 td.wide.soft { (moment(time::timestamp(job.deadline))) }
                 td.number { (number(job.terms.reserved)) }
             }

@@ -15,7 +15,7 @@ pub fn days_up_to(today: i64) -> RangeInclusive<i64> {
 /// The last of `days` is `today`. Sizes are percentages, so the drawing fits any width and its text does not shrink.
 pub fn daily(days: &[Spending], today: i64) -> Markup {
     if days.iter().all(|day| day.requests == 0.0) {
-        return html! { p.empty { "No requests on routes with a cost in these days." } };
+        return html! { p.empty { "Nothing was charged in these days." } };
     }
     let top = round_up(days.iter().map(|day| day.credits).fold(0.0, f64::max));
     let width = 100.0 / days.len() as f64;

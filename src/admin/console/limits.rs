@@ -41,6 +41,7 @@ fn row(position: &Position, token: Option<&Token>, now: u64) -> Markup {
     let size = position.limit.count().unwrap_or(0);
     let used = size.saturating_sub(position.remaining);
     let tone = match used {
+        _ if position.shadow => "soft",
         _ if position.remaining == 0 => "bad",
         used if used as f64 >= NEARLY_FULL * size as f64 => "warn",
         _ => "good",

@@ -13,18 +13,24 @@ use super::traffic::Traffic;
 use super::widgets::{self, account_link, badge, balance, bar, card, counted, figure, number, percent, table};
 use super::{HOME, chart, layout};
 use crate::admin::failure::Failure;
-use crate::admin::{App, State};
-use crate::config::{Database, RedisNodes};
+use crate::admin::{App, Running};
+use crate::config::{Database, RedisNodes, Startup};
 use crate::domain::time::{self, Millis};
 
 /// With sums older than this, the page loads itself again to show the fresh ones.
 const STALE: Millis = 60_000;
 
-pub async fn show(app: App, operator: Operator, Extension(digests): Extension<Arc<Digests>>) -> impl IntoResponse {
+pub async fn show(
+    app: App,
+    running: Running,
+    operator: Operator,
+    Extension(digests): Extension<Arc<Digests>>,
+) -> impl IntoResponse {
     let latest = digests.latest(&app.store).await.transpose();
     let digest = latest.as_ref().ok().and_then(Option::as_deref);
     let is_coming = latest.is_ok() && digest.is_none_or(|digest| app.store.now() - digest.at > STALE);
     let traffic = Traffic::read(&app.metrics.gather());
+    let health = health(&running, app.store.is_up(), &traffic);
     let content = html! {
         div.heading {
             h1 { "Overview" }
@@ -48,9 +54,9 @@ pub async fn show(app: App, operator: Operator, Extension(digests): Extension<Ar
                 (card("Routes", "This replica", routes(&traffic)))
             }
             div.stack {
-                (card("Health", concat!("Version ", env!("CARGO_PKG_VERSION")), health(&app, &traffic)))
+                (card("Health", concat!("Version ", env!("CARGO_PKG_VERSION")), health))
                 (card("Refusals", "This replica", refusals(&traffic)))
-                @if !traffic.buckets.is_empty() { (card("Buckets that refused", "This replica", buckets(&traffic))) }
+                @if !traffic.buckets.is_empty() { (card("Refusals by bucket", "This replica", buckets(&traffic))) }
             }
         }
     };
@@ -114,18 +120,17 @@ fn routes(traffic: &Traffic) -> Markup {
     table(headings, rows, "No requests yet.")
 }
 
-fn health(state: &State, traffic: &Traffic) -> Markup {
-    let config = state.config.load();
+fn health(running: &Startup, database_is_up: bool, traffic: &Traffic) -> Markup {
     let status = |is_up| if is_up { badge("good", "Up") } else { badge("bad", "Down") };
     html! {
         dl.facts {
             dt {
-                @match config.startup.database {
+                @match running.database {
                     Database::Sqlite(_) => "SQLite", Database::Postgres(_) => "PostgreSQL"
                 }
             }
-            dd { (status(state.store.is_up())) }
-            @let nodes = config.startup.redis.as_ref().map(|redis| &redis.nodes);
+            dd { (status(database_is_up)) }
+            @let nodes = running.redis.as_ref().map(|redis| &redis.nodes);
             dt {
                 @match nodes {
                     Some(RedisNodes::Cluster(_)) => "Redis Cluster",
@@ -144,7 +149,9 @@ fn refusals(traffic: &Traffic) -> Markup {
     let rows = html! {
         @for (reason, count) in &traffic.refusals {
             tr {
-                td { (reason) } td.share { (bar("warn", *count, traffic.total.refused)) } td.number { (number(count)) }
+                td { (reason) }
+                td.share { (bar("warn", *count, traffic.total.refused)) }
+                td.number { (number(count)) }
             }
         }
     };
@@ -155,9 +162,8 @@ fn buckets(traffic: &Traffic) -> Markup {
     let rows = html! {
         @for ((bucket, is_shadow), count) in &traffic.buckets {
             tr {
-                td {
-                    (bucket) @if *is_shadow { " " (badge("soft", "Shadow: would have")) } } td.number { (number(count))
-                }
+                td { (bucket) @if *is_shadow { " " (badge("soft", "Shadow")) } }
+                td.number { (number(count)) }
             }
         }
     };

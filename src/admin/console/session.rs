@@ -13,7 +13,7 @@ use http::{HeaderMap, StatusCode, header};
 use maud::{Markup, html};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use sha2::Sha256;
 
 use super::{HOME, layout, widgets};
@@ -108,7 +108,7 @@ pub async fn sign_in(app: App, request: Request) -> Result<Response, Failure> {
     Ok(([(header::SET_COOKIE, cookie)], Redirect::to(if is_ours { &form.next } else { HOME })).into_response())
 }
 
-pub async fn sign_out(_: Posted<()>) -> impl IntoResponse {
+pub async fn sign_out(_: Posted<IgnoredAny>) -> impl IntoResponse {
     ([(header::SET_COOKIE, set_cookie("", Duration::ZERO))], Redirect::to(HOME))
 }
 
@@ -121,6 +121,8 @@ pub fn sign_in_page(next: &str, complaint: Option<&str>) -> Response {
             section.card {
                 form method="post" action="/console/sign-in" {
                     input type="hidden" name="next" value=(next);
+                    // Password managers file a password under a user's name.
+                    input hidden autocomplete="username" value="admin";
                     label {
                         "Admin token"
                         input type="password" name="token" autocomplete="current-password" required autofocus;
