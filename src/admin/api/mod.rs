@@ -10,7 +10,7 @@ use axum::routing::{any, get};
 use axum::{Json, Router};
 use serde::Deserialize;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, ObjectBuilder, Ref, RefOr, Required, ResponseBuilder, Type};
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -33,7 +33,7 @@ struct Description;
 #[into_params(parameter_in = Query)]
 struct Paging {
     /// 100 by default. A page holds at most 1000.
-    #[param(value_type = Option<u64>, minimum = 1)]
+    #[param(schema_with = page_size)]
     limit: Option<String>,
     /// The `next_cursor` of the page before.
     cursor: Option<String>,
@@ -63,6 +63,10 @@ pub fn router(state: &State) -> Router<State> {
         .route("/openapi.json", get(Json(description)))
 }
 
+fn page_size() -> ObjectBuilder {
+    ObjectBuilder::new().schema_type(Type::Integer).minimum(Some(1))
+}
+
 /// Adds what all operations share: the admin token, and the form of an error.
 fn complete(description: &mut utoipa::openapi::OpenApi) {
     description.info.license = None;
@@ -72,6 +76,11 @@ fn complete(description: &mut utoipa::openapi::OpenApi) {
     let paths = description.paths.paths.values_mut();
     for operation in paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete]).flatten()
     {
+        // No body is read as `{}`, which is enough unless a field is required.
+        let needs_fields = matches!(operation.operation_id.as_deref(), Some("create_account" | "grant_credits"));
+        if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| !needs_fields) {
+            body.required = Some(Required::False);
+        }
         for (status, meaning) in errors {
             let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
             let response = ResponseBuilder::new().description(meaning).content("application/json", body).build();

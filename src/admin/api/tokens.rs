@@ -18,7 +18,7 @@ use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange, TokenView}
 #[into_params(parameter_in = Query)]
 pub struct TokenPaging {
     /// By default, all.
-    #[param(value_type = Option<u32>, minimum = 1)]
+    #[param(value_type = Option<usize>, minimum = 1)]
     limit: Option<NonZeroUsize>,
     /// The `next_cursor` of the page before.
     cursor: Option<String>,
