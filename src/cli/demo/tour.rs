@@ -32,7 +32,7 @@ impl Tour {
     ) -> Self {
         let Customers { funded, trial, job } = customers;
         let gateway = format!("http://{gateway}");
-        let get = |secret: &str, path: &str| format!("curl -si -H 'X-Api-Key: {secret}' '{gateway}{path}'");
+        let get = |secret: &str, path: &str| format!(r"curl -si -w '\n' -H 'X-Api-Key: {secret}' '{gateway}{path}'");
         let post = |secret: &str, path: &str, body: &str| format!("{} -d '{body}'", get(secret, path));
         let page = r#"{"url": "https://example.com"}"#;
         let steps = [
