@@ -65,9 +65,8 @@ impl Source {
     }
 
     fn compile(&self) -> Result<(Config, PathMap), ConfigError> {
-        let (file, lines) = self
-            .deserialize(PropertySyntax::DockerCompose)
-            .map_err(|error| ConfigError(self.at(line_of(&error), &cause(&error))))?;
+        let (file, lines) =
+            self.deserialize(PropertySyntax::DockerCompose).map_err(|error| ConfigError(self.explain(&error)))?;
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let config = Config::compile(&file, folder).map_err(|mistake| ConfigError(self.locate(&mistake, &lines)))?;
         Ok((config, lines))
@@ -100,6 +99,14 @@ impl Source {
             warnings.push(self.at(line_of(&error), &format!("a variable here is not set, so it is empty; {advice}")));
         }
         warnings
+    }
+
+    fn explain(&self, error: &YamlError) -> String {
+        let (line, text) = (line_of(error), String::from_utf8_lossy(&self.bytes));
+        // Pasted from a web page, it looks like a space and is none to YAML.
+        let unseen = text.lines().zip(1..).any(|(text, number)| Some(number) == line && text.contains('\u{a0}'));
+        let hint = if unseen { " (this line has a no-break space)" } else { "" };
+        self.at(line, &format!("{}{hint}", cause(error)))
     }
 
     fn locate(&self, Mistake { place, message }: &Mistake, lines: &PathMap) -> String {

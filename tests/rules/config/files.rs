@@ -84,11 +84,12 @@ fn marks_line_ends_and_utf16_change_nothing() {
 
 #[test]
 fn what_is_no_configuration_gets_its_cause() {
-    let cases: [(&[u8], &str); 6] = [
+    let cases: [(&[u8], &str); 7] = [
         (b"", "upstreams: at least one is required"),
         (b"# nothing yet\n", "upstreams: at least one is required"),
         (b"# caf\xe9\nthreads: 2\n", "UTF-8"),
         (b"log:\n\taccess: true\n", "tab"),
+        (b"threads:\xc2\xa02\n", "no-break space"),
         (b"- a\n- b\n", "mapping"),
         (b"threads: 1\n---\nthreads: 2\n", "document"),
     ];
