@@ -201,3 +201,21 @@ fn a_full_shadow_concurrency_bucket_only_reports() {
         assert_eq!(fleet.metric("metergate_bucket_refusals_total", &[("bucket", "trial"), ("shadow", "true")]), 2.0);
     }
 }
+
+#[test]
+fn requests_that_a_gateway_bucket_refuses_do_not_crowd_out_others_even_for_a_moment() {
+    let config = "
+        buckets:
+          shared: { per: account, kind: window, limit: 3/day }
+          workers: { per: gateway, kind: concurrency, limit: 1 }
+        routes: { work: { match: GET /work, buckets: [shared, workers], cost: 1 } }
+    ";
+    for fleet in Fleet::with(config).alone_and_shared() {
+        let call = fleet.call(&fleet.funded("acme", 3), "GET /work");
+        let held = fleet.hold(call.clone(), Answer::ok());
+        let replies = at_once(20, |n| call.clone().on(n).times(5)).concat();
+        assert_eq!(verdicts(&replies), ["503 busy"; 100]);
+        held.finish();
+        assert_eq!(statuses(&call.times(3)), [200, 200, 402]);
+    }
+}

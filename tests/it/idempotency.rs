@@ -200,3 +200,29 @@ fn a_repeated_submit_opens_one_job() {
         }
     }
 }
+
+#[test]
+fn a_key_whose_stream_was_refunded_can_be_used_again() {
+    for fleet in fleets() {
+        let call = keyed(&fleet, &fleet.funded("acme", 5), "k");
+        assert!(call.clone().answer(Answer::ok().events(1, 50).cut()).try_send().is_err());
+        assert_eq!((call.on(1).send().charged(), fleet.balance("acme")), (5, 0));
+    }
+}
+
+#[test]
+fn a_key_is_kept_for_24_hours_and_its_answer_is_then_deleted() {
+    let mut fleet = Fleet::with(CONFIG).postgres().start();
+    let token = fleet.funded("acme", 50);
+    let sql = |fleet: &Fleet, query: &str| fleet.postgres.as_ref().unwrap().sql(query);
+    let age_by =
+        |minutes: i64| sql(&fleet, &format!("UPDATE idempotency SET expires_at = expires_at - {}", minutes * 60_000));
+    assert_eq!(["k", "forgotten"].map(|key| keyed(&fleet, &token, key).send().charged()), [5, 5]);
+    age_by(24 * 60 - 2);
+    assert_eq!(keyed(&fleet, &token, "k").send().charged(), 0);
+    age_by(3);
+    assert_eq!(keyed(&fleet, &token, "k").send().charged(), 5);
+    // A gateway sweeps soon after it starts, and then only now and again.
+    fleet.restart();
+    eventually("only the new answer is left", || sql(&fleet, "SELECT count(*) FROM idempotency") == "1");
+}

@@ -236,3 +236,57 @@ fn open_jobs_and_their_slots_survive_a_crash_and_the_loss_of_redis_data() {
         assert_eq!(submit(&fleet, &token, "crawl", "b").status, 202);
     }
 }
+
+#[test]
+fn a_job_holds_token_and_gateway_slots_too_and_a_flushed_redis_learns_of_them_again() {
+    for (per, refusal) in [("token", "429 concurrency_limited"), ("gateway", "503 busy")] {
+        let config = CONFIG.replace("per: account", &format!("per: {per}")).replace("limit: 50", "limit: 1");
+        let fleet = Fleet::with(&config).replicas(2).start();
+        let token = fleet.funded("acme", 100);
+        submit(&fleet, &token, "crawl", "a");
+        for _ in 0..2 {
+            assert_eq!(verdicts(&submission(&fleet, &token, "crawl", "b").times(2)), [refusal; 2]);
+            fleet.redis.as_ref().unwrap().cli(&["flushall"]);
+        }
+        report(&fleet, "a", json!({ "status": "failed" }));
+        assert_eq!(fleet.call(&token, "GET /jobs/a").send().status, 200);
+        assert_eq!(submission(&fleet, &token, "crawl", "b").on(1).send().status, 202);
+    }
+}
+
+#[test]
+fn no_submit_slips_in_while_a_slot_passes_from_a_request_to_its_job() {
+    for fleet in fleets() {
+        let token = fleet.funded("acme --limit running=5", 10_000);
+        let submit_many = |client| {
+            let submit = |turn| submission(&fleet, &token, "crawl", format!("{client}-{turn}")).on(client).send();
+            (0..20).map(submit).collect::<Vec<_>>()
+        };
+        let replies = at_once(6, submit_many).concat();
+        assert_eq!((count(&replies, 202), count(&replies, 429), fleet.balance("acme")), (5, 115, 9900));
+    }
+}
+
+#[test]
+fn replicas_share_out_the_polls() {
+    const JOBS: usize = 12;
+    let fleet = Fleet::with(CONFIG).replicas(3).start();
+    let token = fleet.funded("acme", 1000);
+    (0..JOBS).for_each(|job| assert_eq!(submit(&fleet, &token, "crawl", &job.to_string()).status, 202));
+    let polls = || (0..JOBS).map(|job| fleet.backend.seen_at(&format!("/jobs/{job}")).len()).collect::<Vec<_>>();
+    eventually("each job is polled", || !polls().contains(&0));
+    pause(500);
+    assert!(polls().iter().sum::<usize>() < 2 * JOBS, "{:?}", polls());
+}
+
+#[test]
+fn a_job_is_settled_even_if_its_token_was_revoked_and_its_account_suspended() {
+    let fleet = Fleet::with(CONFIG).start();
+    let token = fleet.funded("acme", 100);
+    submit(&fleet, &token, "crawl", "a");
+    fleet.cli(&format!("token revoke {}", token.id));
+    fleet.cli("account set acme --suspended");
+    report(&fleet, "a", json!({ "status": "completed", "pages": 1 }));
+    eventually_is(json!(98), || fleet.admin("GET /v1/accounts/acme").send().json()["credits"].take());
+    assert_eq!(fleet.backend.last().header("X-Metergate-Account"), Some("acme"));
+}

@@ -1,5 +1,7 @@
 //! Windows and token buckets: what they admit, and whose limit applies.
 
+use std::time::Instant;
+
 use jiff::tz::TimeZone;
 
 use crate::support::*;
@@ -234,4 +236,16 @@ fn gateways_with_different_prefixes_share_a_redis_but_no_counters() {
     assert_eq!(replies.iter().map(Reply::remaining).collect::<Vec<_>>(), [4, 4, 3, 3]);
     let keys = fleet.redis.as_ref().unwrap().cli(&["keys", "*"]);
     assert!(keys.lines().all(|key| key.starts_with("first") || key.starts_with("second")), "{keys}");
+}
+
+#[test]
+fn a_token_bucket_refills_bit_by_bit() {
+    for fleet in one_bucket("per: token, kind: token_bucket, limit: 600/min").alone_and_shared() {
+        let call = fleet.call(&fleet.account("acme"), "GET /work");
+        at_once(4, |n| call.clone().on(n).times(75));
+        let (start, before) = (Instant::now(), call.send().remaining());
+        pause(1000);
+        let (gained, tenths) = (call.send().remaining() + 1 - before, start.elapsed().as_millis() as i64 / 100);
+        assert!((10..=tenths + 1).contains(&gained), "{gained} units in {tenths} tenths of a second");
+    }
 }

@@ -16,6 +16,7 @@ mod harness;
 mod idempotency;
 mod import;
 mod jobs;
+mod leases;
 mod ledger;
 mod limits;
 mod monitoring;

@@ -59,7 +59,9 @@ fn usage_covers_forwarded_requests_with_a_cost_whether_charged_or_not() {
             rows.sort_by_key(|row| row["route"].to_string());
             rows
         };
-        eventually_is(expected.clone(), || usage(""));
+        // It may lag by 2 s.
+        pause(2000);
+        assert_eq!(usage(""), expected);
         assert_eq!(usage(&format!("?from={}&to={}", day(0), day(0))), expected);
         assert_eq!(usage(&format!("?from={}&to={}", day(-9), day(-1))).len(), 0);
         assert_eq!(usage(&format!("?from={}&to={}", day(1), day(2))).len(), 0);
