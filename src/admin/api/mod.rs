@@ -32,7 +32,6 @@ struct Description;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Paging {
-    /// 100 by default. A page holds at most 1000.
     #[param(schema_with = page_size)]
     limit: Option<String>,
     /// The `next_cursor` of the page before.
@@ -64,7 +63,10 @@ pub fn router(state: &State) -> Router<State> {
 }
 
 fn page_size() -> ObjectBuilder {
-    ObjectBuilder::new().schema_type(Type::Integer).minimum(Some(1))
+    ObjectBuilder::new()
+        .schema_type(Type::Integer)
+        .minimum(Some(1))
+        .description(Some("100 by default. A page holds at most 1000."))
 }
 
 /// Adds what all operations share: the admin token, and the form of an error.
