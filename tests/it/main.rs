@@ -24,6 +24,7 @@ mod outcomes;
 mod ownership;
 mod reload;
 mod routes;
+mod script;
 mod served;
 mod setup;
 mod tokens;

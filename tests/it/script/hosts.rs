@@ -1,0 +1,85 @@
+//! The script's two hosts and the model, run side by side on a clock that the test sets.
+
+use metergate::domain::time::Millis;
+use metergate::limiter::Claim;
+use metergate::limiter::call::{Call, Member, Mode, ROSTER, Reply, SCRIPT, decode};
+use metergate::limiter::embedded::{Cells, Embedded};
+
+use super::model::Model;
+use crate::support::Redis;
+
+/// Answers TIME from two further keys, and leaves every other command to Redis.
+const PRELUDE: &str = "local server = redis
+local redis = setmetatable({ call = function(command, ...)
+  if command == 'TIME' then return { KEYS[2], KEYS[3] } end
+  return server.call(command, ...)
+end }, { __index = server })
+";
+const KEY: &str = "partition";
+
+pub struct Hosts {
+    model: Model,
+    embedded: Embedded,
+    connection: redis::Connection,
+    script: redis::Script,
+    redis: Redis,
+}
+
+impl Hosts {
+    pub fn start() -> Self {
+        let redis = Redis::start();
+        Self {
+            model: Model::default(),
+            embedded: Embedded::new(Cells::default()).unwrap(),
+            connection: redis::Client::open(redis.url()).unwrap().get_connection().unwrap(),
+            script: redis::Script::new(&format!("{PRELUDE}{SCRIPT}")),
+            redis,
+        }
+    }
+
+    pub fn forget_everything(&mut self) {
+        redis::cmd("FLUSHALL").exec(&mut self.connection).unwrap();
+        (self.model, self.embedded) = (Model::default(), Embedded::new(Cells::default()).unwrap());
+    }
+
+    pub fn fields_in_redis(&self) -> usize {
+        self.redis.cli(&["hlen", KEY]).parse().unwrap()
+    }
+
+    /// Fills in the readings, on which all three must agree.
+    #[track_caller]
+    pub fn run(&mut self, mode: Mode, member: Member, steps: &mut [Vec<Claim>], now: Millis) -> Reply {
+        let mut meant = steps.to_vec();
+        let expected = self.model.run(mode, member, &mut meant, now);
+        let reply = self.run_script(mode, member, steps, now);
+        assert_eq!(reply, expected, "{mode:?} by {member:?}");
+        if matches!(reply, Reply::Done { .. }) {
+            for (step, meant) in steps.iter().zip(&meant) {
+                for (claim, meant) in step.iter().zip(meant).filter(|(a, b)| !(a.is_unknown() && b.is_unknown())) {
+                    assert_eq!(claim.reading, meant.reading, "script and model at {now}, on {claim:?} in {step:#?}");
+                }
+            }
+        }
+        reply
+    }
+
+    /// Fills in the readings, on which the two hosts must agree.
+    #[track_caller]
+    pub fn run_script(&mut self, mode: Mode, member: Member, steps: &mut [Vec<Claim>], now: Millis) -> Reply {
+        let mut call = Call::default();
+        call.encode(mode, member, steps);
+        let mut invocation = self.script.key(KEY);
+        invocation.key(now / 1000).key(now % 1000 * 1000 + 999).arg(&call.input[..]).arg(ROSTER);
+        for cell in &call.cells {
+            invocation.arg(&cell[..]);
+        }
+        let from_redis: Vec<u8> = invocation.invoke(&mut self.connection).unwrap();
+        let mut read = |bytes: &[u8]| {
+            let reply = decode(bytes, steps).expect("the reply fits the steps");
+            (reply, steps.iter().flatten().map(|claim| claim.reading).collect::<Vec<_>>())
+        };
+        let (on_redis, in_process) = (read(&from_redis), read(&self.embedded.run(&call, now).unwrap()));
+        assert_eq!(on_redis, in_process, "Redis and the process at {now}");
+        on_redis.0
+    }
+}

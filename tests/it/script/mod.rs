@@ -1,0 +1,110 @@
+//! The limit script, on Redis and in the process, against a plain model of what it is meant to do.
+
+mod history;
+mod hosts;
+mod model;
+
+use std::collections::BTreeSet;
+
+use metergate::domain::counter::Counter;
+use metergate::domain::id::AccountId;
+use metergate::domain::limit::{MAX_COUNT, Period};
+use metergate::domain::time::{DAY, Millis};
+use metergate::limiter::Measure::{Balance, JobSlots, Slots, TokenBucket, Window};
+use metergate::limiter::call::{MOST_CLAIMS, Member, Mode, Reply};
+use metergate::limiter::{Action, Claim, Measure, Reading};
+
+use self::history::History;
+use self::hosts::Hosts;
+
+const SEEDS: u64 = 15;
+
+fn at(time: &str) -> Millis {
+    time.parse::<jiff::Timestamp>().unwrap().as_millisecond()
+}
+
+/// Takes one unit.
+fn claim(key: i64, measure: Measure, limit: i64, seconds: u64) -> Claim {
+    let counter = Counter { account: AccountId(1), key };
+    Claim { limit, period: Period::Seconds(seconds), ..Claim::new(counter, measure, Action::Take, 1) }
+}
+
+/// A replica that has only just started.
+fn newcomer() -> Member {
+    Member { sequence: 1, ..Member::generate() }
+}
+
+fn take(hosts: &mut Hosts, claim: Claim, now: Millis) -> Reading {
+    let mut steps = [vec![claim]];
+    hosts.run(Mode::Join, newcomer(), &mut steps, now);
+    steps[0][0].reading
+}
+
+#[test]
+fn both_hosts_follow_the_model_on_random_histories() {
+    let (mut hosts, measures) = (Hosts::start(), [Window, Window, TokenBucket, TokenBucket, Slots, JobSlots, Balance]);
+    let seen: BTreeSet<_> = (0..SEEDS).flat_map(|seed| History::play(&mut hosts, seed, &measures, false)).collect();
+    assert_eq!(seen.len(), 12, "each measure had room and was full, and two were unknown: {seen:?}");
+}
+
+#[test]
+fn both_hosts_follow_the_model_when_the_clock_steps_back() {
+    let (mut hosts, measures) = (Hosts::start(), [Window, Window, TokenBucket, TokenBucket]);
+    let seen: BTreeSet<_> = (0..SEEDS).flat_map(|seed| History::play(&mut hosts, seed, &measures, true)).collect();
+    assert_eq!(seen.len(), 4, "each measure had room and was full: {seen:?}");
+}
+
+#[test]
+fn a_clock_that_steps_back_gives_no_units_twice() {
+    let (mut hosts, now) = (Hosts::start(), at("2027-03-01T10:00:01Z"));
+    for claim in [claim(1, Window, 1, 60), claim(2, TokenBucket, 1, 60)] {
+        let refused = [now, now - 5000, now].map(|now| take(&mut hosts, claim, now).wait > 0);
+        assert_eq!(refused, [false, true, true]);
+    }
+}
+
+#[test]
+fn months_end_as_the_calendar_says() {
+    let mut hosts = Hosts::start();
+    let monthly = Claim { period: Period::CalendarMonth, ..claim(1, Window, 2, 1) };
+    for year in [2027, 2028, 2099, 2100, 2399, 2400] {
+        let mut now = at(&format!("{year}-01-01T00:00:00Z"));
+        for _ in 0..12 {
+            let Reading { left, mark: end, .. } = take(&mut hosts, monthly, now);
+            assert_eq!((left, take(&mut hosts, monthly, end - 1)), (1, Reading { left: 0, mark: end, wait: 0 }));
+            now = end;
+        }
+        assert_eq!(now, at(&format!("{}-01-01T00:00:00Z", year + 1)));
+    }
+}
+
+#[test]
+fn the_largest_token_bucket_is_right_to_a_unit() {
+    let (mut hosts, start, limit) = (Hosts::start(), at("2027-03-01T10:00:00Z"), MAX_COUNT.cast_signed());
+    let bucket = claim(1, TokenBucket, limit, 366 * 86_400);
+    let mut taken = 0;
+    for (elapsed, amount) in [(0, limit), (1, 1), (777, 12_345), (DAY + 1, limit / 400), (300 * DAY, 1)] {
+        let mut steps = [vec![Claim { amount, ..bucket }]];
+        hosts.run_script(Mode::Join, newcomer(), &mut steps, start + elapsed);
+        taken += amount;
+        let refilled = (i128::from(limit) * i128::from(elapsed) / i128::from(366 * DAY)) as i64;
+        let Reading { left, wait, .. } = steps[0][0].reading;
+        assert!(wait == 0 && left.abs_diff(limit - taken + refilled) <= 1, "{left} left after {elapsed} ms");
+    }
+}
+
+#[test]
+fn the_largest_batch_runs_and_sweeps_forget_it() {
+    let (mut hosts, now, mut member) = (Hosts::start(), at("2027-03-01T10:00:00Z"), newcomer());
+    let step = |key| vec![claim(key, [Window, TokenBucket][key as usize % 2], 5, 1)];
+    let mut steps: Vec<_> = (1..=MOST_CLAIMS as i64).map(step).collect();
+    assert_eq!(hosts.run(Mode::Join, member, &mut steps, now), Reply::Done { now, replicas: 1 });
+    take(&mut hosts, claim(-1, Window, 5, 3600), now);
+    assert!(hosts.fields_in_redis() > MOST_CLAIMS);
+    for _ in 0..20 {
+        member.sequence += 1;
+        hosts.run(Mode::Sweep, member, &mut [], now + 5000);
+    }
+    assert_eq!(hosts.fields_in_redis(), 2, "the roster, and the counter that still counts");
+    assert_eq!(take(&mut hosts, claim(-1, Window, 5, 3600), now + 5000).left, 3);
+}
