@@ -59,7 +59,7 @@ if changed then generation = max(generation + 1, now) end
 -- Rate counters: `used` units, and the time when all are back. A token bucket has also earned
 -- `part` of its next unit, in units times milliseconds, so that nothing is lost to rounding.
 
-local used, ends, part, limits, periods, dirty = {}, {}, {}, {}, {}, {}
+local used, ends, part, limits, periods, renewed, dirty = {}, {}, {}, {}, {}, {}, {}
 
 local function month_end()
   -- Years here begin in March, which puts the leap day last.
@@ -76,7 +76,7 @@ local function month_end()
   return (today - day + following) * DAY
 end
 
--- Each `open` brings a cell up to now and to this limit, and says whether the limit is new to it.
+-- Each `open` brings a cell up to now and to this limit, and notes if the limit is new to it.
 
 local function open_window(cell, period)
   local count, old_end, old_period = used[cell], ends[cell], periods[cell]
@@ -95,7 +95,7 @@ local function open_window(cell, period)
     new_end = old_end
   end
   used[cell], ends[cell], periods[cell] = count, new_end, period
-  return count > 0 and (old_end ~= new_end or old_period ~= period)
+  if count > 0 and (old_end ~= new_end or old_period ~= period) then renewed[cell] = true end
 end
 
 local function open_token_bucket(cell, limit, period)
@@ -117,7 +117,7 @@ local function open_token_bucket(cell, limit, period)
     earned = floor(earned * period / old_period)
   end
   used[cell], part[cell], limits[cell], periods[cell] = count, earned, limit, period
-  return count > 0 and (stepped_back or old_limit ~= limit or old_period ~= period)
+  if count > 0 and (stepped_back or old_limit ~= limit or old_period ~= period) then renewed[cell] = true end
 end
 
 local function refill_time(cell, units)
@@ -169,21 +169,21 @@ while at <= last do
     local cell, measure, action, amount, limit = input[i], input[i + 1], input[i + 2], input[i + 3], input[i + 4]
     local wait = 0
     if measure <= TOKEN_BUCKET then
-      local whole_limit, period, detail, renewed = limit, input[i + 5], input[i + 6], nil
+      local whole_limit, period, detail = limit, input[i + 5], input[i + 6]
       if sharers > 1 then
         limit = share(limit, min(amount, limit))
         input[i + 4] = limit
       end
       if measure == WINDOW then
-        renewed = open_window(cell, period)
+        open_window(cell, period)
       else
-        renewed = open_token_bucket(cell, limit, period)
+        open_token_bucket(cell, limit, period)
       end
       if action <= PEEK then
         local lacking = used[cell] + amount - limit
         if lacking > 0 then wait = measure == WINDOW and ends[cell] - now or refill_time(cell, lacking) end
         -- Saved even on a refusal, or the wait that it reports would not hold.
-        if renewed and action ~= PEEK then dirty[cell] = measure end
+        if renewed[cell] and action ~= PEEK then dirty[cell] = measure end
       elseif action == GIVE_BACK then
         -- `detail` is the end of the period that the units came from.
         if measure == TOKEN_BUCKET or detail == ends[cell] then

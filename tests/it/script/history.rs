@@ -71,7 +71,6 @@ impl<'a> History<'a> {
         }
         let replica = self.random.random_range(..self.replicas.len());
         let mut steps: Vec<_> = (0..self.random.random_range(0..6)).map(|_| self.step(replica)).collect();
-        steps.push(self.request(Action::Peek));
         let mode = match self.random.random_range(0..40) {
             0 => Mode::Leave,
             1..8 if !self.clock_steps_back => Mode::Sweep,
@@ -135,7 +134,8 @@ impl<'a> History<'a> {
 
     fn step(&mut self, replica: usize) -> Vec<Claim> {
         match self.random.random_range(0..10) {
-            0..5 => self.request(Action::Take),
+            0 => self.request(Action::Peek),
+            1..5 => self.request(Action::Take),
             5..7 => [self.snapshots(), self.request(Action::Take)].concat(),
             7 => [self.snapshots(), self.release(replica)].concat(),
             _ => self.release(replica),

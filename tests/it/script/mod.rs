@@ -17,7 +17,7 @@ use metergate::limiter::{Action, Claim, Measure, Reading};
 use self::history::History;
 use self::hosts::Hosts;
 
-const SEEDS: u64 = 15;
+const SEEDS: u64 = 20;
 
 fn at(time: &str) -> Millis {
     time.parse::<jiff::Timestamp>().unwrap().as_millisecond()
