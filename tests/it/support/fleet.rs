@@ -136,7 +136,13 @@ impl Fleet {
     }
 
     pub(super) fn command_on(&self, port: u16, admin_port: u16) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_metergate"));
+        self.command_through(&[], port, admin_port)
+    }
+
+    fn command_through(&self, wrapper: &[&str], port: u16, admin_port: u16) -> Command {
+        let words = [wrapper, &[env!("CARGO_BIN_EXE_metergate")]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         command.current_dir(self.folder()).env_remove("METERGATE_CONFIG").envs(&self.env);
         command.env("LISTEN", format!("127.0.0.1:{port}")).env("ADMIN_LISTEN", format!("127.0.0.1:{admin_port}"));
         command
@@ -144,8 +150,13 @@ impl Fleet {
 
     /// Starts a gateway with more variables, and neither waits for it nor adds it to `replicas`.
     pub fn launch(&self, env: &[(&str, &str)]) -> Replica {
+        self.launch_through(&[], env)
+    }
+
+    /// Like `launch`, through a command that ends by replacing itself with its last arguments.
+    pub fn launch_through(&self, wrapper: &[&str], env: &[(&str, &str)]) -> Replica {
         let (port, admin_port) = (free_port(), free_port());
-        let mut command = self.command_on(port, admin_port);
+        let mut command = self.command_through(wrapper, port, admin_port);
         command.envs(env.iter().copied()).arg("serve").arg("--config").arg(self.config_file());
         let process = Process::spawn(&mut command, &self.folder().join(format!("replica-{port}")));
         Replica { port, admin_port, process }

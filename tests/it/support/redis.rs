@@ -29,7 +29,12 @@ impl Redis {
     }
 
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+        Self::url_at(self.port)
+    }
+
+    /// For a relay's port.
+    pub fn url_at(port: u16) -> String {
+        format!("redis://127.0.0.1:{port}")
     }
 
     /// Kills it if it runs, and starts it on the same port with no data.

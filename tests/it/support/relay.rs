@@ -15,7 +15,7 @@ enum Fault {
     None,
     Frozen,
     Cut,
-    DropReplies,
+    DropRepliesFrom(&'static str),
     DelayReplies(u64),
 }
 
@@ -53,7 +53,12 @@ impl Relay {
 
     /// Requests arrive and replies vanish. A connection that lost a reply passes no later one, as in real TCP.
     pub fn drop_replies(&self) {
-        self.set(Fault::DropReplies);
+        self.drop_replies_from("");
+    }
+
+    /// Like `drop_replies`, on each connection from the first reply that holds `text`.
+    pub fn drop_replies_from(&self, text: &'static str) {
+        self.set(Fault::DropRepliesFrom(text));
     }
 
     pub fn delay_replies(&self, milliseconds: u64) {
@@ -104,7 +109,9 @@ impl State {
             match self.fault_once_thawed() {
                 _ if size == 0 => return Ok(()),
                 Fault::Cut => return Ok(()),
-                Fault::DropReplies if is_reply => has_lost_bytes = true,
+                Fault::DropRepliesFrom(text) if is_reply => {
+                    has_lost_bytes |= String::from_utf8_lossy(&buffer[..size]).contains(text);
+                }
                 Fault::DelayReplies(milliseconds) if is_reply => pause(milliseconds),
                 _ => {}
             }
