@@ -15,6 +15,7 @@ use crate::domain::json::Document;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::template::Facts;
 use crate::limiter::{Release, Verdict};
+use crate::listener;
 use crate::store::work::Refund;
 use crate::telemetry::Ending;
 
@@ -79,6 +80,10 @@ impl Exchange<'_> {
         set(headers, Some(&header::ALLOW), self.allow.as_deref().map(identity::text));
         if reason == Reason::Unauthorized && wire.auth.contains(&AuthSource::Bearer) {
             headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if reason == Reason::Busy && self.presence.is_none() {
+            // Kept open, the connections that an account has past its share would crowd the others out.
+            listener::close_after(&mut response);
         }
         response
     }

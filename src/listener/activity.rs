@@ -1,21 +1,22 @@
 //! Ends connections that are idle, slow to send a head, or not reading their answers.
 
-use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::Version;
-use http_body::{Body, Frame, SizeHint};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+
+use super::room::Room;
 
 /// For a TLS handshake, a connection's first head, and any later head once it has begun.
 pub const HEAD_PATIENCE: Duration = Duration::from_secs(10);
 /// Longer than the 60 s of common load balancers, so that they close first.
 const IDLE_PATIENCE: Duration = Duration::from_secs(75);
+/// Replaces both while places are scarce, so that connections which do nothing cannot keep others out.
+const CROWDED_PATIENCE: Duration = Duration::from_secs(2);
 /// For a client to take the next part of an answer.
 const READER_PATIENCE: Duration = Duration::from_secs(60);
 const ROUND: Duration = Duration::from_secs(2);
@@ -33,17 +34,15 @@ pub struct Activity {
     /// Bytes have come since the last request ended. In HTTP/1.1 they are the start of a head.
     heard: AtomicBool,
     multiplexed: AtomicBool,
+    /// Set when an HTTP/1 answer breaks off.
+    broken: OnceLock<Version>,
 }
 
 /// One request, from its head to the end of its answer.
 pub struct Exchange {
     activity: Arc<Activity>,
+    version: Version,
     unread: bool,
-}
-
-pub struct Watched<B> {
-    body: B,
-    exchange: Exchange,
 }
 
 /// Runs as a task of its own, so that a busy connection is not slowed by polling its timers.
@@ -62,11 +61,15 @@ impl Activity {
         self.heard.store(true, Relaxed);
     }
 
+    pub fn broken(&self) -> Option<Version> {
+        self.broken.get().copied()
+    }
+
     pub fn begin(self: &Arc<Self>, version: Version) -> Exchange {
         self.begun.fetch_add(1, Relaxed);
         self.open.fetch_add(1, Relaxed);
         self.multiplexed.store(version == Version::HTTP_2, Relaxed);
-        Exchange { activity: self.clone(), unread: false }
+        Exchange { activity: self.clone(), version, unread: false }
     }
 
     fn waiting(&self) -> Waiting {
@@ -81,12 +84,16 @@ impl Activity {
 }
 
 impl Exchange {
-    pub fn watch<B>(mut self, body: B) -> Watched<B> {
-        self.set_unread(true);
-        Watched { body, exchange: self }
+    pub fn is_multiplexed(&self) -> bool {
+        self.version == Version::HTTP_2
     }
 
-    fn set_unread(&mut self, unread: bool) {
+    /// Has the connection end as soon as all that was written to it has left.
+    pub fn break_connection(&self) {
+        let _ = self.activity.broken.set(self.version);
+    }
+
+    pub fn set_unread(&mut self, unread: bool) {
         match (std::mem::replace(&mut self.unread, unread), unread) {
             (false, true) => drop(self.activity.unread.fetch_add(1, Relaxed)),
             (true, false) => drop(self.activity.unread.fetch_sub(1, Relaxed)),
@@ -104,32 +111,13 @@ impl Drop for Exchange {
     }
 }
 
-impl<B: Body + Unpin> Body for Watched<B> {
-    type Data = B::Data;
-    type Error = B::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(context);
-        self.exchange.set_unread(frame.is_ready());
-        frame
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
 impl Watchdog {
-    pub fn start(activity: Arc<Activity>, closing: CancellationToken) -> Self {
+    pub fn start(activity: Arc<Activity>, room: Arc<Room>, closing: CancellationToken) -> Self {
         let (speak, heard) = mpsc::channel(1);
         tokio::spawn(async move {
             tokio::select! {
                 () = speak.closed() => {}
-                () = watch(&activity, &closing, &speak) => {}
+                () = watch(&activity, &room, &closing, &speak) => {}
             }
         });
         Self(heard)
@@ -141,7 +129,7 @@ impl Watchdog {
     }
 }
 
-async fn watch(activity: &Activity, closing: &CancellationToken, speak: &mpsc::Sender<()>) {
+async fn watch(activity: &Activity, room: &Room, closing: &CancellationToken, speak: &mpsc::Sender<()>) {
     let state = || (activity.waiting(), activity.progress.load(Relaxed));
     let (mut last, mut since, mut winding_down) = (state(), Instant::now(), false);
     loop {
@@ -156,6 +144,7 @@ async fn watch(activity: &Activity, closing: &CancellationToken, speak: &mpsc::S
         let patience = match last.0 {
             Waiting::ForBackend => Duration::MAX,
             Waiting::ForHead if winding_down => CLOSING_ROUND,
+            Waiting::ForHead | Waiting::ForRequest if !winding_down && room.is_crowded() => CROWDED_PATIENCE,
             Waiting::ForHead => HEAD_PATIENCE,
             // An idle HTTP/2 client may never acknowledge the goodbye.
             Waiting::ForRequest if winding_down && activity.multiplexed.load(Relaxed) => ROUND,

@@ -1,8 +1,10 @@
 //! Accepts HTTP/1.1 and HTTP/2 connections, with or without TLS, and bounds what each can hold.
 
 mod activity;
+mod room;
 mod socket;
 mod tls;
+mod watched;
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -13,7 +15,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, header};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -21,22 +23,21 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::activity::{Activity, HEAD_PATIENCE, Watchdog};
+use self::room::Room;
 use self::socket::Socket;
 pub use self::tls::acceptor;
+use self::watched::Watched;
 
 /// The largest head (common servers stop at 8 to 64 KiB), and the most kept ready for a client that is not reading.
 const BUFFER: usize = 128 << 10;
 const MOST_STREAMS: u32 = 256;
 const BACKLOG: u32 = 8192;
-/// Connections past the capacity, kept just long enough to be told so.
-const SPARE_CONNECTIONS: usize = 256;
 
 /// The other end of a connection.
 #[derive(Clone)]
@@ -44,12 +45,12 @@ pub struct Peer {
     pub address: IpAddr,
     pub address_text: HeaderValue,
     pub tls: bool,
-    /// The listener is full, and its requests are to be refused.
+    /// The listener is full, and this connection is closed once its request has been refused.
     pub surplus: bool,
 }
 
 pub trait Handler: Clone + Send + Sync + 'static {
-    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Unpin + Send + 'static;
+    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Unpin + Send + 'static;
 
     fn handle(
         &self,
@@ -78,9 +79,11 @@ impl Listener {
 
     /// Accepts until `closing`, and returns when the last connection has had its answers.
     pub async fn serve(self, handler: impl Handler, closing: CancellationToken) {
-        let (connections, room) = (TaskTracker::new(), Arc::new(Semaphore::new(self.capacity + SPARE_CONNECTIONS)));
+        let (connections, room) = (TaskTracker::new(), Arc::new(Room::new(self.capacity)));
         let http = Arc::new(protocols());
-        while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
+        // With no place left, a new connection waits its turn in the backlog, where it costs nothing.
+        let next = async || (room.place().await, self.socket.accept().await);
+        while let Some((Some(permit), accepted)) = closing.run_until_cancelled(next()).await {
             let (stream, address) = match accepted {
                 Ok(accepted) => accepted,
                 Err(error) => {
@@ -89,15 +92,9 @@ impl Listener {
                     continue;
                 }
             };
-            let Ok(permit) = room.clone().try_acquire_owned() else { continue };
             let address = address.ip().to_canonical();
             let Ok(address_text) = address.to_string().try_into() else { continue };
-            let peer = Peer {
-                address,
-                address_text,
-                tls: self.tls.is_some(),
-                surplus: room.available_permits() < SPARE_CONNECTIONS,
-            };
+            let peer = Peer { address, address_text, tls: self.tls.is_some(), surplus: room.is_overfull() };
             let activity = Arc::<Activity>::default();
             let socket = Socket::new(stream, activity.clone(), permit);
             let conversation = Conversation {
@@ -105,6 +102,7 @@ impl Listener {
                 handler: handler.clone(),
                 peer,
                 activity,
+                room: room.clone(),
                 closing: closing.child_token(),
             };
             match self.tls.clone() {
@@ -116,6 +114,11 @@ impl Listener {
         connections.close();
         connections.wait().await;
     }
+}
+
+/// Has an HTTP/1 connection end with this answer.
+pub fn close_after<B>(response: &mut Response<B>) {
+    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
 }
 
 fn protocols() -> auto::Builder<TokioExecutor> {
@@ -131,6 +134,7 @@ struct Conversation<H> {
     handler: H,
     peer: Peer,
     activity: Arc<Activity>,
+    room: Arc<Room>,
     closing: CancellationToken,
 }
 
@@ -143,13 +147,19 @@ impl<H: Handler> Conversation<H> {
     }
 
     async fn run(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { http, handler, peer, activity, closing } = self;
-        let mut watchdog = Watchdog::start(activity.clone(), closing);
+        let Self { http, handler, peer, activity, room, closing } = self;
+        let mut watchdog = Watchdog::start(activity.clone(), room, closing.clone());
         let service = service_fn(move |request: Request<Incoming>| {
-            let exchange = activity.begin(request.version());
-            handler
-                .handle(request, &peer)
-                .map(|response| Ok::<_, Infallible>(response.map(|body| exchange.watch(body))))
+            let (exchange, surplus) = (activity.begin(request.version()), peer.surplus);
+            if surplus {
+                closing.cancel();
+            }
+            handler.handle(request, &peer).map(move |mut response| {
+                if surplus {
+                    close_after(&mut response);
+                }
+                Ok::<_, Infallible>(response.map(|body| Watched::new(body, exchange)))
+            })
         });
         let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
         // Each time that the watchdog speaks: first to wind down, then to hang up.

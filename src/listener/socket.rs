@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use http::Version;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
@@ -39,6 +40,10 @@ impl Drop for Socket {
     /// Closing with unread input sends a reset, and a client that is still uploading would never see its 413.
     fn drop(&mut self) {
         let Some((mut stream, permit)) = self.open.take().filter(|_| !self.client_has_closed) else { return };
+        if self.activity.broken() == Some(Version::HTTP_10) {
+            // There a body may end with its connection, so only a reset tells a broken answer from a whole one.
+            return drop(stream.set_zero_linger());
+        }
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         runtime.spawn(timeout(LINGER, async move {
             let _ = stream.shutdown().await;
@@ -79,6 +84,10 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        if self.activity.broken().is_some() {
+            // Everything before the break has now been written.
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         self.stream()?.poll_flush(context)
     }
 
