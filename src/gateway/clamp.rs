@@ -6,7 +6,6 @@ use std::time::Instant;
 use bytes::Bytes;
 use http::header::{self, HeaderMap};
 use http::request::Parts;
-use hyper::body::Incoming;
 
 use super::content::{self, Gathered};
 use super::exchange::Exchange;
@@ -40,7 +39,7 @@ impl<'a> Exchange<'a> {
         selected: &Selected<'_>,
         head: Parts,
         query: Option<Cow<'_, str>>,
-        body: Incoming,
+        mut body: Upload,
     ) -> Result<Call, Refusal> {
         let job_parameter = route.reads_job.as_ref().and_then(|_| selected.pattern.parameter("id", &selected.segments));
         let reads_fields = !route.clamps.is_empty()
@@ -48,8 +47,8 @@ impl<'a> Exchange<'a> {
             || (route.reads_job.is_some() && job_parameter.is_none());
         let key = Retry::key(route, &head.headers)?;
 
-        let mut body = Upload::new(body, route.max_body).map_err(UploadError::refusal)?;
-        if (reads_fields || key.is_some()) && matches!(body, Upload::Streamed { .. }) {
+        body.limit(route.max_body).map_err(UploadError::refusal)?;
+        if (reads_fields || key.is_some()) && matches!(body, Upload::Streamed(_)) {
             body = Upload::Whole(Box::pin(self.read_upload(body, route)).await?);
         }
         let whole = if let Upload::Whole(bytes) = &body { &bytes[..] } else { &[] };

@@ -22,6 +22,7 @@ use crate::store::directory::Caller;
 use crate::store::jobs::JobKey;
 use crate::store::keys::Lease;
 use crate::telemetry::Ending;
+use crate::upstream::Upload;
 
 /// What the steps have learned and taken. Whatever is still held when it is dropped is let go.
 pub struct Exchange<'a> {
@@ -68,6 +69,7 @@ pub struct Clock {
 impl<'a> Exchange<'a> {
     pub async fn run(&mut self, request: Request<Incoming>, peer: &Peer) -> Result<Response<Body>, Refusal> {
         let (mut head, body) = request.into_parts();
+        let body = Upload::new(&head, body);
         if let Some(preflight) = cors::preflight(self.config, &head) {
             self.ending = Some(Ending::Served);
             return Ok(preflight);

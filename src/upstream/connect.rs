@@ -12,14 +12,22 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Upload;
+use super::socket::Socket;
 use crate::config::Address;
 
 /// With the TLS handshake. It allows for two lost SYNs, and leaves time to try another address.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// The most that is read from a backend ahead of its client, and so the largest head.
 const READ_AHEAD: usize = 256 << 10;
+
+/// Dropping it closes the connection, even one that is stuck writing to a backend that does not read.
+pub struct Link {
+    pub sender: SendRequest<Upload>,
+    _task: AbortOnDropHandle<hyper::Result<()>>,
+}
 
 #[derive(Default)]
 pub struct Connector {
@@ -28,10 +36,11 @@ pub struct Connector {
 }
 
 impl Connector {
-    pub(super) async fn connect(&self, address: &Address) -> io::Result<SendRequest<Upload>> {
+    pub(super) async fn connect(&self, address: &Address) -> io::Result<Link> {
         tokio::time::timeout(CONNECT_PATIENCE, async {
             let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
             stream.set_nodelay(true)?;
+            let stream = Socket(stream);
             if !address.tls {
                 return handshake(stream).await;
             }
@@ -51,9 +60,8 @@ fn tls() -> Result<TlsConnector, rustls::Error> {
     Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }
 
-async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<SendRequest<Upload>> {
+async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<Link> {
     let handshake = Builder::new().max_buf_size(READ_AHEAD).handshake(TokioIo::new(stream));
     let (sender, connection) = handshake.await.map_err(io::Error::other)?;
-    tokio::spawn(connection.with_upgrades());
-    Ok(sender)
+    Ok(Link { sender, _task: AbortOnDropHandle::new(tokio::spawn(connection.with_upgrades())) })
 }

@@ -9,15 +9,17 @@ use hyper::body::Incoming;
 
 use super::Failure;
 use super::pool::Connection;
+use super::upload::Fault;
 
 pub struct Download {
     body: Incoming,
     connection: Option<Connection>,
+    upload: Fault,
 }
 
 impl Download {
-    pub(super) fn new(body: Incoming, connection: Connection) -> Self {
-        let mut download = Self { body, connection: Some(connection) };
+    pub(super) fn new(body: Incoming, connection: Connection, upload: Fault) -> Self {
+        let mut download = Self { body, connection: Some(connection), upload };
         if download.is_end_stream() {
             download.finish();
         }
@@ -40,7 +42,7 @@ impl Body for Download {
         if frame.is_none() || self.is_end_stream() {
             self.finish();
         }
-        Poll::Ready(frame.map(|frame| frame.map_err(Failure::blame)))
+        Poll::Ready(frame.map(|frame| frame.map_err(|error| Failure::blame(error, &self.upload))))
     }
 
     fn is_end_stream(&self) -> bool {

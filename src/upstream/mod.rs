@@ -5,9 +5,9 @@ mod download;
 pub mod headers;
 mod patience;
 mod pool;
+mod socket;
 mod upload;
 
-use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -18,6 +18,7 @@ pub use self::connect::Connector;
 pub use self::download::Download;
 pub use self::patience::Patience;
 use self::pool::{Connection, Pool};
+use self::upload::Fault;
 pub use self::upload::{Upload, UploadError};
 use crate::config::Upstream;
 use crate::domain::refusal::{Reason, Refusal};
@@ -62,10 +63,11 @@ impl Client {
     /// Returns at the answer's head. A request that a backend may have begun is sent again only if it is a GET or HEAD.
     pub async fn send(
         &self,
-        Outgoing { method, target, mut headers, body }: Outgoing,
+        Outgoing { method, target, mut headers, mut body }: Outgoing,
     ) -> Result<Response<Download>, Failure> {
         let repeatable = matches!(method, Method::GET | Method::HEAD);
         headers::frame(&mut headers, &method, &body);
+        let fault = body.fault();
         let mut request = Request::new(body);
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
         let mut connection = self.connection(repeatable, true).await?;
@@ -73,13 +75,13 @@ impl Client {
             self.address(&mut request, &connection, &target)?;
             // A backend may close an idle connection just as it is used again.
             let spare = if connection.reused && repeatable { copy(&request) } else { None };
-            let mut failed = match connection.sender.try_send_request(request).await {
-                Ok(response) => return Ok(response.map(|body| Download::new(body, connection))),
+            let mut failed = match connection.link.sender.try_send_request(request).await {
+                Ok(response) => return Ok(response.map(|body| Download::new(body, connection, fault))),
                 Err(failed) => failed,
             };
             match failed.take_message().or(spare).filter(|_| connection.reused) {
                 Some(again) => request = again,
-                None => return Err(Failure::blame(failed.into_error())),
+                None => return Err(Failure::blame(failed.into_error(), &fault)),
             }
             connection = self.connection(repeatable, false).await?;
         }
@@ -129,11 +131,9 @@ fn copy(request: &Request<Upload>) -> Option<Request<Upload>> {
 }
 
 impl Failure {
-    fn blame(error: hyper::Error) -> Self {
-        match error.source().and_then(|cause| cause.downcast_ref::<UploadError>()) {
-            Some(upload) => Self::Client(*upload),
-            None => Self::Broken(error),
-        }
+    /// An upload that fails takes the backend's connection with it, which is not the backend's doing.
+    fn blame(error: hyper::Error, upload: &Fault) -> Self {
+        upload.as_ref().and_then(|fault| fault.get()).map_or(Self::Broken(error), |fault| Self::Client(*fault))
     }
 
     /// What the client is told. It learns nothing of the backend's address.

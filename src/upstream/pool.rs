@@ -3,10 +3,10 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use hyper::client::conn::http1::SendRequest;
 use parking_lot::Mutex;
 
-use super::{Connector, Failure, Upload};
+use super::connect::Link;
+use super::{Connector, Failure};
 use crate::config::Address;
 
 /// Backends close idle connections after as little as 2 s. A request that loses that race cannot be
@@ -15,6 +15,8 @@ const SURELY_OPEN: Duration = Duration::from_secs(1);
 const LONGEST_IDLE: Duration = Duration::from_secs(15);
 /// So that a busy gateway, too, follows a name to a new address.
 const LONGEST_LIFE: Duration = Duration::from_secs(30);
+/// For the rest of a body, after the backend has answered without it.
+const LATE_UPLOAD: Duration = Duration::from_secs(2);
 const MOST_IDLE: usize = 1024;
 /// An address that could not be reached is tried last for this long.
 const REST: Duration = Duration::from_secs(3);
@@ -28,14 +30,14 @@ pub struct Pool {
 }
 
 pub struct Connection {
-    pub sender: SendRequest<Upload>,
+    pub link: Link,
     pub reused: bool,
     opened: Instant,
     pool: Arc<Pool>,
 }
 
 struct Idle {
-    sender: SendRequest<Upload>,
+    link: Link,
     opened: Instant,
     since: Instant,
 }
@@ -50,9 +52,9 @@ impl Pool {
     pub fn reuse(self: &Arc<Self>, repeatable: bool) -> Option<Connection> {
         let mut idle = self.idle.lock();
         loop {
-            let Idle { sender, opened, .. } = idle.pop_if(|last| repeatable || last.since.elapsed() < SURELY_OPEN)?;
-            if sender.is_ready() {
-                return Some(Connection { sender, reused: true, opened, pool: self.clone() });
+            let Idle { link, opened, .. } = idle.pop_if(|last| repeatable || last.since.elapsed() < SURELY_OPEN)?;
+            if link.sender.is_ready() {
+                return Some(Connection { link, reused: true, opened, pool: self.clone() });
             }
         }
     }
@@ -61,7 +63,7 @@ impl Pool {
         let connected = self.connector.connect(&self.address).await;
         *self.failed_at.lock() = connected.is_err().then(Instant::now);
         Ok(Connection {
-            sender: connected.map_err(Failure::Unreachable)?,
+            link: connected.map_err(Failure::Unreachable)?,
             reused: false,
             opened: Instant::now(),
             pool: self.clone(),
@@ -80,11 +82,11 @@ impl Connection {
 
     /// For when its answer has been read to the end.
     pub fn recycle(mut self) {
-        if self.sender.is_ready() {
+        if self.link.sender.is_ready() {
             self.rest();
-        } else if !self.sender.is_closed() {
+        } else if !self.link.sender.is_closed() {
             tokio::spawn(async move {
-                if self.sender.ready().await.is_ok() {
+                if let Ok(Ok(())) = tokio::time::timeout(LATE_UPLOAD, self.link.sender.ready()).await {
                     self.rest();
                 }
             });
@@ -92,10 +94,10 @@ impl Connection {
     }
 
     fn rest(self) {
-        let (Self { sender, opened, pool, .. }, since) = (self, Instant::now());
+        let (Self { link, opened, pool, .. }, since) = (self, Instant::now());
         let mut idle = pool.idle.lock();
         if since - opened < LONGEST_LIFE && idle.len() < MOST_IDLE {
-            idle.push(Idle { sender, opened, since });
+            idle.push(Idle { link, opened, since });
         }
     }
 }
@@ -104,6 +106,6 @@ async fn close_idle(pool: Weak<Pool>) {
     loop {
         tokio::time::sleep(LONGEST_IDLE / 3).await;
         let Some(pool) = pool.upgrade() else { return };
-        pool.idle.lock().retain(|idle| idle.since.elapsed() < LONGEST_IDLE && !idle.sender.is_closed());
+        pool.idle.lock().retain(|idle| idle.since.elapsed() < LONGEST_IDLE && !idle.link.sender.is_closed());
     }
 }

@@ -1,11 +1,15 @@
 //! A request's body, held to its size limit and kept from stalling.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::request::Parts;
+use http::{Version, header};
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
 use super::Patience;
@@ -13,11 +17,27 @@ use crate::domain::refusal::{Reason, Refusal};
 
 /// The longest that a client may pause while it sends a body.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Of a body that is not wanted. Past it, a new connection is cheaper than reading on.
+const MOST_DRAINED: usize = 1 << 20;
 
 pub enum Upload {
     Whole(Bytes),
-    Streamed { body: Incoming, limit: u64, read: u64, patience: Patience },
+    Streamed(Stream),
 }
+
+pub struct Stream {
+    /// Present until the stream is dropped.
+    body: Option<Incoming>,
+    limit: u64,
+    read: u64,
+    patience: Patience,
+    fault: Fault,
+    /// The client sends the rest whether or not it is wanted, ahead of its next request.
+    must_be_drained: bool,
+}
+
+/// Where a streamed body notes why it failed.
+pub(super) type Fault = Option<Arc<OnceLock<UploadError>>>;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum UploadError {
@@ -30,22 +50,78 @@ pub enum UploadError {
 }
 
 impl Upload {
-    /// Refuses at once a body that says it is too large.
-    pub fn new(body: Incoming, limit: u64) -> Result<Self, UploadError> {
-        if body.size_hint().lower() > limit {
-            return Err(UploadError::TooLarge(limit));
-        }
+    /// None of it can be read until it is given a limit.
+    pub fn new(head: &Parts, body: Incoming) -> Self {
         if body.is_end_stream() {
-            return Ok(Self::Whole(Bytes::new()));
+            return Self::Whole(Bytes::new());
         }
-        Ok(Self::Streamed { body, limit, read: 0, patience: Patience::new(LONGEST_PAUSE) })
+        Self::Streamed(Stream {
+            body: Some(body),
+            limit: 0,
+            read: 0,
+            patience: Patience::new(LONGEST_PAUSE),
+            fault: None,
+            must_be_drained: head.version == Version::HTTP_11 && !head.headers.contains_key(header::EXPECT),
+        })
+    }
+
+    /// Refuses at once a body that says it is too large.
+    pub fn limit(&mut self, limit: u64) -> Result<(), UploadError> {
+        if let Self::Streamed(stream) = self {
+            stream.limit = limit;
+        }
+        if self.size_hint().lower() > limit { Err(UploadError::TooLarge(limit)) } else { Ok(()) }
+    }
+
+    pub(super) fn fault(&mut self) -> Fault {
+        let Self::Streamed(stream) = self else { return None };
+        Some(stream.fault.get_or_insert_default().clone())
     }
 
     pub fn try_clone(&self) -> Option<Self> {
         match self {
             Self::Whole(bytes) => Some(Self::Whole(bytes.clone())),
-            Self::Streamed { .. } => None,
+            Self::Streamed(_) => None,
         }
+    }
+}
+
+impl Stream {
+    fn poll_data(&mut self, context: &mut Context) -> Poll<Option<Result<Bytes, UploadError>>> {
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        let data = match Pin::new(body).poll_frame(context) {
+            Poll::Pending if self.patience.has_run_out(context) => Some(Err(UploadError::Stalled)),
+            Poll::Pending => return Poll::Pending,
+            Poll::Ready(Some(Err(_))) => Some(Err(UploadError::Broken)),
+            // Trailers end the body and are dropped, since they could carry what headers may not.
+            Poll::Ready(frame) => frame.and_then(|frame| frame.ok()?.into_data().ok()).map(|data| {
+                self.read += data.len() as u64;
+                if self.read > self.limit { Err(UploadError::TooLarge(self.limit)) } else { Ok(data) }
+            }),
+        };
+        self.patience.renew();
+        if let (Some(Err(error)), Some(fault)) = (&data, &self.fault) {
+            let _ = fault.set(*error);
+        }
+        Poll::Ready(data)
+    }
+}
+
+impl Drop for Stream {
+    /// With a body left unread, hyper closes the connection unannounced, and the client's next request is lost on it.
+    fn drop(&mut self) {
+        let is_worth_it = |body: &Incoming| !body.is_end_stream() && body.size_hint().lower() <= MOST_DRAINED as u64;
+        let Some(mut body) = self.body.take().filter(|body| self.must_be_drained && is_worth_it(body)) else { return };
+        // Most bodies have come with their head, and need no task.
+        let first = Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop()));
+        if matches!(first, Poll::Ready(None | Some(Err(_)))) || body.is_end_stream() {
+            return;
+        }
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        runtime.spawn(tokio::time::timeout(LONGEST_PAUSE, async move {
+            let mut rest = Limited::new(body, MOST_DRAINED);
+            while let Some(Ok(_)) = rest.frame().await {}
+        }));
     }
 }
 
@@ -54,37 +130,23 @@ impl Body for Upload {
     type Error = UploadError;
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, UploadError>>> {
-        let (body, limit, read, patience) = match self.get_mut() {
-            Self::Whole(bytes) => {
-                return Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))));
-            }
-            Self::Streamed { body, limit, read, patience } => (body, *limit, read, patience),
-        };
-        let frame = match Pin::new(body).poll_frame(context) {
-            Poll::Pending if patience.has_run_out(context) => Some(Err(UploadError::Stalled)),
-            Poll::Pending => return Poll::Pending,
-            Poll::Ready(Some(Err(_))) => Some(Err(UploadError::Broken)),
-            // Trailers end the body and are dropped, since they could carry what headers may not.
-            Poll::Ready(frame) => frame.and_then(|frame| frame.ok()?.into_data().ok()).map(|data| {
-                *read += data.len() as u64;
-                if *read > limit { Err(UploadError::TooLarge(limit)) } else { Ok(Frame::data(data)) }
-            }),
-        };
-        patience.renew();
-        Poll::Ready(frame)
+        match self.get_mut() {
+            Self::Whole(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Streamed(stream) => stream.poll_data(context).map_ok(Frame::data),
+        }
     }
 
     fn is_end_stream(&self) -> bool {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
-            Self::Streamed { body, .. } => body.is_end_stream(),
+            Self::Streamed(stream) => stream.body.as_ref().is_none_or(Incoming::is_end_stream),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Self::Streamed { body, .. } => body.size_hint(),
+            Self::Streamed(stream) => stream.body.as_ref().map(Incoming::size_hint).unwrap_or_default(),
         }
     }
 }
