@@ -9,6 +9,7 @@ use flate2::write::GzEncoder;
 use http::header::{self, HeaderMap};
 use http_body::Body;
 use http_body_util::BodyExt;
+use tokio::sync::Semaphore;
 
 use crate::domain::json::Document;
 use crate::domain::refusal::Refusal;
@@ -16,8 +17,11 @@ use crate::upstream::{Download, Failure, headers};
 
 /// Before and after gzip. A larger answer is streamed, unread.
 const LARGEST_DOCUMENT: usize = 32 << 20;
-/// Past this, gzip takes long enough to hold up other requests, and so gets a thread.
+/// Past these sizes of plain text, gzip takes long enough to hold up other requests, and so gets a thread.
 const QUICK_TO_PACK: usize = 64 << 10;
+const QUICK_TO_UNPACK: usize = 256 << 10;
+/// Each such thread may hold a document that no account's share has been charged for yet.
+const MOST_GZIP_THREADS: usize = 8;
 
 /// An answer's body.
 pub struct Content {
@@ -101,7 +105,12 @@ impl Content {
         match codings[..] {
             _ if self.rest.is_some() => {}
             [coding] if is_gzip(coding) && !self.start.is_empty() => {
-                let unzipped = heavy(self.start.clone(), unzip).await.flatten();
+                let unzipped = match unzip(&self.start, QUICK_TO_UNPACK) {
+                    Some(start) if start.len() > QUICK_TO_UNPACK => {
+                        heavy(self.start.clone(), |zipped| unzip(zipped, LARGEST_DOCUMENT)).await
+                    }
+                    whole => whole,
+                };
                 let unzipped = unzipped.ok_or_else(|| Failure::Unusable("its gzip is damaged").refusal())?;
                 if unzipped.len() <= LARGEST_DOCUMENT {
                     hold(unzipped.len())?;
@@ -144,8 +153,11 @@ impl Content {
     /// Puts an edited text in the body's place, compressed if that was.
     pub async fn replace(&mut self, edited: Option<String>, headers: &mut HeaderMap) {
         let Some(edited) = edited.map(Bytes::from) else { return };
-        let zipped =
-            if matches!(self.plain, Plain::Unzipped(_)) { heavy(edited.clone(), zip).await.flatten() } else { None };
+        let zipped = match self.plain {
+            Plain::Unzipped(_) if edited.len() <= QUICK_TO_PACK => zip(&edited),
+            Plain::Unzipped(_) => heavy(edited.clone(), zip).await,
+            _ => None,
+        };
         if zipped.is_none() {
             headers.remove(header::CONTENT_ENCODING);
         }
@@ -183,10 +195,10 @@ fn is_gzip(coding: &str) -> bool {
     coding.eq_ignore_ascii_case("gzip") || coding.eq_ignore_ascii_case("x-gzip")
 }
 
-/// Stops one byte past the largest document.
-fn unzip(zipped: &[u8]) -> Option<Vec<u8>> {
+/// Stops one byte past `limit`.
+fn unzip(zipped: &[u8], limit: usize) -> Option<Vec<u8>> {
     let mut plain = Vec::new();
-    MultiGzDecoder::new(zipped).take(LARGEST_DOCUMENT as u64 + 1).read_to_end(&mut plain).ok().map(|_| plain)
+    MultiGzDecoder::new(zipped).take(limit as u64 + 1).read_to_end(&mut plain).ok().map(|_| plain)
 }
 
 fn zip(plain: &[u8]) -> Option<Vec<u8>> {
@@ -194,10 +206,9 @@ fn zip(plain: &[u8]) -> Option<Vec<u8>> {
     encoder.write_all(plain).and_then(|()| encoder.finish()).ok()
 }
 
-async fn heavy<T: Send + 'static>(input: Bytes, work: fn(&[u8]) -> T) -> Option<T> {
-    if input.len() <= QUICK_TO_PACK {
-        Some(work(&input))
-    } else {
-        tokio::task::spawn_blocking(move || work(&input)).await.ok()
-    }
+async fn heavy(input: Bytes, work: fn(&[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+    static THREADS: Semaphore = Semaphore::const_new(MOST_GZIP_THREADS);
+    let thread = THREADS.acquire().await.ok()?;
+    // The permit comes back with the result, so it lasts as long as the work even if the client leaves.
+    tokio::task::spawn_blocking(move || (work(&input), thread)).await.ok()?.0
 }
