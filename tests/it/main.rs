@@ -22,6 +22,7 @@ mod limits;
 mod monitoring;
 mod outcomes;
 mod ownership;
+mod proxy;
 mod reload;
 mod routes;
 mod script;

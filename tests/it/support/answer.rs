@@ -48,7 +48,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub(super) const HEADER: &str = "X-Mock";
+    pub const HEADER: &str = "X-Mock";
 
     /// 200, with `{"data":"ok"}`.
     pub fn ok() -> Self {
@@ -117,7 +117,7 @@ impl Answer {
         Self { is_cut: true, ..self }
     }
 
-    pub(super) fn register(self) -> usize {
+    pub fn register(self) -> usize {
         let mut scripts = SCRIPTS.lock();
         scripts.push(Arc::new(self));
         scripts.len() - 1
