@@ -76,37 +76,34 @@ impl Bookkeeper {
 impl Writer {
     async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
         let mut batch = Vec::new();
-        while orders.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
-            let deadline = batch.first().map_or_else(Instant::now, |oldest| oldest.deadline);
-            if self.write(&mut batch, deadline).await {
-                continue;
-            }
-            // Until a write works again, whatever arrives fails at once.
-            loop {
+        loop {
+            // What is owed goes first, in small batches, since each refund takes several statements.
+            let deadline = if !self.owed.is_empty() {
+                batch.extend(self.owed.drain(self.owed.len().saturating_sub(LARGEST_BATCH / 10)..));
+                Instant::now() + REQUEST_PATIENCE
+            } else {
+                orders.recv_many(&mut batch, LARGEST_BATCH).await;
+                let Some(oldest) = batch.first() else { return };
+                oldest.deadline
+            };
+            if !self.write(&mut batch, deadline).await {
+                // Until a write works again, whatever arrives fails at once.
                 let mut late = Vec::new();
-                let recovered = tokio::select! {
-                    recovered = self.recover() => recovered,
-                    () = turn_away(&mut orders, &mut late) => false,
-                };
-                self.owed.append(&mut late);
-                if recovered {
-                    break;
+                tokio::select! {
+                    () = self.recover() => {}
+                    () = turn_away(&mut orders, &mut late) => {}
                 }
+                self.owed.append(&mut late);
             }
         }
     }
 
-    /// Writes what is owed, or nothing, to see whether writing works.
-    async fn recover(&mut self) -> bool {
-        sleep(RETRY_INTERVAL).await;
+    /// Returns once an empty batch has been committed.
+    async fn recover(&mut self) {
         loop {
-            let mut batch = self.owed.split_off(self.owed.len().saturating_sub(LARGEST_BATCH / 10));
-            if !self.write(&mut batch, Instant::now() + REQUEST_PATIENCE).await {
-                return false;
-            }
-            if self.owed.is_empty() {
-                self.store.report_write(Ok(()));
-                return true;
+            sleep(RETRY_INTERVAL).await;
+            if self.write(&mut Vec::new(), Instant::now() + REQUEST_PATIENCE).await {
+                return self.store.report_write(Ok(()));
             }
         }
     }
@@ -141,7 +138,8 @@ impl Writer {
             };
             let results = work::apply(&mut db, work).await?;
             if work.is_empty() {
-                db.run("UPDATE meta SET instance = instance", &[]).await?;
+                // A real change, since one that changes nothing would also succeed on a full disk.
+                db.run("UPDATE meta SET revision = revision + 1", &[]).await?;
             }
             in_doubt = true;
             db.commit().await?;
