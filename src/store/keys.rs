@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 use super::batcher::Batcher;
 use super::sql::Column::{Int, Text};
 use super::sql::{self, Arg, Conflict, Insert};
-use super::{Result, Session, Store};
+use super::{Result, Session, Store, StoreError};
 use crate::domain::id::RequestId;
 use crate::domain::time::{DAY, Millis};
 
 /// A running request's hold lapses after this, so that a dead replica's keys come free within 15 s.
 const LEASE: Millis = 13_000;
 const RENEWAL: Duration = Duration::from_secs(2);
+const RELEASE_RETRY: Duration = Duration::from_millis(250);
 const RENEWALS_BETWEEN_SWEEPS: u64 = 30;
 /// Stored answers can be large, and deleting them holds SQLite's one write lock.
 const SWEPT_AT_ONCE: u64 = 100;
@@ -85,6 +86,9 @@ impl Keys {
 
     /// `fingerprint` stands for the request's method, path, query and body.
     pub async fn claim(&self, held: Held, fingerprint: String) -> Result<Claim> {
+        if !self.0.store.is_readable() {
+            return Err(StoreError::down());
+        }
         // Made first, so that a claim is undone even if nobody is left to hear of it.
         let lease = Lease { keys: self.clone(), held: held.clone(), resolved: false };
         let holder = self.0.changes.ask(Change::Claim { held, fingerprint: fingerprint.clone() }).await?;
@@ -115,20 +119,30 @@ impl Lease {
         self.resolved = true;
     }
 
-    /// Returns once the key can be used again. Should that fail, the lease lapses by itself.
-    pub async fn release(self) {
-        let released = self.keys.0.changes.ask(Change::Release(self.held()));
-        self.keep();
-        let _ = released.await;
+    /// Returns once the key can be used again, or at once if the database is down.
+    pub async fn release(mut self) {
+        if self.keys.0.store.is_up() {
+            self.resolved = self.keys.0.changes.ask(Change::Release(self.held())).await.is_ok();
+        }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         self.keys.0.running.lock().remove(&self.held);
-        if !self.resolved {
-            drop(self.keys.0.changes.ask(Change::Release(self.held())));
+        if !self.resolved
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(release_when_possible(self.keys.clone(), self.held()));
         }
+    }
+}
+
+/// So that a retry just after an outage is not a conflict. Gives up when the lease has lapsed anyway.
+async fn release_when_possible(Keys(keys): Keys, held: Held) {
+    let lapses_at = keys.store.now() + LEASE;
+    while keys.changes.ask(Change::Release(held.clone())).await.is_err() && keys.store.now() < lapses_at {
+        tokio::time::sleep(RELEASE_RETRY).await;
     }
 }
 
