@@ -15,6 +15,8 @@ use crate::config::Database;
 /// Most work is batched onto a few connections; the rest serve reports and the admin API.
 const MOST_CONNECTIONS: u32 = 10;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// After a failover, an idle connection may lead nowhere. A request must have time left to make a new one.
+const CHECK_PATIENCE: Duration = Duration::from_secs(1);
 
 static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
@@ -54,7 +56,8 @@ pub async fn open(location: &Database, role: Role) -> anyhow::Result<AnyPool> {
     Ok(AnyPoolOptions::new()
         .max_connections(MOST_CONNECTIONS)
         .acquire_timeout(CONNECT_PATIENCE)
-        .test_before_acquire(!is_sqlite)
+        .test_before_acquire(false)
+        .before_acquire(move |connection, _| Box::pin(check(connection, is_sqlite)))
         .after_connect(move |connection, _| Box::pin(configure(connection, is_sqlite, role)))
         .connect_lazy_with(options))
 }
@@ -72,14 +75,22 @@ fn sqlite_url(path: &Path) -> String {
     format!("sqlite:{}?mode=rwc", percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC))
 }
 
+async fn check(connection: &mut AnyConnection, is_sqlite: bool) -> Result<bool, sqlx::Error> {
+    if !is_sqlite {
+        tokio::time::timeout(CHECK_PATIENCE, connection.ping()).await.map_err(std::io::Error::from)??;
+    }
+    Ok(true)
+}
+
 async fn configure(connection: &mut AnyConnection, is_sqlite: bool, role: Role) -> Result<(), sqlx::Error> {
     use sqlx::Executor;
     if is_sqlite {
         return connection.execute(SQLITE_SETTINGS).await.map(drop);
     }
     // A process that freezes in a transaction must not keep others from the rows that it has locked.
+    // Nor may statements that a gateway has stopped waiting for pile up behind a lock.
     let abandoned = match role {
-        Role::Gateway => "SET idle_in_transaction_session_timeout = '2s'",
+        Role::Gateway => "SET idle_in_transaction_session_timeout = '2s'; SET statement_timeout = '5s'",
         Role::Command => "SET idle_in_transaction_session_timeout = '60s'",
     };
     connection.execute(POSTGRES_SETTINGS).await?;
