@@ -56,7 +56,14 @@ struct Stop([Signal; 2]);
 pub fn run(source: Source, watch: bool) -> anyhow::Result<()> {
     let config = source.parse()?;
     let runtime = runtime(&config)?;
-    let result = runtime.block_on(async { Server::start(config).await?.run(watch.then_some(source)).await });
+    let result = runtime.block_on(async {
+        // Starting can take long, behind another replica's migration or a database that hangs.
+        let mut stop = Stop::listen()?;
+        tokio::select! {
+            server = Server::start(config) => server?.run(watch.then_some(source)).await,
+            () = stop.heard() => Ok(()),
+        }
+    });
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     result
@@ -76,8 +83,7 @@ pub fn runtime(config: &Config) -> anyhow::Result<Runtime> {
 impl Server {
     /// Returns once both ports answer.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
-        let (hangup, stop) =
-            (signal(SignalKind::hangup())?, Stop([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]));
+        let (hangup, stop) = (signal(SignalKind::hangup())?, Stop::listen()?);
         let (startup, config) = (config.startup.clone(), Arc::new(config));
         let tls = startup.tls.as_ref().map(listener::acceptor).transpose()?;
         let store = Store::open(&startup.database, Role::Gateway).await?;
@@ -156,6 +162,10 @@ impl Server {
 }
 
 impl Stop {
+    fn listen() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
     async fn heard(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
