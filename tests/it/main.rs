@@ -12,6 +12,7 @@ mod concurrency;
 mod credits;
 mod demo;
 mod examples;
+mod faults;
 mod harness;
 mod idempotency;
 mod import;

@@ -1,0 +1,147 @@
+//! Redis behind TLS, a password, sentinels, and as a cluster.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::{YAML, admitted, limits_are_shared, notices, recovers_from_redis, settles_at};
+use crate::support::*;
+
+const URL: &str = r#"url: "${REDIS_URL:-}""#;
+
+/// Two replicas, with `nodes` in place of `redis.url`.
+fn fleet_on(nodes: &str, yaml: &str) -> Fleet {
+    Fleet::with(&yaml.replace(URL, nodes)).env("REDIS_URL", "").replicas(2).start()
+}
+
+#[test]
+fn redis_is_reached_over_tls_only_if_its_certificate_is_trusted() {
+    let folder = TempDir::new().unwrap();
+    let save = |name: &str, text: String| {
+        fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name).display().to_string()
+    };
+    let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
+    let (cert, key) = (save("cert", own.cert.pem()), save("key", own.signing_key.serialize_pem()));
+    let port = free_port().to_string();
+    let options = ["--tls-port", &port, "--tls-cert-file", &cert, "--tls-key-file", &key, "--tls-auth-clients", "no"];
+    let _redis = Redis::with(&options);
+    let url = format!("rediss://127.0.0.1:{port}");
+    let fleet = Fleet::with(YAML).env("REDIS_URL", url).env("SSL_CERT_FILE", &cert).replicas(2).start();
+    fleet.account("acme");
+    recovers_from_redis(&fleet, "acme");
+    fleet.launch(&[("SSL_CERT_FILE", &save("other", other.cert.pem()))]).wait_for_log("certificate");
+}
+
+#[test]
+fn redis_takes_a_user_a_password_and_a_database_number() {
+    let redis = Redis::start();
+    let commands = "+ping +select +eval +evalsha +time +hmget +hset +hdel +hscan +pexpire";
+    let user = ["acl", "setuser", "gateway", "on", ">p@ss/word", "~metergate:*"].into_iter().chain(commands.split(' '));
+    redis.cli(&user.collect::<Vec<_>>());
+    let url = |password| format!("redis://gateway:{password}@127.0.0.1:{}/3", redis.port);
+    let fleet = Fleet::with(YAML).env("REDIS_URL", url("p%40ss%2Fword")).replicas(2).start();
+    fleet.account("acme");
+    recovers_from_redis(&fleet, "acme");
+    assert_eq!([redis.cli(&["dbsize"]), redis.cli(&["-n", "3", "dbsize"])], ["0", "1"]);
+    fleet.launch(&[("REDIS_URL", &url("wrong"))]).wait_for_log("WRONGPASS");
+}
+
+#[test]
+fn sentinels_lead_to_the_new_primary() {
+    let primary = Redis::with(&["--repl-diskless-sync-delay", "0"]);
+    let standby = Redis::with(&["--replicaof", "127.0.0.1", &primary.port.to_string()]);
+    eventually("the standby is in step", || primary.cli(&["info", "replication"]).contains("state=online"));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let watch =
+        format!("sentinel monitor main 127.0.0.1 {} 1\nsentinel down-after-milliseconds main 2000\n", primary.port);
+    fs::write(&file, watch).unwrap();
+    let sentinel = Redis::with(&[file.path().to_str().unwrap(), "--sentinel"]);
+    eventually("the sentinel knows the standby", || sentinel.cli(&["sentinel", "replicas", "main"]).contains("\nok\n"));
+    // The first in the list accepts connections and never answers.
+    let silent = Relay::to(sentinel.port);
+    silent.freeze();
+    let nodes =
+        format!(r#"sentinel: {{ master: main, nodes: ["{}", "{}"] }}"#, Redis::url_at(silent.port), sentinel.url());
+    let fleet = fleet_on(&nodes, YAML);
+    let token = fleet.funded("acme", 100);
+    recovers_from_redis(&fleet, "acme");
+    fleet.call(&token, "GET /daily").times(5);
+    let held = fleet.hold(fleet.call(&token, "POST /paid"), Answer::ok());
+    let_changes_spread();
+
+    primary.process.signal("STOP");
+    assert_eq!(statuses(&fleet.call(&token, "GET /steady").times(2)), [200, 200]);
+    let new_port = standby.port.to_string();
+    eventually("the failover", || sentinel.cli(&["sentinel", "get-master-addr-by-name", "main"]).ends_with(&new_port));
+    recovers_from_redis(&fleet, "acme");
+    assert!(fleet.call(&token, "GET /daily").send().remaining() <= 14, "the standby had the counters");
+    assert_eq!(held.finish().charged(), 10);
+    settles_at(&fleet, &token, 90);
+}
+
+/// Three shards, and the setting that names them.
+fn cluster() -> (Vec<Redis>, String) {
+    let mut shards: Vec<Redis> = Vec::new();
+    for slots in [["0", "5460"], ["5461", "10922"], ["10923", "16383"]] {
+        let bus = free_port().to_string();
+        let shard =
+            Redis::with(&["--cluster-enabled", "yes", "--cluster-port", &bus, "--cluster-require-full-coverage", "no"]);
+        shard.cli(&["cluster", "addslotsrange", slots[0], slots[1]]);
+        for earlier in &shards {
+            earlier.cli(&["cluster", "meet", "127.0.0.1", &shard.port.to_string(), &bus]);
+        }
+        shards.push(shard);
+    }
+    let is_whole = |info: String| info.contains("cluster_state:ok") && info.contains("cluster_slots_ok:16384");
+    eventually("the cluster forms", || shards.iter().all(|shard| is_whole(shard.cli(&["cluster", "info"]))));
+    let nodes = format!("cluster: {}", json!(shards.iter().map(Redis::url).collect::<Vec<_>>()));
+    (shards, nodes)
+}
+
+#[test]
+fn a_cluster_spreads_accounts_and_keeps_admission_all_or_nothing() {
+    let (shards, nodes) = cluster();
+    let yaml = YAML.replace("buckets:\n", "buckets:\n  all: { per: gateway, kind: window, limit: 10/day }\n")
+        + "  scarce: { match: POST /scarce, buckets: [daily, all], cost: 1 }";
+    let fleet = fleet_on(&nodes, &yaml);
+    let tokens: Vec<_> = (0..4).map(|index| fleet.funded(&format!("account-{index}"), 100)).collect();
+    notices(&fleet, "redis", true);
+    let replies = at_once(24, |index| fleet.call(&tokens[index / 6], "POST /scarce").on(index).send());
+    assert_eq!((count(&replies, 200), count(&replies, 503)), (10, 14));
+    for (token, replies) in tokens.iter().zip(replies.chunks(6)) {
+        let served = count(replies, 200) as i64;
+        assert_eq!(fleet.call(token, "GET /daily").send().remaining(), 19 - served);
+        settles_at(&fleet, token, 100 - served);
+    }
+    assert!(shards.iter().all(|shard| ["5", "6"].contains(&shard.cli(&["dbsize"]).as_str())));
+}
+
+#[test]
+fn a_shard_that_is_down_affects_only_its_own_accounts() {
+    let (mut shards, nodes) = cluster();
+    let mut fleet = fleet_on(&nodes, YAML);
+    let accounts = (0..40).map(|index| json!({ "name": format!("a{index}"), "tokens": [{ "secret": secret(index) }] }));
+    fs::write(fleet.folder().join("accounts"), accounts.map(|line| format!("{line}\n")).collect::<String>()).unwrap();
+    fleet.cli("import accounts");
+    let tokens: Vec<_> = (0..40).map(|index| Token { id: String::new(), secret: secret(index) }).collect();
+    notices(&fleet, "redis", true);
+
+    shards[0].process.signal("STOP");
+    notices(&fleet, "redis", false);
+    let (shared, cut_off): (Vec<_>, Vec<_>) = tokens.iter().partition(|token| limits_are_shared(&fleet, token));
+    assert!(shared.len() >= 10 && !cut_off.is_empty(), "{} accounts still share limits", shared.len());
+    assert_eq!(admitted(fleet.call(cut_off[0], "GET /steady")), 10);
+    fleet.add_replica();
+    let left = fleet.call(shared[0], "GET /daily").on(2).send().remaining();
+    assert_eq!(left, 16, "a replica that starts meanwhile uses the shards that are up");
+
+    shards[0].restart();
+    eventually("the shard is back", || shards[0].cli(&["cluster", "info"]).contains("cluster_state:ok"));
+    recovers_from_redis(&fleet, "a0");
+    assert!(limits_are_shared(&fleet, cut_off[0]));
+}
+
+fn secret(index: usize) -> String {
+    format!("an-imported-secret-number-{index:08}")
+}
