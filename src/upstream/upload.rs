@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Version, header};
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use super::Patience;
@@ -17,8 +17,8 @@ use crate::domain::refusal::{Reason, Refusal};
 
 /// The longest that a client may pause while it sends a body.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// Of a body that is not wanted. Past it, a new connection is cheaper than reading on.
-const MOST_DRAINED: usize = 1 << 20;
+/// For the rest of a body that is not wanted.
+const LONGEST_DRAIN: Duration = Duration::from_secs(30);
 
 pub enum Upload {
     Whole(Bytes),
@@ -32,7 +32,7 @@ pub struct Stream {
     read: u64,
     patience: Patience,
     fault: Fault,
-    /// The client sends the rest whether or not it is wanted, ahead of its next request.
+    /// The client sends the rest whether or not it is wanted.
     must_be_drained: bool,
 }
 
@@ -61,7 +61,7 @@ impl Upload {
             read: 0,
             patience: Patience::new(LONGEST_PAUSE),
             fault: None,
-            must_be_drained: head.version == Version::HTTP_11 && !head.headers.contains_key(header::EXPECT),
+            must_be_drained: head.version != Version::HTTP_10 && !head.headers.contains_key(header::EXPECT),
         })
     }
 
@@ -108,20 +108,18 @@ impl Stream {
 }
 
 impl Drop for Stream {
-    /// With a body left unread, hyper closes the connection unannounced, and the client's next request is lost on it.
+    /// With a body left unread, hyper closes an HTTP/1.1 connection unannounced, which loses the client's next request.
+    /// It resets an HTTP/2 stream, which makes some clients discard the answer.
     fn drop(&mut self) {
-        let is_worth_it = |body: &Incoming| !body.is_end_stream() && body.size_hint().lower() <= MOST_DRAINED as u64;
-        let Some(mut body) = self.body.take().filter(|body| self.must_be_drained && is_worth_it(body)) else { return };
+        let Some(mut body) = self.body.take_if(|body| self.must_be_drained && !body.is_end_stream()) else { return };
         // Most bodies have come with their head, and need no task.
         let first = Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop()));
         if matches!(first, Poll::Ready(None | Some(Err(_)))) || body.is_end_stream() {
             return;
         }
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        runtime.spawn(tokio::time::timeout(LONGEST_PAUSE, async move {
-            let mut rest = Limited::new(body, MOST_DRAINED);
-            while let Some(Ok(_)) = rest.frame().await {}
-        }));
+        runtime
+            .spawn(tokio::time::timeout(LONGEST_DRAIN, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
 }
 

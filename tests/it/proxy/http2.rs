@@ -111,6 +111,17 @@ fn a_body_without_a_length_is_clamped_and_bounded() {
 }
 
 #[test]
+fn a_refused_upload_is_not_reset() {
+    let (fleet, token) = usual();
+    let client = Client::open(&fleet, &token, None);
+    let (response, mut upload) = client.begin("POST /small", &["content-length: 2000"], true);
+    assert_eq!(client.finish(response).0.verdict(), "413 body_too_large");
+    // A reset would have arrived ahead of this answer.
+    assert_eq!(client.send("GET /free", &[], b"").status, 200);
+    upload.send_data(pattern(2000).into(), true).unwrap();
+}
+
+#[test]
 fn head_gets_a_length_and_no_body() {
     let (fleet, token) = usual();
     let client = Client::open(&fleet, &token, None);
