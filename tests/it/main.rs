@@ -26,6 +26,7 @@ mod ownership;
 mod proxy;
 mod reload;
 mod routes;
+mod scrapy;
 mod script;
 mod served;
 mod setup;
