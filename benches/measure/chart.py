@@ -5,7 +5,7 @@ from html import escape
 from .peers import Contest
 from .table import figure
 
-WIDTH, TOP, ROW = 820, 68, 52
+WIDTH, TOP, ROW = 840, 68, 52
 BARS_LEFT, LONGEST_BAR = 280, 290
 # The chart has its own background, so it reads the same whatever the colour of the page.
 STYLE = """
@@ -27,7 +27,7 @@ def pair(top: int, contest: Contest) -> list[str]:
     parts = [
         text(20, top + 13, contest.name, "strong"),
         text(20, top + 30, contest.workload.about, "faint"),
-        text(WIDTH - 20, top + 22, f"{contest.ratio:.1f}×", "strong", "end"),
+        text(WIDTH - 20, top + 22, f"{contest.ratio:.2f}×", "strong", "end"),
     ]
     bars = [
         (top, "ours", "metergate", contest.ours.cpu),
