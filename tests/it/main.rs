@@ -13,6 +13,7 @@ mod credits;
 mod demo;
 mod examples;
 mod faults;
+mod guarantees;
 mod harness;
 mod idempotency;
 mod import;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{YAML, limits_are_shared, notices};
+use super::{YAML, admitted, limits_are_shared, notices};
 use crate::support::*;
 
 /// The message of a gateway that must not start.
@@ -44,6 +44,22 @@ fn a_database_from_a_newer_version_is_refused_untouched() {
             assert!(message.contains("from a newer version"), "{message}");
         }
         assert!(contents() == before);
+    }
+}
+
+#[test]
+fn a_restored_database_decides_once_redis_is_flushed() {
+    let mut fleet = Fleet::with(YAML).replicas(0).redis().start();
+    let token = fleet.funded("acme", 100);
+    let [file, backup] = ["metergate.db", "backup"].map(|name| fleet.folder().join(name));
+    fs::copy(&file, &backup).unwrap();
+    for _ in 0..2 {
+        fleet.add_replica();
+        assert_eq!(admitted(fleet.call(&token, "POST /paid")), 10);
+        fleet.replicas.clear();
+        fs::copy(&backup, &file).unwrap();
+        ["db-wal", "db-shm"].iter().for_each(|ending| fs::remove_file(file.with_extension(ending)).unwrap());
+        fleet.redis.as_ref().unwrap().cli(&["flushall"]);
     }
 }
 
