@@ -7,6 +7,7 @@ pub mod limiter;
 pub mod listener;
 pub mod manage;
 pub mod meter;
+pub mod net;
 pub mod store;
 pub mod telemetry;
 pub mod upstream;

@@ -24,6 +24,7 @@ use crate::config::{Config, Source};
 use crate::gateway::{self, Gateway};
 use crate::limiter::Limiter;
 use crate::listener::{self, Handler, Listener, Peer};
+use crate::net;
 use crate::store::{Role, Store};
 use crate::telemetry::access::AccessLog;
 use crate::telemetry::{Metrics, logs};
@@ -33,6 +34,8 @@ const CAPACITY: u64 = 50_000;
 const ADMIN_CAPACITY: usize = 256;
 /// Files for the stores, the admin port and idle connections.
 const RESERVED_FILES: u64 = 1024;
+/// Tokio's own 61 has it look for input in the middle of a batch, which costs system calls and splits the batch.
+const TASKS_BETWEEN_POLLS: u32 = 1000;
 /// For the last writes, after the grace.
 const FAREWELL: Duration = Duration::from_secs(5);
 
@@ -72,12 +75,11 @@ pub fn run(source: Source, watch: bool) -> anyhow::Result<()> {
 /// Also starts the log.
 pub fn runtime(config: &Config) -> anyhow::Result<Runtime> {
     logs::start(&config.startup);
-    // The Redis client takes the process's provider, and panics without one.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    net::tls_provider();
     let threads =
         config.startup.threads.or_else(|| std::thread::available_parallelism().ok().map(usize::from)).unwrap_or(1);
     let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-    Ok(builder.worker_threads(threads).enable_all().build()?)
+    Ok(builder.worker_threads(threads).event_interval(TASKS_BETWEEN_POLLS).enable_all().build()?)
 }
 
 impl Server {

@@ -25,11 +25,15 @@ impl TokenId {
     pub fn generate() -> Self {
         Self(rand::random_range(1..i64::MAX))
     }
+
+    pub fn text(self) -> [u8; 20] {
+        prefixed_hex(*b"tok_", self.0.cast_unsigned().into())
+    }
 }
 
 impl Display for TokenId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "tok_{:016x}", self.0)
+        f.write_str(str::from_utf8(&self.text()).unwrap_or_default())
     }
 }
 
@@ -50,11 +54,7 @@ pub struct RequestId([u8; 32]);
 impl RequestId {
     pub fn generate(now: Millis) -> Self {
         let number = u128::from(now.cast_unsigned()) << 64 | u128::from(rand::random::<u64>());
-        let mut text = *b"req_0000000000000000000000000000";
-        for (place, digit) in text[4..].iter_mut().rev().enumerate() {
-            *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize & 15];
-        }
-        Self(text)
+        Self(prefixed_hex(*b"req_", number))
     }
 
     pub fn as_str(&self) -> &str {
@@ -72,4 +72,14 @@ impl Serialize for RequestId {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.as_str())
     }
+}
+
+/// The prefix, and as many of the number's last digits as fit.
+fn prefixed_hex<const N: usize>(prefix: [u8; 4], number: u128) -> [u8; N] {
+    let mut text = [0; N];
+    let (start, digits) = text.split_at_mut(prefix.len());
+    start.copy_from_slice(&prefix);
+    let bytes = number.to_be_bytes();
+    let _ = hex::encode_to_slice(&bytes[bytes.len() - digits.len() / 2..], digits);
+    text
 }

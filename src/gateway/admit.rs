@@ -15,7 +15,7 @@ impl Exchange<'_> {
             return Err(Refusal::unavailable());
         }
         let demand = Demand { takes_slots: !is_replay, ..self.demand(route) };
-        let admission = self.gateway.meter.admit(&demand).await?;
+        let admission = self.gateway.meter.admit(&demand, self.clock.arrived).await?;
         self.report_full_buckets(&demand, &admission.verdict);
         self.clock.other_waits += admission.queued;
         self.verdict = Some(admission.verdict);
@@ -52,6 +52,7 @@ impl Exchange<'_> {
             route,
             credits: needs_balance.then_some(self.reserved),
             takes_slots: true,
+            refusals_last: !self.live.gives_units_back,
         }
     }
 

@@ -1,12 +1,12 @@
-//! Turns a request into the call that the backend will get: reads its body if a rule needs that, and applies the ceilings.
+//! Gives the call its target, reads its body if a rule needs that, and applies the ceilings.
 
 use std::borrow::Cow;
 use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::{self, HeaderMap};
-use http::request::Parts;
 
+use super::call::Call;
 use super::content::{self, Gathered};
 use super::exchange::Exchange;
 use super::idempotency::Retry;
@@ -14,55 +14,38 @@ use crate::config::Route;
 use crate::domain::payload::{Label, Payload};
 use crate::domain::refusal::Refusal;
 use crate::domain::router::Selected;
-use crate::upstream::{Upload, UploadError, headers};
-
-pub struct Call {
-    pub head: Parts,
-    /// The path and the query.
-    pub target: String,
-    pub body: Upload,
-    /// The ids of the jobs that it names.
-    pub job_ids: Vec<String>,
-    pub retry: Option<Box<Retry>>,
-}
-
-impl Call {
-    pub fn query(&self) -> &str {
-        self.target.split_once('?').map_or("", |(_, query)| query)
-    }
-}
+use crate::upstream::{Outgoing, Upload, UploadError, headers};
 
 impl<'a> Exchange<'a> {
     pub async fn clamp(
         &mut self,
         route: &'a Route,
         selected: &Selected<'_>,
-        head: Parts,
         query: Option<Cow<'_, str>>,
-        mut body: Upload,
-    ) -> Result<Call, Refusal> {
+        call: &mut Call,
+    ) -> Result<(), Refusal> {
+        let Outgoing { method, target, headers, body } = &mut call.outgoing;
         let job_parameter = route.reads_job.as_ref().and_then(|_| selected.pattern.parameter("id", &selected.segments));
         let reads_fields = !route.clamps.is_empty()
             || route.cost.reserve.is_some()
             || (route.reads_job.is_some() && job_parameter.is_none());
-        let key = Retry::key(route, &head.headers)?;
+        let key = Retry::key(route, headers)?;
 
         body.limit(route.max_body).map_err(UploadError::refusal)?;
         if (reads_fields || key.is_some()) && matches!(body, Upload::Streamed(_)) {
-            body = Upload::Whole(Box::pin(self.read_upload(body, route)).await?);
+            *body = Upload::Whole(self.read_upload(body, route).await?);
         }
-        let whole = if let Upload::Whole(bytes) = &body { &bytes[..] } else { &[] };
+        let whole = if let Upload::Whole(bytes) = body { &bytes[..] } else { &[] };
 
-        let mut target = String::with_capacity(64 + query.as_ref().map_or(0, |query| query.len()));
-        selected.pattern.render(&selected.segments, &mut target);
+        target.reserve(64 + query.as_ref().map_or(0, |query| query.len()));
+        selected.pattern.render(&selected.segments, target);
         let sent_query = query.as_deref().unwrap_or_default();
-        let retry = key
+        call.retry = key
             .zip(self.caller.as_ref())
-            .map(|(key, caller)| Retry::new(caller.account.id, key, &head.method, [&target, sent_query], whole));
+            .map(|(key, caller)| Retry::new(caller.account.id, key, method, [target, sent_query], whole));
 
-        let content_type = if reads_fields && !whole.is_empty() { content_types(&head.headers) } else { String::new() };
-        let label =
-            Label { content_type: &content_type, compressed: !whole.is_empty() && is_compressed(&head.headers) };
+        let content_type = if reads_fields && !whole.is_empty() { content_types(headers) } else { String::new() };
+        let label = Label { content_type: &content_type, compressed: !whole.is_empty() && is_compressed(headers) };
         let mut payload = Payload::read(sent_query, if reads_fields { whole } else { &[] }, label)?;
         let extended = self.caller.as_ref().is_some_and(|caller| caller.account.extended);
         for clamp in &route.clamps {
@@ -71,18 +54,18 @@ impl<'a> Exchange<'a> {
             }
         }
         self.reserved = route.cost.reservation(&payload)?;
-        let job_ids = route.reads_job.as_ref().map_or(Ok(Vec::new()), |job| job.ids_named(job_parameter, &payload))?;
+        call.job_ids = route.reads_job.as_ref().map_or(Ok(Vec::new()), |job| job.ids_named(job_parameter, &payload))?;
 
         if !payload.query.is_empty() || query.as_deref() == Some("") {
             target.extend(["?", &payload.query]);
         }
         if let Cow::Owned(edited) = payload.body {
-            body = Upload::Whole(edited.into());
+            *body = Upload::Whole(edited.into());
         }
-        Ok(Call { head, target, body, job_ids, retry })
+        Ok(())
     }
 
-    async fn read_upload(&mut self, body: Upload, route: &Route) -> Result<Bytes, Refusal> {
+    async fn read_upload(&mut self, body: &mut Upload, route: &Route) -> Result<Bytes, Refusal> {
         let began = Instant::now();
         let read =
             tokio::time::timeout(route.timeout, content::gather(body, usize::MAX, |bytes| self.hold(bytes))).await;

@@ -1,11 +1,11 @@
 //! CORS, so that pages can read the gateway's answers, its refusals too.
 
 use http::header::{self, HeaderMap, HeaderValue};
-use http::request::Parts;
 use http::{Method, Response, StatusCode};
 
 use super::body::Body;
 use crate::config::Config;
+use crate::upstream::Outgoing;
 
 /// In seconds: as long as browsers will remember a preflight.
 const REMEMBERED_FOR: HeaderValue = HeaderValue::from_static("7200");
@@ -19,7 +19,7 @@ pub fn allowed_origin(config: &Config, headers: &HeaderMap) -> Option<HeaderValu
 }
 
 /// Any method and header may be tried. The answer's origin is what allows or forbids.
-pub fn preflight(config: &Config, request: &Parts) -> Option<Response<Body>> {
+pub fn preflight(config: &Config, request: &Outgoing) -> Option<Response<Body>> {
     if config.cors.is_none() || request.method != Method::OPTIONS || !request.headers.contains_key(header::ORIGIN) {
         return None;
     }

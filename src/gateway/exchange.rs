@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use http::{HeaderValue, Method, Request, Response};
-use hyper::body::Incoming;
+use http::{HeaderValue, Method, Response, Uri};
 
 use super::body::Body;
 use super::budget::Presence;
+use super::call::Call;
 use super::live::{Live, Plan};
 use super::outlive::Commitment;
 use super::{Gateway, cors};
@@ -22,7 +22,6 @@ use crate::store::directory::Caller;
 use crate::store::jobs::JobKey;
 use crate::store::keys::Lease;
 use crate::telemetry::Ending;
-use crate::upstream::Upload;
 
 /// What the steps have learned and taken. Whatever is still held when it is dropped is let go.
 pub struct Exchange<'a> {
@@ -67,36 +66,34 @@ pub struct Clock {
 }
 
 impl<'a> Exchange<'a> {
-    pub async fn run(&mut self, request: Request<Incoming>, peer: &Peer) -> Result<Response<Body>, Refusal> {
-        let (mut head, body) = request.into_parts();
-        let body = Upload::new(&head, body);
-        if let Some(preflight) = cors::preflight(self.config, &head) {
+    pub async fn run(&mut self, call: &mut Call, uri: &Uri, peer: &Peer) -> Result<Response<Body>, Refusal> {
+        if let Some(preflight) = cors::preflight(self.config, &call.outgoing) {
             self.ending = Some(Ending::Served);
             return Ok(preflight);
         }
-        let uri = std::mem::take(&mut head.uri);
         let mut query = uri.query().map(Cow::Borrowed);
-        let selection = self.config.router.select(&head.method, uri.path());
+        let selection = self.config.router.select(&self.method, uri.path());
 
-        self.authenticate(&selection, &mut head.headers, &mut query).await?;
+        self.authenticate(&selection, &mut call.outgoing.headers, &mut query).await?;
         let (route, selected) = self.route(selection, peer)?;
-        let mut call = self.clamp(route, &selected, head, query, body).await?;
-        self.check_ownership(route, &call).await?;
-        let replay = self.claim_key(&call).await?;
+        self.clamp(route, &selected, query, call).await?;
+        self.check_ownership(route, call).await?;
+        let replay = self.claim_key(call).await?;
         self.admit(route, replay.is_some()).await?;
 
+        // Rare steps are boxed, so that other requests do not carry their state.
         if let Some(stored) = replay {
-            return Box::pin(self.replay(stored, &call)).await;
+            return Box::pin(self.replay(stored, call)).await;
         }
         if let Some(report) = route.serve {
-            return Box::pin(self.serve(report, &call)).await;
+            return Box::pin(self.serve(report, call)).await;
         }
-        let upgrade = self.address(route, &mut call, &uri, peer);
-        let answer = self.forward(route, call).await?;
-        self.settle(route, answer, upgrade).await
+        self.address(route, call, uri, peer);
+        let answer = self.forward(route, &mut call.outgoing).await?;
+        self.settle(route, answer, call.upgrade.take()).await
     }
 
-    pub fn new(gateway: &'static Gateway, live: &'a Live, request: &Request<Incoming>, commitment: Commitment) -> Self {
+    pub fn new(gateway: &'static Gateway, live: &'a Live, call: &Call, commitment: Commitment) -> Self {
         let arrived_at = gateway.store.now();
         Self {
             gateway,
@@ -104,8 +101,8 @@ impl<'a> Exchange<'a> {
             config: &live.config,
             commitment,
             id: RequestId::generate(arrived_at),
-            method: request.method().clone(),
-            origin: cors::allowed_origin(&live.config, request.headers()),
+            method: call.outgoing.method.clone(),
+            origin: cors::allowed_origin(&live.config, &call.outgoing.headers),
             clock: Clock { arrived_at, arrived: Instant::now(), with_backend: None, other_waits: Duration::ZERO },
             caller: None,
             plan: None,

@@ -6,10 +6,9 @@ use http::header::{self, HeaderValue};
 use http::response::Parts;
 use http::{StatusCode, Uri, Version};
 use http_body::Body;
-use hyper::upgrade::OnUpgrade;
-use tokio::time::timeout;
+use tokio::time::timeout_at;
 
-use super::clamp::Call;
+use super::call::Call;
 use super::content::{self, Content};
 use super::exchange::Exchange;
 use super::{identity, websocket};
@@ -25,16 +24,16 @@ pub struct Answer {
 }
 
 impl Exchange<'_> {
-    /// Makes the call's headers fit for the backend. Returns the client's side of a WebSocket, if it asks for one.
-    pub fn address(&self, route: &Route, call: &mut Call, uri: &Uri, peer: &Peer) -> Option<OnUpgrade> {
-        let upgrade = route.websocket.then(|| websocket::requested(&mut call.head)).flatten();
-        let headers = &mut call.head.headers;
+    /// Makes the call's headers fit for the backend.
+    pub fn address(&self, route: &Route, call: &mut Call, uri: &Uri, peer: &Peer) {
+        let headers = &mut call.outgoing.headers;
+        call.upgrade.take_if(|_| !(route.websocket && websocket::is_requested(headers)));
         identity::sanitise(headers, self.config, uri, peer);
         identity::identify(headers, self.caller.as_ref(), self.id);
-        if call.head.version == Version::HTTP_2 {
+        if call.version == Version::HTTP_2 {
             identity::join(headers, header::COOKIE, b"; ");
         }
-        if upgrade.is_some() {
+        if call.upgrade.is_some() {
             websocket::announce(headers);
         }
         // Otherwise a client could hide its answer from the rules by asking for a coding that they cannot read.
@@ -42,19 +41,16 @@ impl Exchange<'_> {
             let readable = if content::accepts_gzip(headers) { "gzip" } else { "identity" };
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(readable));
         }
-        upgrade
     }
 
-    pub async fn forward(&mut self, route: &Route, call: Call) -> Result<Answer, Refusal> {
+    pub async fn forward(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Answer, Refusal> {
         self.ending = Some(Ending::Forwarded);
         if route.is_booked() {
             self.commitment.make();
             self.unrecorded = !route.cost.is_free();
         }
         let began = Instant::now();
-        let outgoing =
-            Outgoing { method: call.head.method, target: call.target, headers: call.head.headers, body: call.body };
-        let answer = timeout(route.timeout, self.fetch(route, outgoing)).await;
+        let answer = timeout_at((began + route.timeout).into(), self.fetch(route, outgoing)).await;
         self.clock.with_backend = Some(began.elapsed());
         answer.unwrap_or_else(|_| Err(self.failed(route, &Failure::Timeout)))
     }
@@ -67,7 +63,7 @@ impl Exchange<'_> {
         for_outcomes || for_jobs || route.cost.count.is_some() || self.config.wire.success_fields.is_some()
     }
 
-    async fn fetch(&mut self, route: &Route, outgoing: Outgoing) -> Result<Answer, Refusal> {
+    async fn fetch(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Answer, Refusal> {
         let wants_upgrade = outgoing.headers.contains_key(header::UPGRADE);
         let response = self.live.clients[route.upstream].send(outgoing).await;
         let (mut head, download) = response.map_err(|failure| self.failed(route, &failure))?.into_parts();

@@ -6,7 +6,7 @@ use http::{Method, Response, StatusCode};
 use sha2::{Digest, Sha256};
 
 use super::body::Body;
-use super::clamp::Call;
+use super::call::Call;
 use super::content::{self, Content};
 use super::exchange::Exchange;
 use crate::config::Route;
@@ -80,7 +80,7 @@ impl Exchange<'_> {
         head.headers.insert(REPLAYED, HeaderValue::from_static("true"));
         let mut content = Content::whole(body);
         content.decode(&head.headers, |bytes| self.hold(bytes)).await?;
-        if !content::accepts_gzip(&call.head.headers) {
+        if !content::accepts_gzip(&call.outgoing.headers) {
             content.uncompress(&mut head.headers);
         }
         self.ending = Some(Ending::Served);

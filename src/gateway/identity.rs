@@ -48,8 +48,8 @@ pub fn sanitise(headers: &mut HeaderMap, config: &Config, uri: &Uri, peer: &Peer
 pub fn identify(headers: &mut HeaderMap, caller: Option<&Caller>, request: RequestId) {
     headers.insert(REQUEST_ID, text(request.as_str()));
     if let Some(Caller { account, token }) = caller {
-        headers.insert(ACCOUNT, text(&Cow::from(utf8_percent_encode(&account.name, ESCAPED_IN_NAMES))));
-        headers.insert(TOKEN, text(&token.id.to_string()));
+        headers.insert(ACCOUNT, text(&*Cow::from(utf8_percent_encode(&account.name, ESCAPED_IN_NAMES))));
+        headers.insert(TOKEN, text(token.id.text()));
         headers.insert(PLAN, text(&account.plan));
         headers.insert(EXTENDED, HeaderValue::from_static(if account.extended { "true" } else { "false" }));
     }
@@ -66,8 +66,8 @@ pub fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8]) {
 }
 
 /// For text that is known to fit in a header.
-pub fn text(value: &str) -> HeaderValue {
-    HeaderValue::from_str(value).unwrap_or(HeaderValue::from_static(""))
+pub fn text(value: impl AsRef<[u8]>) -> HeaderValue {
+    HeaderValue::from_bytes(value.as_ref()).unwrap_or(HeaderValue::from_static(""))
 }
 
 fn is_reserved(name: &str, trusted: bool) -> bool {

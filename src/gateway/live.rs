@@ -5,9 +5,10 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use crate::config::Config;
+use crate::config::{Config, RedisNodes};
 use crate::domain::account::Account;
-use crate::domain::bucket::Limits;
+use crate::domain::bucket::{Limits, Scope};
+use crate::domain::outcome::Outcome;
 use crate::telemetry::RouteMetrics;
 use crate::upstream::{Client, Connector};
 
@@ -15,6 +16,7 @@ pub struct Live {
     pub config: Arc<Config>,
     /// For each upstream.
     pub clients: Vec<Client>,
+    pub gives_units_back: bool,
     /// For each route, and last for requests that have none.
     metrics: Vec<RouteMetrics>,
     missing_plans: Mutex<HashSet<String>>,
@@ -33,6 +35,7 @@ impl Live {
         Self {
             clients: config.upstreams.values().map(|upstream| Client::new(upstream, connector)).collect(),
             metrics: routes.map(|(name, buckets)| RouteMetrics::new(name, config.plans.len(), buckets)).collect(),
+            gives_units_back: gives_units_back(&config),
             missing_plans: Mutex::default(),
             config,
         }
@@ -53,4 +56,11 @@ impl Live {
         }
         plan
     }
+}
+
+/// A backend's `busy` does, and so does a `per: gateway` bucket on another shard than the account.
+fn gives_units_back(config: &Config) -> bool {
+    let is_cluster = config.startup.redis.as_ref().is_some_and(|redis| matches!(redis.nodes, RedisNodes::Cluster(_)));
+    config.outcomes.0.iter().any(|rule| rule.then == Outcome::Busy)
+        || (is_cluster && config.buckets.values().any(|bucket| bucket.scope == Scope::Gateway))
 }

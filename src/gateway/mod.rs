@@ -5,6 +5,7 @@ mod answer;
 mod authenticate;
 mod body;
 mod budget;
+mod call;
 mod clamp;
 mod content;
 mod cors;
@@ -31,6 +32,7 @@ use hyper::body::Incoming;
 
 use self::body::Body;
 use self::budget::Budget;
+use self::call::Call;
 use self::exchange::Exchange;
 use self::live::Live;
 use crate::config::Config;
@@ -131,10 +133,11 @@ impl Handler for &'static Gateway {
         peer: &Peer,
     ) -> impl Future<Output = Response<Body>> + Send + 'static + use<> {
         let (gateway, peer) = (*self, peer.clone());
+        let (mut call, uri) = Call::new(request);
         outlive::once_committed(|commitment| async move {
             let live = gateway.live.load_full();
-            let mut exchange = Exchange::new(gateway, &live, &request, commitment);
-            let result = exchange.run(request, &peer).await;
+            let mut exchange = Exchange::new(gateway, &live, &call, commitment);
+            let result = exchange.run(&mut call, &uri, &peer).await;
             exchange.answer(result).await
         })
     }

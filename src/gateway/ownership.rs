@@ -2,7 +2,7 @@
 
 use futures_util::future::try_join_all;
 
-use super::clamp::Call;
+use super::call::Call;
 use super::exchange::Exchange;
 use crate::config::Route;
 use crate::domain::job::no_such_job;

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use foldhash::HashSet;
-use http::Method;
 use http::header::{self, HeaderMap, HeaderValue};
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
@@ -22,7 +20,7 @@ use crate::store::StoreError;
 use crate::store::books::EntryKind;
 use crate::store::jobs::{Job, JobKey};
 use crate::store::work::{Refund, Work};
-use crate::upstream::{Outgoing, Upload};
+use crate::upstream::Outgoing;
 
 const ROUND: Duration = Duration::from_millis(200);
 /// On one replica. With the round, it allows 2,500 polls a second: 16,000 open jobs.
@@ -83,15 +81,10 @@ impl Gateway {
         }
         let mut headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
         identity::identify(&mut headers, caller.as_ref(), RequestId::generate(self.store.now()));
-        let poll = Outgoing {
-            method: Method::GET,
-            target: kind.poll.target(&job.key.1),
-            headers,
-            body: Upload::Whole(Bytes::new()),
-        };
+        let mut poll = Outgoing { target: kind.poll.target(&job.key.1), headers, ..Outgoing::default() };
         let client = live.clients.get(live.config.upstreams.get_index_of(&job.upstream)?)?;
         let sent = client
-            .send(poll)
+            .send(&mut poll)
             .await
             .inspect_err(|error| tracing::debug!(%error, request_id = job.request, "a job's poll failed"));
         let (head, download) = sent.ok()?.into_parts();

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::answer;
 use super::body::Body;
-use super::clamp::Call;
+use super::call::Call;
 use super::exchange::Exchange;
 use crate::config::Serve;
 use crate::domain::form;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::header::{self, HeaderMap, HeaderValue};
-use http::{Response, request, response};
+use http::{Response, response};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{copy, split};
@@ -16,10 +16,8 @@ use crate::upstream::headers;
 /// How often, within its timeout, a silent connection is checked.
 const CHECKS: u32 = 4;
 
-pub fn requested(request: &mut request::Parts) -> Option<OnUpgrade> {
-    let asks =
-        headers::items(&request.headers, &header::UPGRADE).any(|protocol| protocol.eq_ignore_ascii_case("websocket"));
-    asks.then(|| request.extensions.remove())?
+pub fn is_requested(headers: &HeaderMap) -> bool {
+    headers::items(headers, &header::UPGRADE).any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
 }
 
 /// These are hop-by-hop, so each hop says them anew.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use mlua::{Function, Lua, LuaOptions, LuaString, StdLib, Table, Value, Variadic};
+use mlua::state::{GcIncParams, GcMode};
+use mlua::{BString, Function, Lua, LuaOptions, LuaString, StdLib, Table, Value, Variadic};
 use parking_lot::Mutex;
 
 use super::call::{Call, ROSTER, SCRIPT};
@@ -41,9 +42,11 @@ struct Cell {
 impl Embedded {
     pub fn new(cells: Cells) -> mlua::Result<Self> {
         let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH, LuaOptions::default())?;
+        // The script makes much garbage and keeps nothing, so a small heap is collected far too often.
+        lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().pause(1000)));
         let hash = cells.clone();
-        let call = lua.create_function(move |lua, (command, args): (LuaString, Variadic<LuaString>)| {
-            hash.0.lock().command(lua, &command.as_bytes(), args.get(1..).unwrap_or_default())
+        let call = lua.create_function(move |lua, (command, args): (BString, Variadic<BString>)| {
+            hash.0.lock().command(lua, &command, args.get(1..).unwrap_or_default())
         })?;
         let globals = lua.globals();
         globals.set("redis", lua.create_table_from([("call", call)])?)?;
@@ -97,21 +100,19 @@ impl Cells {
 
 impl Hash {
     /// `args` are those after the key.
-    fn command(&mut self, lua: &Lua, command: &[u8], args: &[LuaString]) -> mlua::Result<Option<Table>> {
+    fn command(&mut self, lua: &Lua, command: &[u8], args: &[BString]) -> mlua::Result<Option<Table>> {
         match command {
             b"TIME" => return lua.create_sequence_from([self.now / 1000, self.now % 1000 * 1000]).map(Some),
             b"HMGET" => {
-                let found = |field: &LuaString| match self.get(&field.as_bytes()) {
+                let found = |field: &BString| match self.get(field) {
                     Some(value) => lua.create_string(value).map(Value::String),
                     None => Ok(Value::Boolean(false)),
                 };
                 return lua.create_sequence_from(args.iter().map(found).collect::<Result<Vec<_>, _>>()?).map(Some);
             }
             b"HSCAN" => return self.scan(lua, args).map(Some),
-            b"HSET" => {
-                args.as_chunks().0.iter().for_each(|[field, value]| self.set(&field.as_bytes(), &value.as_bytes()))
-            }
-            b"HDEL" => args.iter().for_each(|field| self.remove(&field.as_bytes())),
+            b"HSET" => args.as_chunks().0.iter().for_each(|[field, value]| self.set(field, value)),
+            b"HDEL" => args.iter().for_each(|field| self.remove(field)),
             b"PEXPIRE" => {}
             _ => return Err(mlua::Error::runtime("the script uses a command that this host lacks")),
         }
@@ -144,8 +145,9 @@ impl Hash {
         }
     }
 
-    fn scan(&self, lua: &Lua, args: &[LuaString]) -> mlua::Result<Table> {
-        let number = |index: usize| args.get(index).and_then(|text| text.to_str().ok()?.parse().ok()).unwrap_or(0);
+    fn scan(&self, lua: &Lua, args: &[BString]) -> mlua::Result<Table> {
+        let number =
+            |index: usize| args.get(index).and_then(|text| str::from_utf8(text).ok()?.parse().ok()).unwrap_or(0);
         let (cursor, count): (usize, usize) = (number(0), number(2));
         let page = self.cells.get_range(cursor..self.cells.len().min(cursor + count)).unwrap_or_default();
         let fields =
@@ -157,13 +159,13 @@ impl Hash {
 }
 
 /// Redis's `struct.pack`, for formats of little-endian doubles.
-fn pack(lua: &Lua, (_format, numbers): (Value, Variadic<f64>)) -> mlua::Result<LuaString> {
+fn pack(lua: &Lua, (_format, numbers): (BString, Variadic<f64>)) -> mlua::Result<LuaString> {
     lua.create_string(numbers.iter().map(|number| number.to_le_bytes()).collect::<Vec<_>>().as_flattened())
 }
 
 /// Redis's `struct.unpack`, likewise, less the position that it returns last.
-fn unpack(_: &Lua, (format, packed, start): (LuaString, LuaString, Option<usize>)) -> mlua::Result<Variadic<f64>> {
-    let (count, packed) = (format.as_bytes().len().saturating_sub(1), packed.as_bytes());
+fn unpack(_: &Lua, (format, packed, start): (BString, BString, Option<usize>)) -> mlua::Result<Variadic<f64>> {
+    let count = format.len().saturating_sub(1);
     let wanted = packed.get(start.unwrap_or(1).saturating_sub(1)..).unwrap_or_default();
     Ok(wanted.as_chunks().0.iter().take(count).map(|bytes| f64::from_le_bytes(*bytes)).collect())
 }

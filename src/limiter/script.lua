@@ -13,7 +13,8 @@ local JOIN, SWEEP, LEAVE = 1, 2, 3
 local DONE, STRANGER, REPEAT = 0, 1, 2
 local WINDOW, TOKEN_BUCKET, SLOTS, BALANCE = 1, 2, 3, 5
 local TAKE, SHADOW, PEEK, HOLD, GIVE_BACK, PUBLISH = 1, 2, 3, 4, 5, 6
-local CLAIM, UNKNOWN, DAY = 7, -1, 86400000
+local CLEAN, DUE, DIRTY = 0, 1, 2
+local CLAIM, UNKNOWN, DAY, WEEK = 7, -1, 86400000, 604800000
 -- A replica's holds lapse this long after its last call.
 local LEASE = 12000
 -- A copy of what the database holds is trusted for this long.
@@ -21,7 +22,7 @@ local COPY_LIFE = 60000
 -- Longer than any period.
 local FOREVER = 400 * DAY
 
-local pack, read, floor, ceil, min, max = struct.pack, struct.unpack, math.floor, math.ceil, math.min, math.max
+local pack, read, floor, min, max = struct.pack, struct.unpack, math.floor, math.min, math.max
 local function doubles(count) return '<' .. string.rep('d', count) end
 
 local last = #ARGV[1] / 8
@@ -56,10 +57,9 @@ if status ~= DONE then return pack('<ddd', status, now, 0) end
 -- A replica that was away, or has died, may have committed what it never published.
 if changed then generation = max(generation + 1, now) end
 
--- Rate counters: `used` units, and the time when all are back. A token bucket has also earned
--- `part` of its next unit, in units times milliseconds, so that nothing is lost to rounding.
-
-local used, ends, part, limits, periods, renewed, dirty = {}, {}, {}, {}, {}, {}, {}
+-- Rate counters have `used` units, and a time when all are back. Each `open` brings one up to now and
+-- to its limit. It is DUE for saving if that limit is new to it, and DIRTY once it must be saved.
+-- Every request passes here, so `x % 1` rounds where a call of `floor` or `ceil` would cost more.
 
 local function month_end()
   -- Years here begin in March, which puts the leap day last.
@@ -76,160 +76,164 @@ local function month_end()
   return (today - day + following) * DAY
 end
 
--- Each `open` brings a cell up to now and to this limit, and notes if the limit is new to it.
-
-local function open_window(cell, period)
-  local count, old_end, old_period = used[cell], ends[cell], periods[cell]
-  if not count and stored[cell] then old_end, count, old_period = read('<ddd', stored[cell]) end
-  local new_end
+local function open_window(window, value, period)
+  local used, old_end, old_period = 0, now, period
+  if window then
+    used, old_end, old_period = window.used, window.ends, window.period
+  elseif value then
+    old_end, used, old_period = read('<ddd', value)
+  end
+  local ends
   if period == 0 then
-    new_end = month_end()
+    ends = month_end()
   else
     -- 1970 began on a Thursday, and weeks begin on Monday.
-    new_end = now + period - (now + (period % (7 * DAY) == 0 and 3 * DAY or 0)) % period
+    ends = now + period - (now + (period % WEEK == 0 and 3 * DAY or 0)) % period
   end
-  if not count or old_end <= now then
-    count = 0
-  elseif old_period == period and old_end > new_end and old_end - now < max(2 * period, 60000) then
+  if old_end <= now then
+    used = 0
+  elseif old_end > ends and old_period == period and old_end - now < max(2 * period, 60000) then
     -- The clock has stepped back. The period that had begun must not begin again.
-    new_end = old_end
+    ends = old_end
   end
-  used[cell], ends[cell], periods[cell] = count, new_end, period
-  if count > 0 and (old_end ~= new_end or old_period ~= period) then renewed[cell] = true end
+  local state = window and window.state or CLEAN
+  if state == CLEAN and used > 0 and (old_end ~= ends or old_period ~= period) then state = DUE end
+  return { used = used, ends = ends, period = period, state = state }
 end
 
-local function open_token_bucket(cell, limit, period)
-  local count, earned, old_limit, old_period = used[cell], part[cell], limits[cell], periods[cell]
-  local stepped_back = false
-  if not count and stored[cell] then
-    local _, at
-    _, count, earned, at, old_limit, old_period = read('<dddddd', stored[cell])
-    stepped_back = at > now
-    if not stepped_back then earned = earned + (now - at) * old_limit end
-    local whole = floor(earned / old_period)
-    count, earned = count - whole, max(earned - whole * old_period, 0)
+-- A token bucket has also `earned` a part of its next unit, in units times milliseconds, so nothing is rounded away.
+local function open_token_bucket(bucket, value, limit, period)
+  local used, earned, at, old_limit, old_period = 0, 0, now, limit, period
+  if bucket then
+    used, earned, old_limit, old_period = bucket.used, bucket.earned, bucket.limit, bucket.period
+  elseif value then
+    local _
+    _, used, earned, at, old_limit, old_period = read('<dddddd', value)
+    if at < now then earned = earned + (now - at) * old_limit end
+    local whole = earned / old_period
+    whole = whole - whole % 1
+    used, earned = used - whole, earned - whole * old_period
   end
-  if not count or count <= 0 then
-    count, earned = 0, 0
-  elseif count > limit then
-    count, earned = limit, 0
-  elseif old_period ~= period then
-    earned = floor(earned * period / old_period)
+  if used <= 0 then
+    used, earned = 0, 0
+  elseif used > limit then
+    used, earned = limit, 0
+  elseif earned < 0 or old_period ~= period then
+    earned = max(floor(earned * period / old_period), 0)
   end
-  used[cell], part[cell], limits[cell], periods[cell] = count, earned, limit, period
-  if count > 0 and (stepped_back or old_limit ~= limit or old_period ~= period) then renewed[cell] = true end
+  local state = bucket and bucket.state or CLEAN
+  if state == CLEAN and used > 0 and (at > now or old_limit ~= limit or old_period ~= period) then state = DUE end
+  return { used = used, ends = now, period = period, state = state, earned = earned, limit = limit }
 end
 
-local function refill_time(cell, units)
-  return ceil((units * periods[cell] - part[cell]) / max(limits[cell], 1))
+local function refill_time(bucket, units)
+  local time = (units * bucket.period - bucket.earned) / (bucket.limit > 0 and bucket.limit or 1)
+  return time + -time % 1
 end
 
--- Pools: slots and balances. Each has a versioned copy of the database's number, and what each replica holds.
-
-local pools = {}
-
-local function open_pool(cell)
-  local pool = { trusted_until = 0, generation = 0, version = 0, amount = 0, mine = 0, others = 0, their_holds = '' }
-  local value = stored[cell]
+-- Pools are slots and balances. Each has a versioned copy of the database's number, and what each replica holds.
+local function open_pool(value)
+  local trusted_until, its_generation, version, amount, mine, others, theirs = 0, 0, 0, 0, 0, 0, ''
   if value then
     local _
-    _, pool.trusted_until, pool.generation, pool.version, pool.amount = read('<ddddd', value)
+    _, trusted_until, its_generation, version, amount = read('<ddddd', value)
+    if trusted_until <= now then its_generation, version, amount = 0, 0, 0 end
     for at = 41, #value, 16 do
-      local whose, amount = read('<dd', value, at)
+      local whose, held = read('<dd', value, at)
       if whose == holder then
-        pool.mine = amount
+        mine = held
       elseif live[whose] then
-        pool.others, pool.their_holds = pool.others + amount, pool.their_holds .. string.sub(value, at, at + 15)
+        others, theirs = others + held, theirs .. string.sub(value, at, at + 15)
       end
     end
-    if pool.trusted_until <= now then pool.generation, pool.version, pool.amount = 0, 0, 0 end
   end
-  pools[cell] = pool
-  return pool
+  return {
+    trusted_until = trusted_until, generation = its_generation, version = version, amount = amount,
+    mine = mine, others = others, theirs = theirs, state = CLEAN,
+  }
 end
 
 -- While Redis is down, `sharers` replicas each get a part: at least one request's worth, if any is left.
 local function share(left, least)
-  if left <= 0 then return left end
+  if left <= 0 or sharers == 1 then return left end
   return max(floor(left / sharers), least)
 end
 
 local function left_in(pool, measure, limit)
-  if measure == BALANCE then return pool.amount - pool.mine - pool.others end
-  return share(limit - pool.amount, 1) - pool.mine - pool.others
+  return (measure == BALANCE and pool.amount or share(limit - pool.amount, 1)) - pool.mine - pool.others
 end
 
--- The steps. The first pass finds what each claim would have to wait, and the second takes and reports.
+-- The steps. The first pass finds what each claim would have to wait, and keeps that in place of its
+-- detail. The second takes, and reports.
 
-local reply, count, at = { DONE, now, #peers + 1 }, 3, 6
+local cells, reply, count, at = { false }, { DONE, now, #peers + 1 }, 3, 6
 while at <= last do
   local first, final, granted = at + 1, at + input[at] * CLAIM, true
-  local waits = count
   for i = first, final, CLAIM do
-    local cell, measure, action, amount, limit = input[i], input[i + 1], input[i + 2], input[i + 3], input[i + 4]
-    local wait = 0
+    local index, measure, action, amount, limit = input[i], input[i + 1], input[i + 2], input[i + 3], input[i + 4]
+    local cell, period, detail, wait = cells[index], input[i + 5], input[i + 6], 0
     if measure <= TOKEN_BUCKET then
-      local whole_limit, period, detail = limit, input[i + 5], input[i + 6]
+      local whole_limit = limit
       if sharers > 1 then
         limit = share(limit, min(amount, limit))
         input[i + 4] = limit
       end
       if measure == WINDOW then
-        open_window(cell, period)
-      else
-        open_token_bucket(cell, limit, period)
+        if not cell or cell.period ~= period then cell = open_window(cell, stored[index], period) end
+      elseif not cell or cell.period ~= period or cell.limit ~= limit then
+        cell = open_token_bucket(cell, stored[index], limit, period)
       end
       if action <= PEEK then
-        local lacking = used[cell] + amount - limit
-        if lacking > 0 then wait = measure == WINDOW and ends[cell] - now or refill_time(cell, lacking) end
+        local lacking = cell.used + amount - limit
+        if lacking > 0 then wait = measure == WINDOW and cell.ends - now or refill_time(cell, lacking) end
         -- Saved even on a refusal, or the wait that it reports would not hold.
-        if renewed[cell] and action ~= PEEK then dirty[cell] = measure end
+        if action ~= PEEK and cell.state == DUE then cell.state = DIRTY end
       elseif action == GIVE_BACK then
         -- `detail` is the end of the period that the units came from.
-        if measure == TOKEN_BUCKET or detail == ends[cell] then
-          used[cell], dirty[cell] = max(used[cell] - amount, 0), measure
-          if used[cell] == 0 then part[cell] = 0 end
+        if measure == TOKEN_BUCKET or detail == cell.ends then
+          cell.used, cell.state = max(cell.used - amount, 0), DIRTY
+          if measure == TOKEN_BUCKET and cell.used == 0 then cell.earned = 0 end
         end
       else
         -- Seeding: `detail` is what all replicas had used when Redis was last heard from.
-        used[cell], part[cell], dirty[cell] = limit - min(max(share(whole_limit - detail, amount), 0), limit), 0, measure
+        local left = whole_limit - detail
+        cell.used, cell.state = limit - min(left > 0 and max(share(left, amount), amount) or 0, limit), DIRTY
+        if measure == TOKEN_BUCKET then cell.earned = 0 end
       end
     else
-      local pool = pools[cell] or open_pool(cell)
+      cell = cell or open_pool(stored[index])
       if action == HOLD then
-        pool.mine, dirty[cell] = max(pool.mine + amount, 0), measure
+        cell.mine, cell.state = max(cell.mine + amount, 0), DIRTY
       elseif action == PUBLISH then
         -- `detail` is the version.
-        if input[i + 6] >= pool.version then
-          pool.version, pool.amount, pool.trusted_until = input[i + 6], amount, now + COPY_LIFE
-        end
-        pool.generation, dirty[cell] = generation, measure
+        if detail >= cell.version then cell.version, cell.amount, cell.trusted_until = detail, amount, now + COPY_LIFE end
+        cell.generation, cell.state = generation, DIRTY
       end
-      if measure ~= SLOTS and pool.generation ~= generation then
+      if measure ~= SLOTS and cell.generation ~= generation then
         wait = UNKNOWN
-      elseif action <= PEEK and amount > 0 and amount > left_in(pool, measure, limit) then
+      elseif action <= PEEK and amount > 0 and amount > left_in(cell, measure, limit) then
         wait = 1
       end
     end
     if wait ~= 0 and (action == TAKE or (action == SHADOW and wait == UNKNOWN)) then granted = false end
-    reply[waits + 1], reply[waits + 2], reply[waits + 3] = 0, 0, wait
-    waits = waits + 3
+    cells[index], input[i + 6] = cell, wait
   end
 
   for i = first, final, CLAIM do
-    local cell, measure, amount, limit = input[i], input[i + 1], input[i + 3], input[i + 4]
-    local takes = granted and input[i + 2] <= SHADOW and reply[count + 3] == 0 and amount > 0
-    if takes then dirty[cell] = measure end
+    local cell, measure, amount, limit, wait = cells[input[i]], input[i + 1], input[i + 3], input[i + 4], input[i + 6]
+    local takes = granted and wait == 0 and input[i + 2] <= SHADOW and amount > 0
     if measure <= TOKEN_BUCKET then
-      if takes then used[cell] = used[cell] + amount end
-      if measure == TOKEN_BUCKET then ends[cell] = now + refill_time(cell, used[cell]) end
-      reply[count + 1], reply[count + 2] = limit - used[cell], ends[cell]
+      if takes then cell.used, cell.state = cell.used + amount, DIRTY end
+      if measure == TOKEN_BUCKET then cell.ends = now + refill_time(cell, cell.used) end
+      reply[count + 1] = limit - cell.used
+      reply[count + 2] = cell.ends
     else
-      local pool = pools[cell]
-      if takes then pool.mine = pool.mine + amount end
-      reply[count + 1], reply[count + 2] = left_in(pool, measure, limit), pool.amount
+      if takes then cell.mine, cell.state = cell.mine + amount, DIRTY end
+      reply[count + 1] = left_in(cell, measure, limit)
+      reply[count + 2] = cell.amount
     end
     count = count + 3
+    reply[count] = wait
   end
   at = final + 1
 end
@@ -248,20 +252,21 @@ end
 -- One write for the whole batch, since a script that fails halfway is not rolled back.
 local own = mode == LEAVE and '' or pack('<dddd', replica, holder, sequence, now + LEASE)
 local writes, size = { ARGV[2], pack('<dd', generation, cursor) .. own .. table.concat(peers) }, 2
-for cell = 2, #stored do
-  local measure, value = dirty[cell], nil
-  if measure == WINDOW then
-    value = pack('<ddd', ends[cell], used[cell], periods[cell])
-  elseif measure == TOKEN_BUCKET then
-    value = pack('<dddddd', ends[cell], used[cell], part[cell], now, limits[cell], periods[cell])
-  elseif measure then
-    local pool = pools[cell]
-    local holds = pool.mine > 0 and pool.their_holds .. pack('<dd', holder, pool.mine) or pool.their_holds
-    local expires = holds == '' and pool.trusted_until or now + FOREVER
-    value = pack('<ddddd', expires, pool.trusted_until, pool.generation, pool.version, pool.amount) .. holds
-  end
-  if value then
-    writes[size + 1], writes[size + 2] = ARGV[cell + 1], value
+for index = 2, #cells do
+  local cell = cells[index]
+  if cell.state == DIRTY then
+    local value
+    if cell.earned then
+      value = pack('<dddddd', cell.ends, cell.used, cell.earned, now, cell.limit, cell.period)
+    elseif cell.used then
+      value = pack('<ddd', cell.ends, cell.used, cell.period)
+    else
+      local holds = cell.mine > 0 and cell.theirs .. pack('<dd', holder, cell.mine) or cell.theirs
+      local expires = holds == '' and cell.trusted_until or now + FOREVER
+      value = pack('<ddddd', expires, cell.trusted_until, cell.generation, cell.version, cell.amount) .. holds
+    end
+    writes[size + 1] = ARGV[index + 1]
+    writes[size + 2] = value
     size = size + 2
   end
 end

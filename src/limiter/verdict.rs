@@ -22,6 +22,11 @@ pub enum Release {
 }
 
 impl Verdict {
+    /// A refusal that is given again without asking.
+    pub fn repeated(claims: Vec<Claim>) -> Self {
+        Self { receipts: [Receipt { claims, epoch: 0, holding: None }].into() }
+    }
+
     /// Each claim that was asked, with its latest reading.
     pub fn claims(&self) -> impl Iterator<Item = &Claim> {
         self.receipts.iter().flat_map(|receipt| &receipt.claims).filter(|claim| claim.action != Action::Publish)

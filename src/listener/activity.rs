@@ -49,11 +49,11 @@ pub struct Exchange {
 pub struct Watchdog(mpsc::Receiver<()>);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Waiting {
-    ForBackend,
-    ForHead,
-    ForRequest,
-    ForReader,
+enum WaitingFor {
+    Backend,
+    Head,
+    Request,
+    Reader,
 }
 
 impl Activity {
@@ -72,13 +72,13 @@ impl Activity {
         Exchange { activity: self.clone(), version, unread: false }
     }
 
-    fn waiting(&self) -> Waiting {
+    fn waiting(&self) -> WaitingFor {
         let in_a_head = self.begun.load(Relaxed) == 0 || (self.heard.load(Relaxed) && !self.multiplexed.load(Relaxed));
         match (self.open.load(Relaxed), self.unread.load(Relaxed)) {
-            (0, _) if in_a_head => Waiting::ForHead,
-            (0, _) => Waiting::ForRequest,
-            (_, 0) => Waiting::ForBackend,
-            _ => Waiting::ForReader,
+            (0, _) if in_a_head => WaitingFor::Head,
+            (0, _) => WaitingFor::Request,
+            (_, 0) => WaitingFor::Backend,
+            _ => WaitingFor::Reader,
         }
     }
 }
@@ -142,17 +142,17 @@ async fn watch(activity: &Activity, room: &Room, closing: &CancellationToken, sp
             (last, since) = (state(), Instant::now());
         }
         let patience = match last.0 {
-            Waiting::ForBackend => Duration::MAX,
-            Waiting::ForHead if winding_down => CLOSING_ROUND,
-            Waiting::ForHead | Waiting::ForRequest if !winding_down && room.is_crowded() => CROWDED_PATIENCE,
-            Waiting::ForHead => HEAD_PATIENCE,
+            WaitingFor::Backend => Duration::MAX,
+            WaitingFor::Head if winding_down => CLOSING_ROUND,
+            WaitingFor::Head | WaitingFor::Request if !winding_down && room.is_crowded() => CROWDED_PATIENCE,
+            WaitingFor::Head => HEAD_PATIENCE,
             // An idle HTTP/2 client may never acknowledge the goodbye.
-            Waiting::ForRequest if winding_down && activity.multiplexed.load(Relaxed) => ROUND,
-            Waiting::ForRequest => IDLE_PATIENCE,
-            Waiting::ForReader => READER_PATIENCE,
+            WaitingFor::Request if winding_down && activity.multiplexed.load(Relaxed) => ROUND,
+            WaitingFor::Request => IDLE_PATIENCE,
+            WaitingFor::Reader => READER_PATIENCE,
         };
         let overdue = since.elapsed() >= patience;
-        if overdue && (winding_down || last.0 != Waiting::ForRequest) {
+        if overdue && (winding_down || last.0 != WaitingFor::Request) {
             return;
         }
         if !winding_down && (overdue || closing.is_cancelled()) {

@@ -13,6 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use super::activity::Activity;
+use crate::net;
 
 /// How long a refused upload is still drained, in all and between its parts.
 const LINGER: Duration = Duration::from_secs(30);
@@ -76,7 +77,7 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         parts: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        self.stream()?.poll_write_vectored(context, parts)
+        net::poll_write_parts(self.stream()?, context, parts)
     }
 
     fn is_write_vectored(&self) -> bool {

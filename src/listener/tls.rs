@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use rustls::ServerConfig;
-use rustls::crypto::ring;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::Tls;
+use crate::net;
 
 pub fn acceptor(Tls { cert, key }: &Tls) -> anyhow::Result<TlsAcceptor> {
     let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect::<Result<Vec<_>, _>>);
@@ -17,8 +17,7 @@ pub fn acceptor(Tls { cert, key }: &Tls) -> anyhow::Result<TlsAcceptor> {
     ensure!(!chain.is_empty(), "tls.cert: {} holds no PEM certificate", cert.display());
     let key = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("tls.key: cannot read a PEM key from {}", key.display()))?;
-    let builder =
-        ServerConfig::builder_with_provider(ring::default_provider().into()).with_safe_default_protocol_versions()?;
+    let builder = ServerConfig::builder_with_provider(net::tls_provider()).with_safe_default_protocol_versions()?;
     let mut config = builder
         .with_no_client_auth()
         .with_single_cert(chain, key)

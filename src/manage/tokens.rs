@@ -160,7 +160,10 @@ impl TokenChange {
     /// Only an import has reason to bring a token that has already expired.
     fn refuse_the_past(&self, now: Millis) -> Result<()> {
         match self.expires {
-            Setting::Set(Expiry::At(end)) if end <= now => {
+            Setting::Set(expiry)
+                if let Some(end) = expiry.end(now)
+                    && end <= now =>
+            {
                 Err(Error::field("expires", format!("{} has passed", time::timestamp(end))))
             }
             _ => Ok(()),

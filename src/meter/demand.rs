@@ -27,6 +27,8 @@ pub struct Demand<'a> {
     pub credits: Option<i64>,
     /// A replayed answer needs no slots.
     pub takes_slots: bool,
+    /// No replica ever gives rate units back, so an empty bucket stays empty until its time.
+    pub refusals_last: bool,
 }
 
 impl Subject<'_> {

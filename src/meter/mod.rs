@@ -1,6 +1,7 @@
 //! Admission: a route's buckets and cost, put to the limiter with what it needs from the database.
 
 mod demand;
+mod floods;
 mod positions;
 mod queue;
 mod standing;
@@ -12,6 +13,7 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
 pub use self::demand::{Demand, Subject};
+use self::floods::Floods;
 pub use self::positions::Position;
 use self::queue::Queues;
 pub use self::standing::{Quota, Standing};
@@ -31,6 +33,7 @@ pub struct Meter {
     pub limiter: Arc<Limiter>,
     snapshots: Snapshots,
     queues: Queues,
+    floods: Floods,
 }
 
 pub struct Admission {
@@ -41,18 +44,26 @@ pub struct Admission {
 
 impl Meter {
     pub fn new(limiter: Arc<Limiter>, store: &Store) -> Self {
-        Self { limiter, snapshots: Snapshots::new(store), queues: Queues::default() }
+        Self { limiter, snapshots: Snapshots::new(store), queues: Queues::default(), floods: Floods::default() }
     }
 
-    /// Takes from every bucket and reserves the credits, or takes nothing.
-    pub async fn admit(&self, demand: &Demand<'_>) -> Result<Admission, Refusal> {
+    /// Takes from every bucket and reserves the credits, or takes nothing. `arrived` is when the request did.
+    pub async fn admit(&self, demand: &Demand<'_>, arrived: std::time::Instant) -> Result<Admission, Refusal> {
         let claims = demand.claims(Action::Take)?;
         if demand.can_queue() {
             // Boxed, so that the many requests that cannot queue do not carry its state.
             return Box::pin(self.admit_in_turn(demand, claims)).await;
         }
-        let verdict = self.ask(claims).await?;
+        let repeated = demand.refusals_last.then(|| self.floods.repeat(&claims)).flatten();
+        let is_fresh = repeated.is_none();
+        let verdict = match repeated {
+            Some(verdict) => verdict,
+            None => self.ask(claims).await?,
+        };
         let refusal = if verdict.is_granted() { None } else { demand.refusal(&verdict) };
+        if is_fresh && refusal.is_some() && demand.refusals_last {
+            self.floods.note(&verdict, arrived);
+        }
         Ok(Admission { verdict, refusal, queued: Duration::ZERO })
     }
 

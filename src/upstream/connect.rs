@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
-use rustls::crypto::ring;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -17,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Upload;
 use super::socket::Socket;
 use crate::config::Address;
+use crate::net;
 
 /// With the TLS handshake. It allows for two lost SYNs, and leaves time to try another address.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
@@ -55,8 +55,7 @@ impl Connector {
 fn tls() -> Result<TlsConnector, rustls::Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let builder =
-        ClientConfig::builder_with_provider(ring::default_provider().into()).with_safe_default_protocol_versions()?;
+    let builder = ClientConfig::builder_with_provider(net::tls_provider()).with_safe_default_protocol_versions()?;
     Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }
 

@@ -8,6 +8,7 @@ mod pool;
 mod socket;
 mod upload;
 
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -20,7 +21,7 @@ pub use self::patience::Patience;
 use self::pool::{Connection, Pool};
 use self::upload::Fault;
 pub use self::upload::{Upload, UploadError};
-use crate::config::Upstream;
+use crate::config::{Address, Upstream};
 use crate::domain::refusal::{Reason, Refusal};
 
 #[derive(Debug, thiserror::Error)]
@@ -39,9 +40,11 @@ pub enum Failure {
     Timeout,
 }
 
-/// A request for a backend. `target` is its path and query.
+/// A request for a backend. Sending it uses it up.
+#[derive(Default)]
 pub struct Outgoing {
     pub method: Method,
+    /// The path and the query.
     pub target: String,
     pub headers: HeaderMap,
     pub body: Upload,
@@ -61,29 +64,27 @@ impl Client {
     }
 
     /// Returns at the answer's head. A request that a backend may have begun is sent again only if it is a GET or HEAD.
-    pub async fn send(
-        &self,
-        Outgoing { method, target, mut headers, mut body }: Outgoing,
-    ) -> Result<Response<Download>, Failure> {
-        let repeatable = matches!(method, Method::GET | Method::HEAD);
-        headers::frame(&mut headers, &method, &body);
-        let fault = body.fault();
-        let mut request = Request::new(body);
-        (*request.method_mut(), *request.headers_mut()) = (method, headers);
-        let mut connection = self.connection(repeatable, true).await?;
+    pub async fn send(&self, outgoing: &mut Outgoing) -> Result<Response<Download>, Failure> {
+        let repeatable = matches!(outgoing.method, Method::GET | Method::HEAD);
+        headers::frame(&mut outgoing.headers, &outgoing.method, &outgoing.body);
+        let fault = outgoing.body.fault();
+        let mut may_reuse = true;
         loop {
-            self.address(&mut request, &connection, &target)?;
+            let mut connection = self.connection(repeatable, may_reuse).await?;
             // A backend may close an idle connection just as it is used again.
-            let spare = if connection.reused && repeatable { copy(&request) } else { None };
+            let spare = outgoing.body.try_clone().filter(|_| connection.reused && repeatable);
+            let has_spare = spare.is_some();
+            let request = self.request(outgoing, spare, connection.address())?;
             let mut failed = match connection.link.sender.try_send_request(request).await {
                 Ok(response) => return Ok(response.map(|body| Download::new(body, connection, fault))),
                 Err(failed) => failed,
             };
-            match failed.take_message().or(spare).filter(|_| connection.reused) {
-                Some(again) => request = again,
+            match failed.take_message().filter(|_| connection.reused).map(Request::into_parts) {
+                Some((unsent, body)) => (outgoing.headers, outgoing.body) = (unsent.headers, body),
+                None if has_spare => {}
                 None => return Err(Failure::blame(failed.into_error(), &fault)),
             }
-            connection = self.connection(repeatable, false).await?;
+            may_reuse = false;
         }
     }
 
@@ -113,21 +114,27 @@ impl Client {
         .await
     }
 
-    fn address(&self, request: &mut Request<Upload>, connection: &Connection, target: &str) -> Result<(), Failure> {
-        let address = connection.address();
-        *request.uri_mut() = Uri::try_from([&address.prefix, target].concat()).map_err(|_| Failure::Target)?;
-        request.headers_mut().insert(header::HOST, address.authority.clone());
+    /// With a `spare` of its body, `outgoing` is left fit to be sent again.
+    fn request(
+        &self,
+        outgoing: &mut Outgoing,
+        spare: Option<Upload>,
+        address: &Address,
+    ) -> Result<Request<Upload>, Failure> {
+        let (mut headers, body) = match spare {
+            Some(body) => (outgoing.headers.clone(), body),
+            None => (take(&mut outgoing.headers), take(&mut outgoing.body)),
+        };
+        headers.insert(header::HOST, address.authority.clone());
         for (name, value) in &self.headers {
-            request.headers_mut().insert(name, value.clone());
+            headers.insert(name, value.clone());
         }
-        Ok(())
+        let mut request = Request::new(body);
+        *request.uri_mut() =
+            Uri::try_from([&*address.prefix, &outgoing.target].concat()).map_err(|_| Failure::Target)?;
+        (*request.method_mut(), *request.headers_mut()) = (outgoing.method.clone(), headers);
+        Ok(request)
     }
-}
-
-fn copy(request: &Request<Upload>) -> Option<Request<Upload>> {
-    let mut copy = Request::new(request.body().try_clone()?);
-    (*copy.method_mut(), *copy.headers_mut()) = (request.method().clone(), request.headers().clone());
-    Some(copy)
 }
 
 impl Failure {

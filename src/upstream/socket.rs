@@ -7,6 +7,8 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+use crate::net;
+
 pub struct Socket(pub TcpStream);
 
 /// A backend may refuse an upload and close. Its answer, or the lack of one, is for the next read to find.
@@ -34,7 +36,7 @@ impl AsyncWrite for Socket {
         parts: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         let offered = || parts.iter().map(|part| part.len()).sum();
-        Pin::new(&mut self.0).poll_write_vectored(context, parts).map(|written| discard_if_closed(written, offered))
+        net::poll_write_parts(Pin::new(&mut self.0), context, parts).map(|written| discard_if_closed(written, offered))
     }
 
     fn is_write_vectored(&self) -> bool {

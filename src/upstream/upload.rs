@@ -22,7 +22,7 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(30);
 
 pub enum Upload {
     Whole(Bytes),
-    Streamed(Stream),
+    Streamed(Box<Stream>),
 }
 
 pub struct Stream {
@@ -53,16 +53,16 @@ impl Upload {
     /// None of it can be read until it is given a limit.
     pub fn new(head: &Parts, body: Incoming) -> Self {
         if body.is_end_stream() {
-            return Self::Whole(Bytes::new());
+            return Self::default();
         }
-        Self::Streamed(Stream {
+        Self::Streamed(Box::new(Stream {
             body: Some(body),
             limit: 0,
             read: 0,
             patience: Patience::new(LONGEST_PAUSE),
             fault: None,
             must_be_drained: head.version != Version::HTTP_10 && !head.headers.contains_key(header::EXPECT),
-        })
+        }))
     }
 
     /// Refuses at once a body that says it is too large.
@@ -83,6 +83,12 @@ impl Upload {
             Self::Whole(bytes) => Some(Self::Whole(bytes.clone())),
             Self::Streamed(_) => None,
         }
+    }
+}
+
+impl Default for Upload {
+    fn default() -> Self {
+        Self::Whole(Bytes::new())
     }
 }
 

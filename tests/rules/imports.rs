@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module imports only from the rows before its own.
-const ROWS: [&[&str]; 6] = [
+const ROWS: [&[&str]; 7] = [
     &["domain"],
-    &["config", "telemetry"],
+    &["config"],
+    &["telemetry", "net"],
     &["limiter", "store", "upstream", "listener"],
     &["meter", "manage"],
     &["gateway", "admin"],
