@@ -44,12 +44,11 @@ impl Limiter {
 
     /// Counts in Redis, which need not be up. `instance` names the database.
     pub async fn shared(config: &config::Redis, instance: &str) -> Result<Self, Fault> {
-        let remote = Arc::new(Remote::new(config)?);
         let mut starting = Vec::new();
         for key in remote::partition_keys(config, instance) {
             let fallback = (config.on_failure == OnFailure::Local).then(|| Embedded::new(Cells::default()));
             starting.push(Lane::start(Partition::new(
-                Some(Redis::new(remote.clone(), key)),
+                Some(Redis::new(Arc::new(Remote::new(config)?), key)),
                 fallback.transpose().map_err(other)?,
             )));
         }

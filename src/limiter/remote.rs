@@ -1,15 +1,14 @@
 //! Runs the script on Redis: one server, a cluster, or a primary that sentinels name.
 
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use deadpool_redis::sentinel::{SentinelNodeConnectionInfo, SentinelServerType, TlsMode};
-use deadpool_redis::{Runtime, cluster, sentinel};
+use deadpool_redis::{cluster, sentinel};
 use redis::aio::MultiplexedConnection;
 use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, RedisError};
-use tokio::sync::Mutex;
 use tokio::time::timeout;
 use url::Url;
 
@@ -19,14 +18,12 @@ use crate::config::{self, RedisNodes};
 /// No request waits for this: connections are made in the background. A frozen node of a cluster costs
 /// the client two of its own one-second timeouts.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
-/// The pool checks a cluster's connection on every shard, and one of them may be frozen.
-const CHECK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Hash tags whose slots are evenly spaced, so that a cluster's shards get equal parts.
 const CLUSTER_TAGS: [&str; 16] =
     ["18", "455", "83", "223", "105", "443", "95", "235", "265", "375", "413", "155", "273", "363", "405", "48"];
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("it did not answer in time")]
     Timeout,
@@ -36,11 +33,10 @@ pub enum Fault {
     Other(String),
 }
 
-/// Makes and checks the one connection that all partitions share.
+/// Makes and checks one partition's connection. Partitions do not share one, since a cluster's client
+/// holds up every command while it looks for a shard that is frozen.
 pub struct Remote {
     pool: Pool,
-    /// When the last checkout ended, and how.
-    latest: Mutex<(Instant, Result<Connection, Fault>)>,
     timeout: Duration,
     script_hash: String,
 }
@@ -76,9 +72,7 @@ impl Remote {
             }
             RedisNodes::Cluster(urls) => {
                 let manager = cluster::Manager::new(addresses(&urls.0)?, false)?;
-                let pool =
-                    cluster::Pool::builder(manager).runtime(Runtime::Tokio1).recycle_timeout(Some(CHECK_PATIENCE));
-                Pool::Cluster(pool.max_size(1).build().map_err(other)?)
+                Pool::Cluster(cluster::Pool::builder(manager).max_size(1).build().map_err(other)?)
             }
             RedisNodes::Sentinel { master, nodes, username, password } => {
                 let sentinels = addresses(&nodes.0)?;
@@ -96,18 +90,12 @@ impl Remote {
                 Pool::Sentinel(sentinel::Pool::builder(manager).max_size(1).build().map_err(other)?)
             }
         };
-        let latest = Mutex::new((Instant::now(), Err(Fault::Timeout)));
-        Ok(Self {
-            pool,
-            latest,
-            timeout: config.timeout,
-            script_hash: redis::Script::new(SCRIPT).get_hash().to_owned(),
-        })
+        Ok(Self { pool, timeout: config.timeout, script_hash: redis::Script::new(SCRIPT).get_hash().to_owned() })
     }
 
     /// A connection on which `key` has just proved writable, in time.
     pub async fn connect(&self, key: &str) -> Result<Connection, Fault> {
-        let mut connection = self.checkout().await?;
+        let mut connection = timeout(CONNECT_PATIENCE, self.pool.checkout()).await.map_err(|_| Fault::Timeout)??;
         let probe = self.within_timeout(connection.query::<i64>(redis::cmd("HDEL").arg(key).arg(""))).await;
         probe.map(|_| connection)
     }
@@ -129,17 +117,6 @@ impl Remote {
             }
         })
         .await
-    }
-
-    /// Partitions that ask together share one attempt. Taking turns, those of a frozen shard would starve the rest.
-    async fn checkout(&self) -> Result<Connection, Fault> {
-        let asked = Instant::now();
-        let mut latest = self.latest.lock().await;
-        if latest.0 <= asked {
-            let result = timeout(CONNECT_PATIENCE, self.pool.checkout()).await.unwrap_or(Err(Fault::Timeout));
-            *latest = (Instant::now(), result);
-        }
-        latest.1.clone()
     }
 
     /// After any fault the connection is let go: it may lead to a server that is frozen, or no longer the primary.
