@@ -127,6 +127,8 @@ fn a_shard_that_is_down_affects_only_its_own_accounts() {
     let tokens: Vec<_> = (0..40).map(|index| Token { id: String::new(), secret: secret(index) }).collect();
     notices(&fleet, "redis", true);
 
+    // So that the replicas know of each other on every shard.
+    let_changes_spread();
     shards[0].process.signal("STOP");
     notices(&fleet, "redis", false);
     let (shared, cut_off): (Vec<_>, Vec<_>) = tokens.iter().partition(|token| limits_are_shared(&fleet, token));
