@@ -23,13 +23,22 @@ pub fn free_port() -> u16 {
         let port = *next;
         assert!(PORTS.contains(&port), "no free port in {PORTS:?}");
         *next += 1;
-        match (TcpListener::bind(("127.0.0.1", port)), port.is_multiple_of(PORTS_IN_BLOCK)) {
-            (Ok(claim), true) => claims.push(claim),
-            (Err(_), true) => *next = port + PORTS_IN_BLOCK,
-            (Ok(_), false) => return port,
-            (Err(_), false) => {}
+        if port.is_multiple_of(PORTS_IN_BLOCK) {
+            match TcpListener::bind(("127.0.0.1", port)) {
+                Ok(claim) => claims.push(claim),
+                Err(_) => *next = port + PORTS_IN_BLOCK,
+            }
+        } else if is_free(port) {
+            return port;
         }
     }
+}
+
+/// Binds without listening: a child that another test is spawning holds a copy of the socket for a moment,
+/// and a listening copy would keep the port from its server.
+fn is_free(port: u16) -> bool {
+    let probe = tokio::net::TcpSocket::new_v4().unwrap();
+    probe.set_reuseaddr(true).and_then(|()| probe.bind(([127, 0, 0, 1], port).into())).is_ok()
 }
 
 /// Killed when dropped. Its output is appended to the files `logs.out` and `logs.err`.
