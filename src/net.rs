@@ -14,8 +14,7 @@ const SMALL_MESSAGE: usize = 2048;
 
 /// The process's one TLS provider. The Redis client finds it by itself, and panics if there is none.
 pub fn tls_provider() -> Arc<CryptoProvider> {
-    #[expect(deprecated)]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
     let _ = provider.clone().install_default();
     provider.into()
 }
