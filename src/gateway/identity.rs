@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use bytes::BytesMut;
 use http::Uri;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -46,11 +47,19 @@ pub fn sanitise(headers: &mut HeaderMap, config: &Config, uri: &Uri, peer: &Peer
 }
 
 pub fn identify(headers: &mut HeaderMap, caller: Option<&Caller>, request: RequestId) {
-    headers.insert(REQUEST_ID, text(request.as_str()));
+    // The values share one allocation.
+    let mut buffer = BytesMut::with_capacity(128);
+    let mut set = |name, value: &[u8]| {
+        buffer.extend_from_slice(value);
+        if let Ok(value) = HeaderValue::from_maybe_shared(buffer.split().freeze()) {
+            headers.insert(name, value);
+        }
+    };
+    set(REQUEST_ID, request.as_str().as_bytes());
     if let Some(Caller { account, token }) = caller {
-        headers.insert(ACCOUNT, text(&*Cow::from(utf8_percent_encode(&account.name, ESCAPED_IN_NAMES))));
-        headers.insert(TOKEN, text(token.id.text()));
-        headers.insert(PLAN, text(&account.plan));
+        set(ACCOUNT, Cow::from(utf8_percent_encode(&account.name, ESCAPED_IN_NAMES)).as_bytes());
+        set(TOKEN, &token.id.text());
+        set(PLAN, account.plan.as_bytes());
         headers.insert(EXTENDED, HeaderValue::from_static(if account.extended { "true" } else { "false" }));
     }
 }

@@ -9,8 +9,8 @@ use crate::domain::time::Millis;
 
 pub const SCRIPT: &str = include_str!("script.lua");
 pub const ROSTER: &[u8] = b"replicas";
-/// Lua unpacks fewer than 8,000 values at once, and a claim is up to eight.
-pub const MOST_CLAIMS: usize = 900;
+/// Lua unpacks fewer than 8,000 values at once, and a claim is up to nine.
+pub const MOST_CLAIMS: usize = 800;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -50,7 +50,9 @@ pub struct Call {
     pub input: Vec<u8>,
     /// The fields after the roster.
     pub cells: Vec<[u8; Counter::SIZE]>,
-    positions: HashMap<Counter, i64>,
+    cell_positions: HashMap<Counter, i64>,
+    term_positions: HashMap<[i64; 6], i64>,
+    steps: Vec<u8>,
 }
 
 impl Member {
@@ -69,39 +71,50 @@ fn random_id() -> i64 {
 }
 
 impl Call {
-    /// Reuses this call's buffers.
+    /// Reuses this call's buffers. Positions count from 1, as Lua's do.
     pub fn encode(&mut self, mode: Mode, member: Member, steps: &[Vec<Claim>]) {
         self.input.clear();
         self.cells.clear();
-        self.positions.clear();
-        self.push([mode as i64, member.replica, member.holder, member.sequence, member.sharers]);
+        self.cell_positions.clear();
+        self.term_positions.clear();
+        let next_position = |input: &[u8]| (input.len() / size_of::<f64>()) as i64 + 1;
+        let mut head = [mode as i64, member.replica, member.holder, member.sequence, member.sharers, 0];
+        push(&mut self.input, head);
         for step in steps {
-            self.push([step.len() as i64]);
+            push(&mut self.steps, [step.len() as i64]);
             for claim in step {
-                let cell = *self.positions.entry(claim.counter).or_insert_with(|| {
+                let cell = *self.cell_positions.entry(claim.counter).or_insert_with(|| {
                     self.cells.push(claim.counter.to_bytes());
                     self.cells.len() as i64 + 1
                 });
-                let period = match claim.period {
-                    Period::Seconds(seconds) => seconds.cast_signed() * 1000,
-                    Period::CalendarMonth => 0,
-                };
-                self.push([
-                    cell,
-                    claim.measure as i64,
-                    claim.action as i64,
-                    claim.amount,
-                    claim.limit,
-                    period,
-                    claim.detail,
-                ]);
+                let terms = *self.term_positions.entry(terms(claim)).or_insert_with_key(|terms| {
+                    let position = next_position(&self.input);
+                    push(&mut self.input, *terms);
+                    position
+                });
+                push(&mut self.steps, [cell, terms]);
             }
         }
+        head[5] = next_position(&self.input);
+        self.input.splice(..size_of_val(&head), doubles(head).into_iter().flatten());
+        self.input.append(&mut self.steps);
     }
+}
 
-    fn push<const N: usize>(&mut self, numbers: [i64; N]) {
-        self.input.extend_from_slice(numbers.map(|number| (number as f64).to_le_bytes()).as_flattened());
-    }
+fn terms(claim: &Claim) -> [i64; 6] {
+    let period = match claim.period {
+        Period::Seconds(seconds) => seconds.cast_signed() * 1000,
+        Period::CalendarMonth => 0,
+    };
+    [claim.measure as i64, claim.action as i64, claim.amount, claim.limit, period, claim.detail]
+}
+
+fn doubles<const N: usize>(numbers: [i64; N]) -> [[u8; 8]; N] {
+    numbers.map(|number| (number as f64).to_le_bytes())
+}
+
+fn push<const N: usize>(bytes: &mut Vec<u8>, numbers: [i64; N]) {
+    bytes.extend_from_slice(doubles(numbers).as_flattened());
 }
 
 /// Fills in each claim's reading. `None` if the reply does not fit the steps.

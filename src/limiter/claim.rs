@@ -37,7 +37,7 @@ pub struct Claim {
     pub amount: i64,
     pub limit: i64,
     pub period: Period,
-    /// For `GiveBack`, the period's end; for `Publish`, the version; for `Seed`, the units used.
+    /// For `GiveBack`, when the units would have come back anyway; for `Publish`, the version; for `Seed`, the units used.
     pub detail: i64,
     /// The asker's own, to recognise the claim by.
     pub tag: usize,
@@ -46,7 +46,7 @@ pub struct Claim {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
-    /// After this step. Negative if a limit was lowered or a balance is in debt.
+    /// After this claim. Negative if a limit was lowered or a balance is in debt.
     pub left: i64,
     /// For a rate, when it is whole again. Otherwise the database's number: the balance, or jobs' slots.
     pub mark: i64,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use mlua::state::{GcIncParams, GcMode};
 use mlua::{BString, Function, Lua, LuaOptions, LuaString, StdLib, Table, Value, Variadic};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::call::{Call, ROSTER, SCRIPT};
 use crate::domain::counter::Counter;
@@ -35,15 +35,14 @@ struct Hash {
 
 #[derive(Default)]
 struct Cell {
-    value: Vec<u8>,
+    /// Inline if it is a rate counter's.
+    value: SmallVec<[u8; 48]>,
     unsaved: bool,
 }
 
 impl Embedded {
     pub fn new(cells: Cells) -> mlua::Result<Self> {
         let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH, LuaOptions::default())?;
-        // The script makes much garbage and keeps nothing, so a small heap is collected far too often.
-        lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().pause(1000)));
         let hash = cells.clone();
         let call = lua.create_function(move |lua, (command, args): (BString, Variadic<BString>)| {
             hash.0.lock().command(lua, &command, args.get(1..).unwrap_or_default())
@@ -71,8 +70,9 @@ impl Embedded {
 impl Cells {
     /// Starts from saved cells, and keeps track of changes for `take_unsaved`.
     pub fn restore(saved: Vec<(Vec<u8>, Vec<u8>)>) -> Self {
-        let cells =
-            saved.into_iter().filter_map(|(name, value)| Some((name.try_into().ok()?, Cell { value, unsaved: false })));
+        let cells = saved
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.try_into().ok()?, Cell { value: value.into(), unsaved: false })));
         Self(Arc::new(Mutex::new(Hash { cells: cells.collect(), unsaved: Some(Vec::new()), ..Hash::default() })))
     }
 
@@ -85,7 +85,7 @@ impl Cells {
         let mut value = |name: &Name| {
             let cell = hash.cells.get_mut(name)?;
             cell.unsaved = false;
-            Some(cell.value.clone())
+            Some(cell.value.to_vec())
         };
         names.iter().map(|name| (name.to_vec(), value(name).unwrap_or_default())).collect()
     }
@@ -131,7 +131,7 @@ impl Hash {
             return value.clone_into(&mut self.roster);
         };
         let cell = self.cells.entry(name).or_default();
-        value.clone_into(&mut cell.value);
+        cell.value = value.into();
         if let Some(unsaved) = self.unsaved.as_mut().filter(|_| !cell.unsaved) {
             cell.unsaved = true;
             unsaved.push(name);
@@ -160,7 +160,8 @@ impl Hash {
 
 /// Redis's `struct.pack`, for formats of little-endian doubles.
 fn pack(lua: &Lua, (_format, numbers): (BString, Variadic<f64>)) -> mlua::Result<LuaString> {
-    lua.create_string(numbers.iter().map(|number| number.to_le_bytes()).collect::<Vec<_>>().as_flattened())
+    let packed: SmallVec<[_; 8]> = numbers.iter().map(|number| number.to_le_bytes()).collect();
+    lua.create_string(packed.as_flattened())
 }
 
 /// Redis's `struct.unpack`, likewise, less the position that it returns last.

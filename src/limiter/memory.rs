@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::claim::{Action, Claim, Measure, is_granted};
 use crate::domain::counter::Counter;
+use crate::domain::limit::Period;
 use crate::domain::time::Millis;
 
 /// The slots and credits that this replica's requests hold.
@@ -51,6 +52,13 @@ impl LastKnown {
     pub fn seeds(&mut self, steps: &[Vec<Claim>], now: Millis) -> Vec<Claim> {
         let seed = |claim: &Claim| {
             let (used, until) = self.0.remove(&claim.counter)?;
+            let used = match (claim.measure, claim.period) {
+                // It has gone on refilling, and lacks no more than will have come back by `until`.
+                (Measure::TokenBucket, Period::Seconds(seconds)) => {
+                    used.min(((until - now) as f64 * claim.limit as f64 / (seconds * 1000) as f64).ceil() as i64)
+                }
+                _ => used,
+            };
             (until > now).then_some(Claim { action: Action::Seed, detail: used, ..*claim })
         };
         steps

@@ -1,8 +1,9 @@
 -- All limit arithmetic. One call runs one batch of one replica, on Redis or in the process.
 --
 -- KEYS[1]    the hash that holds one partition: its roster of replicas, and a cell for each counter
--- ARGV[1]    doubles: mode, replica, holder, sequence, sharers; then each step as a count and its claims,
---            a claim being cell, measure, action, amount, limit, period, detail
+-- ARGV[1]    doubles: mode, replica, holder, sequence, sharers, the position of the first step; terms; steps
+--              terms are measure, action, amount, limit, period, detail; claims that are alike share them
+--              a step is a count, and for each of its claims a cell and the position of its terms
 -- ARGV[2..]  the fields to read, the roster first; a claim's cell is a position among them
 -- reply      doubles: status, time, live replicas; then left, mark and wait for each claim
 --
@@ -13,8 +14,7 @@ local JOIN, SWEEP, LEAVE = 1, 2, 3
 local DONE, STRANGER, REPEAT = 0, 1, 2
 local WINDOW, TOKEN_BUCKET, SLOTS, BALANCE = 1, 2, 3, 5
 local TAKE, SHADOW, PEEK, HOLD, GIVE_BACK, PUBLISH = 1, 2, 3, 4, 5, 6
-local CLEAN, DUE, DIRTY = 0, 1, 2
-local CLAIM, UNKNOWN, DAY, WEEK = 7, -1, 86400000, 604800000
+local UNKNOWN, DAY, WEEK = -1, 86400000, 604800000
 -- A replica's holds lapse this long after its last call.
 local LEASE = 12000
 -- A copy of what the database holds is trusted for this long.
@@ -57,9 +57,11 @@ if status ~= DONE then return pack('<ddd', status, now, 0) end
 -- A replica that was away, or has died, may have committed what it never published.
 if changed then generation = max(generation + 1, now) end
 
--- Rate counters have `used` units, and a time when all are back. Each `open` brings one up to now and
--- to its limit. It is DUE for saving if that limit is new to it, and DIRTY once it must be saved.
--- Every request passes here, so `x % 1` rounds where a call of `floor` or `ceil` would cost more.
+-- Rate counters, by cell: the units `used`, and when that `ends`. A token bucket has also `earned` a part of its
+-- next unit, in units times milliseconds, so that nothing is rounded away. Every request passes here, so there are
+-- arrays rather than a table for each cell, and `x % 1` rounds where a call of `floor` would cost more.
+local function by_cell() return { false, false, false, false } end -- room for one request, so none grows
+local used, ends, earned, limits, periods, dirty = by_cell(), by_cell(), by_cell(), by_cell(), by_cell(), by_cell()
 
 local function month_end()
   -- Years here begin in March, which puts the leap day last.
@@ -76,63 +78,59 @@ local function month_end()
   return (today - day + following) * DAY
 end
 
-local function open_window(window, value, period)
-  local used, old_end, old_period = 0, now, period
-  if window then
-    used, old_end, old_period = window.used, window.ends, window.period
-  elseif value then
-    old_end, used, old_period = read('<ddd', value)
-  end
-  local ends
+-- Each `open` brings a cell up to now and to this limit.
+
+local function open_window(cell, limit, period)
+  local units, old_end, old_period = used[cell], ends[cell], periods[cell]
+  if not units and stored[cell] then old_end, units, old_period = read('<ddd', stored[cell]) end
+  local new_end
   if period == 0 then
-    ends = month_end()
+    new_end = month_end()
   else
     -- 1970 began on a Thursday, and weeks begin on Monday.
-    ends = now + period - (now + (period % WEEK == 0 and 3 * DAY or 0)) % period
+    new_end = now + period - (now + (period % WEEK == 0 and 3 * DAY or 0)) % period
   end
-  if old_end <= now then
-    used = 0
-  elseif old_end > ends and old_period == period and old_end - now < max(2 * period, 60000) then
+  if not units or old_end <= now then
+    units = 0
+  elseif old_end > new_end and old_period == period and old_end - now < max(2 * period, 60000) then
     -- The clock has stepped back. The period that had begun must not begin again.
-    ends = old_end
+    new_end = old_end
   end
-  local state = window and window.state or CLEAN
-  if state == CLEAN and used > 0 and (old_end ~= ends or old_period ~= period) then state = DUE end
-  return { used = used, ends = ends, period = period, state = state }
+  used[cell], ends[cell], earned[cell], limits[cell], periods[cell] = units, new_end, 0, limit, period
 end
 
--- A token bucket has also `earned` a part of its next unit, in units times milliseconds, so nothing is rounded away.
-local function open_token_bucket(bucket, value, limit, period)
-  local used, earned, at, old_limit, old_period = 0, 0, now, limit, period
-  if bucket then
-    used, earned, old_limit, old_period = bucket.used, bucket.earned, bucket.limit, bucket.period
-  elseif value then
-    local _
-    _, used, earned, at, old_limit, old_period = read('<dddddd', value)
-    if at < now then earned = earned + (now - at) * old_limit end
-    local whole = earned / old_period
+local function open_token_bucket(cell, limit, period)
+  local units, part, old_period = used[cell], earned[cell], periods[cell]
+  if not units and stored[cell] then
+    local _, at, old_limit
+    _, units, part, at, old_limit, old_period = read('<dddddd', stored[cell])
+    if at < now then part = part + (now - at) * old_limit end
+    local whole = part / old_period
     whole = whole - whole % 1
-    used, earned = used - whole, earned - whole * old_period
+    units, part = units - whole, part - whole * old_period
   end
-  if used <= 0 then
-    used, earned = 0, 0
-  elseif used > limit then
-    used, earned = limit, 0
-  elseif earned < 0 or old_period ~= period then
-    earned = max(floor(earned * period / old_period), 0)
+  if not units or units <= 0 then
+    units, part = 0, 0
+  elseif units > limit then
+    units, part = limit, 0
+  elseif part < 0 or old_period ~= period then
+    part = max(floor(part * period / old_period), 0)
   end
-  local state = bucket and bucket.state or CLEAN
-  if state == CLEAN and used > 0 and (at > now or old_limit ~= limit or old_period ~= period) then state = DUE end
-  return { used = used, ends = now, period = period, state = state, earned = earned, limit = limit }
+  used[cell], ends[cell], earned[cell], limits[cell], periods[cell] = units, now, part, limit, period
 end
 
-local function refill_time(bucket, units)
-  local time = (units * bucket.period - bucket.earned) / (bucket.limit > 0 and bucket.limit or 1)
-  return time + -time % 1
+-- When a token bucket will have earned this many units.
+local function refilled(cell, units)
+  local limit = limits[cell]
+  local time = (units * periods[cell] - earned[cell]) / (limit > 0 and limit or 1)
+  return now + (time + -time % 1)
 end
 
 -- Pools are slots and balances. Each has a versioned copy of the database's number, and what each replica holds.
-local function open_pool(value)
+local pools = {}
+
+local function open_pool(cell)
+  local value = stored[cell]
   local trusted_until, its_generation, version, amount, mine, others, theirs = 0, 0, 0, 0, 0, 0, ''
   if value then
     local _
@@ -147,10 +145,11 @@ local function open_pool(value)
       end
     end
   end
-  return {
+  pools[cell] = {
     trusted_until = trusted_until, generation = its_generation, version = version, amount = amount,
-    mine = mine, others = others, theirs = theirs, state = CLEAN,
+    mine = mine, others = others, theirs = theirs,
   }
+  return pools[cell]
 end
 
 -- While Redis is down, `sharers` replicas each get a part: at least one request's worth, if any is left.
@@ -163,77 +162,81 @@ local function left_in(pool, measure, limit)
   return (measure == BALANCE and pool.amount or share(limit - pool.amount, 1)) - pool.mine - pool.others
 end
 
--- The steps. The first pass finds what each claim would have to wait, and keeps that in place of its
--- detail. The second takes, and reports.
+-- The steps. Each claim takes at once, and the rare step that is refused puts it all back.
 
-local cells, reply, count, at = { false }, { DONE, now, #peers + 1 }, 3, 6
+local reply, count, at = { DONE, now, #peers + 1, 0, 0, 0, 0, 0, 0, 0, 0, 0 }, 3, input[6]
 while at <= last do
-  local first, final, granted = at + 1, at + input[at] * CLAIM, true
-  for i = first, final, CLAIM do
-    local index, measure, action, amount, limit = input[i], input[i + 1], input[i + 2], input[i + 3], input[i + 4]
-    local cell, period, detail, wait = cells[index], input[i + 5], input[i + 6], 0
+  local first, final, granted, reported = at + 1, at + 2 * input[at], true, count
+  for i = first, final, 2 do
+    local cell, terms = input[i], input[i + 1]
+    local measure, action, amount, limit = input[terms], input[terms + 1], input[terms + 2], input[terms + 3]
+    local left, mark, wait = 0, 0, 0
     if measure <= TOKEN_BUCKET then
-      local whole_limit = limit
-      if sharers > 1 then
-        limit = share(limit, min(amount, limit))
-        input[i + 4] = limit
+      local period = input[terms + 4]
+      if sharers > 1 then limit = share(limit, min(amount, limit)) end
+      if limits[cell] ~= limit or periods[cell] ~= period then
+        if measure == WINDOW then open_window(cell, limit, period) else open_token_bucket(cell, limit, period) end
       end
-      if measure == WINDOW then
-        if not cell or cell.period ~= period then cell = open_window(cell, stored[index], period) end
-      elseif not cell or cell.period ~= period or cell.limit ~= limit then
-        cell = open_token_bucket(cell, stored[index], limit, period)
-      end
+      local units = used[cell]
       if action <= PEEK then
-        local lacking = cell.used + amount - limit
-        if lacking > 0 then wait = measure == WINDOW and cell.ends - now or refill_time(cell, lacking) end
-        -- Saved even on a refusal, or the wait that it reports would not hold.
-        if action ~= PEEK and cell.state == DUE then cell.state = DIRTY end
-      elseif action == GIVE_BACK then
-        -- `detail` is the end of the period that the units came from.
-        if measure == TOKEN_BUCKET or detail == cell.ends then
-          cell.used, cell.state = max(cell.used - amount, 0), DIRTY
-          if measure == TOKEN_BUCKET and cell.used == 0 then cell.earned = 0 end
+        if units + amount > limit then
+          wait = (measure == WINDOW and ends[cell] or refilled(cell, units + amount - limit)) - now
+        elseif action ~= PEEK then
+          units = units + amount
         end
+      elseif action == GIVE_BACK then
+        -- `detail` is when the units would have come back by themselves.
+        local detail = input[terms + 5]
+        local missed = measure == WINDOW and detail == ends[cell] or measure == TOKEN_BUCKET and detail > now
+        if missed then units = max(units - amount, 0) end
+        if units == 0 then earned[cell] = 0 end
       else
         -- Seeding: `detail` is what all replicas had used when Redis was last heard from.
-        local left = whole_limit - detail
-        cell.used, cell.state = limit - min(left > 0 and max(share(left, amount), amount) or 0, limit), DIRTY
-        if measure == TOKEN_BUCKET then cell.earned = 0 end
+        local unused = input[terms + 3] - input[terms + 5]
+        units, earned[cell] = limit - min(unused > 0 and max(share(unused, amount), amount) or 0, limit), 0
       end
+      if measure == TOKEN_BUCKET then ends[cell] = refilled(cell, units) end
+      used[cell], left, mark = units, limit - units, ends[cell]
     else
-      cell = cell or open_pool(stored[index])
+      local pool = pools[cell] or open_pool(cell)
       if action == HOLD then
-        cell.mine, cell.state = max(cell.mine + amount, 0), DIRTY
+        pool.mine = max(pool.mine + amount, 0)
       elseif action == PUBLISH then
         -- `detail` is the version.
-        if detail >= cell.version then cell.version, cell.amount, cell.trusted_until = detail, amount, now + COPY_LIFE end
-        cell.generation, cell.state = generation, DIRTY
+        local detail = input[terms + 5]
+        if detail >= pool.version then pool.version, pool.amount, pool.trusted_until = detail, amount, now + COPY_LIFE end
+        pool.generation = generation
       end
-      if measure ~= SLOTS and cell.generation ~= generation then
+      left, mark = left_in(pool, measure, limit), pool.amount
+      if measure ~= SLOTS and pool.generation ~= generation then
         wait = UNKNOWN
-      elseif action <= PEEK and amount > 0 and amount > left_in(cell, measure, limit) then
+      elseif action <= PEEK and amount > 0 and amount > left then
         wait = 1
+      elseif action < PEEK then
+        pool.mine, left = pool.mine + amount, left - amount
       end
     end
+    -- Saved even on a refusal, since the wait that it reports holds only under this limit.
+    if action ~= PEEK then dirty[cell] = measure end
     if wait ~= 0 and (action == TAKE or (action == SHADOW and wait == UNKNOWN)) then granted = false end
-    cells[index], input[i + 6] = cell, wait
-  end
-
-  for i = first, final, CLAIM do
-    local cell, measure, amount, limit, wait = cells[input[i]], input[i + 1], input[i + 3], input[i + 4], input[i + 6]
-    local takes = granted and wait == 0 and input[i + 2] <= SHADOW and amount > 0
-    if measure <= TOKEN_BUCKET then
-      if takes then cell.used, cell.state = cell.used + amount, DIRTY end
-      if measure == TOKEN_BUCKET then cell.ends = now + refill_time(cell, cell.used) end
-      reply[count + 1] = limit - cell.used
-      reply[count + 2] = cell.ends
-    else
-      if takes then cell.mine, cell.state = cell.mine + amount, DIRTY end
-      reply[count + 1] = left_in(cell, measure, limit)
-      reply[count + 2] = cell.amount
-    end
+    reply[count + 1] = left
+    reply[count + 2] = mark
     count = count + 3
     reply[count] = wait
+  end
+
+  for i = first, granted and 0 or final, 2 do
+    local cell, terms = input[i], input[i + 1]
+    local measure, amount = input[terms], input[terms + 2]
+    if input[terms + 1] < PEEK and reply[reported + 3] == 0 then
+      reply[reported + 1] = reply[reported + 1] + amount
+      if measure <= TOKEN_BUCKET then used[cell] = used[cell] - amount else pools[cell].mine = pools[cell].mine - amount end
+      if measure == TOKEN_BUCKET then
+        ends[cell] = refilled(cell, used[cell])
+        reply[reported + 2] = ends[cell]
+      end
+    end
+    reported = reported + 3
   end
   at = final + 1
 end
@@ -251,26 +254,27 @@ end
 
 -- One write for the whole batch, since a script that fails halfway is not rolled back.
 local own = mode == LEAVE and '' or pack('<dddd', replica, holder, sequence, now + LEASE)
-local writes, size = { ARGV[2], pack('<dd', generation, cursor) .. own .. table.concat(peers) }, 2
-for index = 2, #cells do
-  local cell = cells[index]
-  if cell.state == DIRTY then
+local writes, size = { ARGV[2], pack('<dd', generation, cursor) .. own .. table.concat(peers), 0, 0, 0, 0 }, 2
+for cell = 2, #stored do
+  local measure = dirty[cell]
+  if measure then
     local value
-    if cell.earned then
-      value = pack('<dddddd', cell.ends, cell.used, cell.earned, now, cell.limit, cell.period)
-    elseif cell.used then
-      value = pack('<ddd', cell.ends, cell.used, cell.period)
+    if measure == WINDOW then
+      value = pack('<ddd', ends[cell], used[cell], periods[cell])
+    elseif measure == TOKEN_BUCKET then
+      value = pack('<dddddd', ends[cell], used[cell], earned[cell], now, limits[cell], periods[cell])
     else
-      local holds = cell.mine > 0 and cell.theirs .. pack('<dd', holder, cell.mine) or cell.theirs
-      local expires = holds == '' and cell.trusted_until or now + FOREVER
-      value = pack('<ddddd', expires, cell.trusted_until, cell.generation, cell.version, cell.amount) .. holds
+      local pool = pools[cell]
+      local holds = pool.mine > 0 and pool.theirs .. pack('<dd', holder, pool.mine) or pool.theirs
+      local expires = holds == '' and pool.trusted_until or now + FOREVER
+      value = pack('<ddddd', expires, pool.trusted_until, pool.generation, pool.version, pool.amount) .. holds
     end
-    writes[size + 1] = ARGV[index + 1]
+    writes[size + 1] = ARGV[cell + 1]
     writes[size + 2] = value
     size = size + 2
   end
 end
-redis.call('HSET', KEYS[1], unpack(writes))
+redis.call('HSET', KEYS[1], unpack(writes, 1, size))
 if mode == JOIN or mode == SWEEP then redis.call('PEXPIRE', KEYS[1], string.format('%.0f', FOREVER)) end
 
-return pack(doubles(count), unpack(reply))
+return pack(doubles(count), unpack(reply, 1, count))

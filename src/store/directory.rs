@@ -14,9 +14,11 @@ pub struct Directory(RwLock<Maps>);
 
 #[derive(Default)]
 struct Maps {
-    accounts: HashMap<AccountId, Arc<Account>>,
-    tokens: HashMap<TokenId, Arc<Token>>,
-    secrets: HashMap<SecretHash, Arc<Token>>,
+    /// With the ids of their tokens.
+    accounts: HashMap<AccountId, (Arc<Account>, Vec<TokenId>)>,
+    tokens: HashMap<TokenId, Caller>,
+    /// Each has its account at hand, since every further look-up is a cache miss for every request.
+    secrets: HashMap<SecretHash, Caller>,
 }
 
 #[derive(Clone)]
@@ -28,26 +30,37 @@ pub struct Caller {
 impl Directory {
     /// Revoked and expired tokens are found too.
     pub fn by_secret(&self, hash: SecretHash) -> Option<Caller> {
-        let maps = self.0.read();
-        maps.caller(maps.secrets.get(&hash)?)
+        self.0.read().secrets.get(&hash).cloned()
     }
 
     pub fn by_token(&self, id: TokenId) -> Option<Caller> {
-        let maps = self.0.read();
-        maps.caller(maps.tokens.get(&id)?)
+        self.0.read().tokens.get(&id).cloned()
     }
 
     /// Says whether the account was known before.
     pub(super) fn put_account(&self, account: Account) -> bool {
-        self.0.write().accounts.insert(account.id, Arc::new(account)).is_some()
+        let (mut maps, account) = (self.0.write(), Arc::new(account));
+        let known = maps.accounts.remove(&account.id);
+        let was_known = known.is_some();
+        let tokens = known.map(|(_, tokens)| tokens).unwrap_or_default();
+        for id in &tokens {
+            if let Some(token) = maps.tokens.get(id).map(|caller| caller.token.clone()) {
+                maps.put(Caller { account: account.clone(), token });
+            }
+        }
+        maps.accounts.insert(account.id, (account, tokens));
+        was_known
     }
 
+    /// Its account must have been put first.
     pub(super) fn put_token(&self, token: Token) {
-        let (mut maps, token) = (self.0.write(), Arc::new(token));
-        for hash in maps.tokens.insert(token.id, token.clone()).iter().flat_map(|replaced| replaced.hashes()) {
-            maps.secrets.remove(&hash);
+        let maps = &mut *self.0.write();
+        let Some((account, tokens)) = maps.accounts.get_mut(&token.account) else { return };
+        if !maps.tokens.contains_key(&token.id) {
+            tokens.push(token.id);
         }
-        maps.secrets.extend(token.hashes().map(|hash| (hash, token.clone())));
+        let caller = Caller { account: account.clone(), token: Arc::new(token) };
+        maps.put(caller);
     }
 
     pub(super) fn clear(&self) {
@@ -56,7 +69,12 @@ impl Directory {
 }
 
 impl Maps {
-    fn caller(&self, token: &Arc<Token>) -> Option<Caller> {
-        Some(Caller { account: self.accounts.get(&token.account)?.clone(), token: token.clone() })
+    fn put(&mut self, caller: Caller) {
+        for hash in
+            self.tokens.insert(caller.token.id, caller.clone()).iter().flat_map(|replaced| replaced.token.hashes())
+        {
+            self.secrets.remove(&hash);
+        }
+        self.secrets.extend(caller.token.hashes().map(|hash| (hash, caller.clone())));
     }
 }

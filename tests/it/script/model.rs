@@ -73,6 +73,9 @@ impl Model {
     fn step(&mut self, holder: i64, step: &mut [Claim]) {
         for claim in step.iter_mut() {
             claim.reading.wait = if claim.is_rate() { self.ask_rate(claim) } else { self.ask_pool(holder, claim) };
+            if let Some(pool) = self.pools.get(&claim.counter) {
+                (claim.reading.left, claim.reading.mark) = (pool.left(claim), pool.amount);
+            }
         }
         let granted = is_granted(step);
         for claim in step {
@@ -91,7 +94,7 @@ impl Model {
             } else {
                 let pool = self.pools.entry(claim.counter).or_default();
                 *pool.by_holder.entry(holder).or_default() += if takes { claim.amount } else { 0 };
-                Reading { left: pool.left(claim), mark: pool.amount, wait }
+                Reading { left: claim.reading.left - if takes { claim.amount } else { 0 }, ..claim.reading }
             };
         }
     }
@@ -100,18 +103,15 @@ impl Model {
         let (mut rate, is_window) = (self.rate(claim), claim.measure == Measure::Window);
         let amount = i128::from(claim.amount) * unit(claim);
         if claim.action == Action::GiveBack {
-            if !is_window || claim.detail == rate.at {
+            let still_missed = if is_window { claim.detail == rate.at } else { claim.detail > self.now };
+            if still_missed {
                 rate.spent = (rate.spent - amount).max(0);
-                self.rates.insert(claim.counter, rate);
             }
+            self.rates.insert(claim.counter, rate);
             return 0;
         }
         // New terms, or a clock that has gone back, count from the first request that meets them.
-        let is_new = |old: &Rate| {
-            old.period != rate.period
-                || if is_window { old.at != rate.at } else { old.limit != rate.limit || old.at > rate.at }
-        };
-        if claim.action != Action::Peek && rate.spent > 0 && self.rates.get(&claim.counter).is_some_and(is_new) {
+        if claim.action != Action::Peek {
             self.rates.insert(claim.counter, rate);
         }
         match rate.spent + amount - i128::from(claim.limit) * unit(claim) {
