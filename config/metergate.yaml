@@ -1,10 +1,10 @@
 # metergate's configuration. `metergate check` validates it, and a running gateway reads it again when it changes.
 # ${NAME} and ${NAME:-fallback} come from the environment; a setting that comes out empty is unset.
 
-listen: 127.0.0.1:8080 # 0.0.0.0:8080 accepts clients from other machines
+listen: ${METERGATE_LISTEN:-127.0.0.1:8080} # 0.0.0.0:8080 accepts clients from other machines
 
 admin:
-  listen: 127.0.0.1:9090 # /metrics, /healthz and /readyz: keep this port private
+  listen: ${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090} # /metrics, /healthz and /readyz: keep this port private
   token: ${METERGATE_ADMIN_TOKEN:-} # 16 characters or more; switches on the admin API and console
 
 database:
