@@ -30,7 +30,7 @@ defaults:
 routes:
   crawl:
     match: GET /crawl.json
-    # ScrapyRT reads a GET's query only. Given a body, `default` would go there and leave the crawl unbounded.
+    # ScrapyRT reads a GET's query only.
     max_body: 0
     clamp:
       # ScrapyRT takes a missing `max_requests`, or 0, for no limit at all.

@@ -67,8 +67,9 @@ pub struct Overrides<'a> {
 pub struct Applied {
     pub limit: Limit,
     pub origin: Origin,
-    /// Whether the route has a counter to itself. One counter cannot serve two limits,
-    /// so a `bucket.route` limit implies this.
+    /// Whether the limit is a `bucket.route` one.
+    pub for_route: bool,
+    /// Whether the route has a counter to itself.
     pub own_counter: bool,
 }
 
@@ -107,6 +108,16 @@ impl Kind {
 impl Bucket {
     /// The limit on one route, whose `bucket.route` name is `qualified`.
     pub fn applied(&self, qualified: &str, overrides: Overrides) -> Applied {
+        let (limit, origin, for_route) = self.first_limit(&[qualified, &self.name], overrides);
+        // One counter can serve two limits, but it cannot have two periods or refill at two rates.
+        let fits_shared = || {
+            self.kind != Kind::TokenBucket && self.first_limit(&[&self.name], overrides).0.period() == limit.period()
+        };
+        Applied { limit, origin, for_route, own_counter: self.each_route || (for_route && !fits_shared()) }
+    }
+
+    /// Also says whose it is, and whether it was set under another name than the bucket's.
+    fn first_limit(&self, names: &[&str], overrides: Overrides) -> (Limit, Origin, bool) {
         let levels =
             [(overrides.token, Origin::Token), (overrides.account, Origin::Account), (overrides.plan, Origin::Plan)];
         let skipped = match self.scope {
@@ -116,14 +127,14 @@ impl Bucket {
         };
         for (limits, origin) in levels.into_iter().skip(skipped) {
             let Some(limits) = limits.filter(|limits| !limits.is_empty()) else { continue };
-            for (name, own_counter) in [(qualified, true), (self.name.as_str(), self.each_route)] {
+            for name in names {
                 // A stored limit can outlive a change of the bucket's kind.
-                if let Some(&limit) = limits.get(name).filter(|limit| self.kind.check(**limit).is_ok()) {
-                    return Applied { limit, origin, own_counter };
+                if let Some(&limit) = limits.get(*name).filter(|limit| self.kind.check(**limit).is_ok()) {
+                    return (limit, origin, *name != self.name);
                 }
             }
         }
-        Applied { limit: self.limit, origin: Origin::Bucket, own_counter: self.each_route }
+        (self.limit, Origin::Bucket, false)
     }
 
     /// The units that a request of this weight takes.

@@ -10,6 +10,9 @@ use super::refusal::{Reason, Refusal};
 use super::scalar::is_digits;
 use super::splice::Splice;
 
+/// JSON values on the way to one field. Each can need an edit, and a body of `{}`s has millions.
+const MOST_VISITED: usize = 250_000;
+
 #[derive(Debug)]
 pub struct Clamp {
     pub field: Field,
@@ -40,8 +43,8 @@ impl Clamp {
 
     /// Enforces the rule, and says whether a field that the client sent has changed.
     pub fn apply(&self, payload: &mut Payload, extended: bool) -> Result<bool, Refusal> {
-        let mut pass = Pass { field: &self.field, rule: self.rule(extended), changed: false };
-        pass.form(&mut payload.query, payload.format == Format::Absent)?;
+        let mut pass = Pass { field: &self.field, rule: self.rule(extended), changed: false, visited: 0 };
+        pass.form(&mut payload.query, payload.format == Format::Absent || payload.body_may_be_ignored)?;
         match payload.format {
             Format::Absent => {}
             Format::Form => {
@@ -84,6 +87,7 @@ struct Pass<'a> {
     field: &'a Field,
     rule: Rule,
     changed: bool,
+    visited: usize,
 }
 
 impl Pass<'_> {
@@ -148,6 +152,12 @@ impl Pass<'_> {
         exact: bool,
         splice: &mut Splice<'t>,
     ) -> Result<(), Refusal> {
+        self.visited += 1;
+        if self.visited > MOST_VISITED {
+            return Err(
+                Reason::InvalidRequest.because(format!("`{}` is in more than {MOST_VISITED} places", self.field))
+            );
+        }
         let (name, later) = match steps {
             [] => return self.leaf(value, splice),
             [Step::Each, later @ ..] => {

@@ -86,18 +86,29 @@ pub fn nests_deeper_than(most: usize, text: &str) -> bool {
     if memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(most).is_none() {
         return false;
     }
-    let (mut depth, mut in_string, mut bytes) = (0_usize, false, text.bytes());
-    while let Some(byte) = bytes.next() {
+    let (mut depth, mut rest) = (0_usize, text.as_bytes());
+    while let Some((byte, later)) = rest.split_first() {
+        rest = later;
         match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => drop(bytes.next()),
-            b'{' | b'[' if !in_string && depth == most => return true,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            b'"' => rest = after_string(rest),
+            b'{' | b'[' if depth == most => return true,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
     }
     false
+}
+
+/// What follows a string's closing quote, given what follows its opening one.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
 }
 
 impl<'a> Object<'a> {

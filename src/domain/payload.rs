@@ -18,6 +18,8 @@ pub struct Payload<'a> {
     pub query: Cow<'a, str>,
     pub body: Cow<'a, str>,
     pub format: Format,
+    /// As with a GET. A default then goes in the query too, or a body would be a way around it.
+    pub body_may_be_ignored: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -45,7 +47,7 @@ pub enum Occurrence<'a> {
 impl<'a> Payload<'a> {
     pub fn read(query: &'a str, body: &'a [u8], label: Label) -> Result<Self, Refusal> {
         let (body, format) = if body.is_empty() { ("", Format::Absent) } else { classify(body, label)? };
-        Ok(Self { query: query.into(), body: body.into(), format })
+        Ok(Self { query: query.into(), body: body.into(), format, body_may_be_ignored: false })
     }
 
     /// Every occurrence of `field` that some backend could read.
@@ -85,7 +87,8 @@ fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refus
     let mut charsets = content_type.split(';').filter_map(|parameter| parameter.trim().strip_prefix("charset"));
     let plain_charset = charsets.all(|name| CHARSETS.contains(&name.trim_matches([' ', '=', '"'])));
     let text = str::from_utf8(body).ok().filter(|_| plain_charset);
-    let text = text.ok_or_else(|| Reason::InvalidRequest.because("the body is not UTF-8"))?;
+    let text =
+        text.ok_or_else(|| Reason::InvalidRequest.because("the body, or the charset that it declares, is not UTF-8"))?;
 
     let sent_as_form = content_type.contains("application/x-www-form-urlencoded");
     let content = json::trim(text);

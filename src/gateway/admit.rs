@@ -52,7 +52,7 @@ impl Exchange<'_> {
             route,
             credits: needs_balance.then_some(self.reserved),
             takes_slots: true,
-            refusals_last: !self.live.gives_units_back,
+            refusals_last: self.route.is_some_and(|(index, _)| self.live.refusals_last[index]),
         }
     }
 

@@ -18,7 +18,7 @@ use crate::upstream::{Download, Failure, Patience};
 pub const SLICE: usize = 64 << 10;
 /// A client that has held a stream up for this long may be why the backend gave up, and gets no refund.
 const CLIENT_STALL: Duration = Duration::from_millis(500);
-/// Having to wait this long for the backend shows that the client had caught up with it.
+/// Having to wait this long in all for the backend shows that the client had caught up with it.
 const CAUGHT_UP: Duration = Duration::from_millis(100);
 
 type Part = Option<Result<Frame<Bytes>, Failure>>;
@@ -39,6 +39,8 @@ struct Stream {
     /// When the last part was handed over, and how long the client has held things up since it last caught up.
     handed_at: Option<Instant>,
     stalled: Duration,
+    /// For the backend, less what the client has held things up.
+    waited: Duration,
 }
 
 /// What must be done before the client sees the end, or its next request could run into this one.
@@ -61,6 +63,7 @@ impl Body {
             patience: Patience::new(pause),
             handed_at: None,
             stalled: Duration::ZERO,
+            waited: Duration::ZERO,
         };
         Self { ready, stream: rest.map(stream), epilogue, ending: None, presence }
     }
@@ -87,8 +90,9 @@ impl Body {
             Poll::Pending if stream.patience.has_run_out(context) => Some(Err(Failure::Timeout)),
             Poll::Pending => return Poll::Pending,
         };
-        if stream.patience.renew() >= CAUGHT_UP {
-            stream.stalled = Duration::ZERO;
+        stream.waited += stream.patience.renew();
+        if stream.waited >= CAUGHT_UP {
+            (stream.stalled, stream.waited) = (Duration::ZERO, Duration::ZERO);
         }
         Poll::Ready(part)
     }
@@ -116,7 +120,9 @@ impl http_body::Body for Body {
             return Poll::Ready(last);
         }
         if let Some(stream) = &mut body.stream {
-            stream.stalled += stream.handed_at.take().map_or(Duration::ZERO, |at| at.elapsed());
+            let held_up = stream.handed_at.take().map_or(Duration::ZERO, |at| at.elapsed());
+            stream.stalled += held_up;
+            stream.waited = stream.waited.saturating_sub(held_up);
         }
         let part = ready!(body.poll_part(context));
         let goes_on = !body.is_exhausted() && matches!(&part, Some(Ok(frame)) if frame.is_data());

@@ -47,6 +47,7 @@ impl<'a> Exchange<'a> {
         let content_type = if reads_fields && !whole.is_empty() { content_types(headers) } else { String::new() };
         let label = Label { content_type: &content_type, compressed: !whole.is_empty() && is_compressed(headers) };
         let mut payload = Payload::read(sent_query, if reads_fields { whole } else { &[] }, label)?;
+        payload.body_may_be_ignored = method.is_safe();
         let extended = self.caller.as_ref().is_some_and(|caller| caller.account.extended);
         for clamp in &route.clamps {
             if clamp.apply(&mut payload, extended)? {
@@ -60,6 +61,7 @@ impl<'a> Exchange<'a> {
             target.extend(["?", &payload.query]);
         }
         if let Cow::Owned(edited) = payload.body {
+            self.hold(edited.len().saturating_sub(whole.len()))?;
             *body = Upload::Whole(edited.into());
         }
         Ok(())

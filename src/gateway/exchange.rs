@@ -88,6 +88,7 @@ impl<'a> Exchange<'a> {
         if let Some(report) = route.serve {
             return Box::pin(self.serve(report, call)).await;
         }
+        self.settle_jobs_before_change().await;
         self.address(route, call, uri, peer);
         let answer = self.forward(route, &mut call.outgoing).await?;
         self.settle(route, answer, call.upgrade.take()).await

@@ -98,7 +98,7 @@ pub fn conflict() -> Refusal {
 
 /// The stored form of an answer: its status, a `name:value` line for each header, an empty line, and the body.
 pub fn pack(head: &http::response::Parts, content: &Content) -> Kept {
-    let body = content.as_sent().filter(|body| body.len() <= LARGEST_STORED)?;
+    let body = content.as_sent().filter(|body| body.len() <= LARGEST_STORED && !head.status.is_informational())?;
     let mut stored = Vec::with_capacity(body.len() + 512);
     stored.extend_from_slice(head.status.as_str().as_bytes());
     for (name, value) in head.headers.iter().filter(|(name, _)| **name != header::DATE) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use crate::config::{Config, RedisNodes};
+use crate::config::{Config, RedisNodes, Route};
 use crate::domain::account::Account;
 use crate::domain::bucket::{Limits, Scope};
 use crate::domain::outcome::Outcome;
@@ -16,7 +16,8 @@ pub struct Live {
     pub config: Arc<Config>,
     /// For each upstream.
     pub clients: Vec<Client>,
-    pub gives_units_back: bool,
+    /// For each route, whether no replica ever gives units back to its buckets.
+    pub refusals_last: Vec<bool>,
     /// For each route, and last for requests that have none.
     metrics: Vec<RouteMetrics>,
     missing_plans: Mutex<HashSet<String>>,
@@ -35,7 +36,7 @@ impl Live {
         Self {
             clients: config.upstreams.values().map(|upstream| Client::new(upstream, connector)).collect(),
             metrics: routes.map(|(name, buckets)| RouteMetrics::new(name, config.plans.len(), buckets)).collect(),
-            gives_units_back: gives_units_back(&config),
+            refusals_last: refusals_last(&config),
             missing_plans: Mutex::default(),
             config,
         }
@@ -58,9 +59,13 @@ impl Live {
     }
 }
 
-/// A backend's `busy` does, and so does a `per: gateway` bucket on another shard than the account.
-fn gives_units_back(config: &Config) -> bool {
+/// Units go back after a backend's `busy`, a `serve` route's refusal, or that of a `per: gateway` bucket on another shard.
+fn refusals_last(config: &Config) -> Vec<bool> {
     let is_cluster = config.startup.redis.as_ref().is_some_and(|redis| matches!(redis.nodes, RedisNodes::Cluster(_)));
-    config.outcomes.0.iter().any(|rule| rule.then == Outcome::Busy)
-        || (is_cluster && config.buckets.values().any(|bucket| bucket.scope == Scope::Gateway))
+    let any_route_can = config.outcomes.0.iter().any(|rule| rule.then == Outcome::Busy)
+        || (is_cluster && config.buckets.values().any(|bucket| bucket.scope == Scope::Gateway));
+    let served = config.routes.values().filter(|route| route.serve.is_some()).flat_map(|route| &route.draws);
+    let served: HashSet<_> = served.map(|draw| &draw.bucket.name).collect();
+    let lasts = |route: &Route| !any_route_can && route.draws.iter().all(|draw| !served.contains(&draw.bucket.name));
+    config.routes.values().map(lasts).collect()
 }

@@ -1,6 +1,6 @@
-//! Only the account that started a job may name it.
+//! Requests that name jobs: only the account that started one may, and its end is settled before they act on it.
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 
 use super::call::Call;
 use super::exchange::Exchange;
@@ -24,5 +24,25 @@ impl Exchange<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A request that changes a job may make the backend forget it, and what it had delivered would go unbilled.
+    pub async fn settle_jobs_before_change(&mut self) {
+        if !self.method.is_safe() {
+            self.settle_ended_jobs().await;
+        }
+    }
+
+    /// Polls the open jobs that the request names.
+    pub async fn settle_ended_jobs(&mut self) {
+        if self.jobs.is_empty() {
+            return;
+        }
+        let gateway = self.gateway;
+        let settle = async |key| gateway.poll_job(gateway.jobs.find(key).await.ok()?.filter(|job| job.open)?).await;
+        let balances = join_all(self.jobs.iter().map(settle)).await;
+        if let Some(latest) = balances.into_iter().flatten().max_by_key(|balance| balance.version) {
+            self.standing.balance = Some(latest.amount);
+        }
     }
 }

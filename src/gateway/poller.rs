@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use http::header::{self, HeaderMap, HeaderValue};
-use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::content::Content;
@@ -18,7 +17,7 @@ use crate::domain::outcome::Outcome;
 use crate::limiter::{Release, Verdict};
 use crate::store::StoreError;
 use crate::store::books::EntryKind;
-use crate::store::jobs::{Job, JobKey};
+use crate::store::jobs::Job;
 use crate::store::work::{Refund, Work};
 use crate::upstream::Outgoing;
 
@@ -29,18 +28,19 @@ const POLL_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Gateway {
     pub(super) async fn poll_jobs(&'static self) {
-        let polling = Arc::<Mutex<HashSet<JobKey>>>::default();
+        let polling = Arc::new(Semaphore::new(MOST_AT_ONCE));
         loop {
             // Jobs can outlast their kind's removal from the file, so this never quite stops.
             sleep(if self.live.load().config.jobs.is_empty() { ROUND * 10 } else { ROUND }).await;
-            let room = MOST_AT_ONCE.saturating_sub(polling.lock().len());
+            let room = polling.available_permits();
             let due = async { self.store.session().await?.take_due_jobs(room).await };
             let due: Result<_, StoreError> = if room > 0 && self.store.is_up() { due.await } else { continue };
-            for job in due.unwrap_or_default().into_iter().filter(|job| polling.lock().insert(job.key.clone())) {
-                let (polling, key) = (polling.clone(), job.key.clone());
+            // A poll that hangs does not hold up the job's next one. Settling twice is harmless.
+            for job in due.unwrap_or_default() {
+                let turn = polling.clone().try_acquire_owned();
                 tokio::spawn(async move {
                     self.poll_job(job).await;
-                    polling.lock().remove(&key);
+                    drop(turn);
                 });
             }
         }
@@ -62,9 +62,14 @@ impl Gateway {
                 live.config.outcomes.judge(*status, Some(document)).is_some_and(|outcome| outcome != Outcome::Charge),
             )
         });
-        let end = end.or(is_last.then_some(End::Failed))?;
-
-        let keep = job.terms.kept(end == End::Done, document.as_ref());
+        let is_unreadable = report.as_ref().is_some_and(|(_, content)| content.plain().is_none());
+        let (end, keep) = match end {
+            Some(end) => (end, job.terms.kept(end == End::Done, document.as_ref())),
+            None if !is_last => return None,
+            // Like any answer too large to count, it is charged in full. Otherwise the largest jobs would be free.
+            None if is_unreadable => (End::Done, job.terms.reserved),
+            None => (End::Failed, job.terms.kept(false, document.as_ref())),
+        };
         let Job { key, account, request, slots, .. } = job;
         let refund =
             Refund { kind: EntryKind::Refund, account, request, keep, job: Some((key, end, slots)), key: None };

@@ -18,7 +18,12 @@ use crate::telemetry::Ending;
 
 impl Exchange<'_> {
     pub async fn serve(&mut self, report: Serve, call: &Call) -> Result<Response<Body>, Refusal> {
-        let text = self.report(report, self.caller.as_ref().ok_or_else(Refusal::unavailable)?, call.query()).await?;
+        let text = self.report(report, self.caller.as_ref().ok_or_else(Refusal::unavailable)?, call.query()).await;
+        if text.is_err() {
+            // A request that the gateway refuses uses up nothing.
+            self.release(Release::Everything, &[]).await;
+        }
+        let text = text?;
         self.ending = Some(Ending::Served);
         self.let_go(Release::CreditsAndSlots, StatusCode::OK).await;
         self.refresh_standing(None);

@@ -1,6 +1,5 @@
 //! The backend's answer decides the charge, which is committed before the answer leaves.
 
-use futures_util::future::join_all;
 use http::response::Parts;
 use http::{Response, StatusCode, header};
 use hyper::upgrade::OnUpgrade;
@@ -42,8 +41,14 @@ impl Exchange<'_> {
             }
             _ => self.let_go(release, head.status).await,
         }
-        if !self.jobs.is_empty() {
-            Box::pin(self.settle_ended_jobs(route, document.as_ref())).await;
+        // What a client's poll shows is only a hint, since the client chose what to ask. The gateway's own decides.
+        if route
+            .reads_job
+            .as_ref()
+            .zip(document.as_ref())
+            .is_some_and(|(kind, poll)| kind.end_in(poll, false).is_some())
+        {
+            self.settle_ended_jobs().await;
         }
 
         self.refresh_standing(None);
@@ -103,7 +108,7 @@ impl Exchange<'_> {
         Refusal::busy().retry_after(asked.unwrap_or(1))
     }
 
-    async fn release(&mut self, release: Release, snapshots: &[Snapshot]) {
+    pub async fn release(&mut self, release: Release, snapshots: &[Snapshot]) {
         let gives_units_back = release == Release::Everything;
         if let Some(verdict) = self
             .verdict
@@ -144,18 +149,5 @@ impl Exchange<'_> {
             opened_at: now,
             deadline: now.saturating_add(millis(kind.deadline)),
         }))
-    }
-
-    /// What a client's poll shows is only a hint, since the client chose what to ask. The gateway's own poll decides.
-    async fn settle_ended_jobs(&mut self, route: &Route, poll: Option<&Document<'_>>) {
-        if route.reads_job.as_ref().zip(poll).is_none_or(|(kind, poll)| kind.end_in(poll, false).is_none()) {
-            return;
-        }
-        let gateway = self.gateway;
-        let settle = async |key| gateway.poll_job(gateway.jobs.find(key).await.ok()?.filter(|job| job.open)?).await;
-        let balances = join_all(self.jobs.iter().map(settle)).await;
-        if let Some(latest) = balances.into_iter().flatten().max_by_key(|balance| balance.version) {
-            self.standing.balance = Some(latest.amount);
-        }
     }
 }

@@ -15,7 +15,7 @@ use crate::limiter::Action;
 const READ_AT_ONCE: usize = 100;
 
 pub struct Position {
-    /// `bucket`, or `bucket.route` where a route has its own counter.
+    /// `bucket`, or `bucket.route` where a route has its own counter or limit.
     pub bucket: String,
     pub scope: Scope,
     pub kind: Kind,
@@ -41,9 +41,9 @@ impl Meter {
         let (mut positions, mut claims) = (Vec::new(), HashMap::default());
         for draw in routes.flat_map(|route| &route.draws).filter(|draw| is_theirs(draw.bucket.scope)) {
             let Some((mut claim, applied)) = subject.claim(draw, Action::Peek, 1) else { continue };
-            claims.entry(claim.counter).or_insert_with(|| {
+            let name = if applied.own_counter || applied.for_route { &draw.qualified } else { &draw.bucket.name };
+            claims.entry(name).or_insert_with(|| {
                 let (bucket, limit, origin) = (&draw.bucket, applied.limit, applied.origin);
-                let name = if applied.own_counter { &draw.qualified } else { &bucket.name };
                 let (scope, kind, shadow) = (bucket.scope, bucket.kind, bucket.shadow);
                 claim.tag = positions.len();
                 positions.push(Position {

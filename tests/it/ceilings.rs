@@ -219,3 +219,19 @@ fn a_body_that_the_rules_cannot_read_is_not_forwarded() {
     assert_eq!(client.fleet.backend.count(), 0);
     assert_eq!(bodies("/plain").map(|(call, _)| call.send().status), [200; 5], "a route with no rules reads no body");
 }
+
+#[test]
+fn a_body_on_a_get_does_not_keep_a_default_out_of_the_query() {
+    let fleet = Fleet::with("routes: { list: { match: GET /list, clamp: { limit: { max: 9, default: 3 } } } }").start();
+    assert_eq!(fleet.call(&fleet.account("acme"), "GET /list?q=a").json(json!({})).send().status, 200);
+    assert_eq!(fleet.backend.seen_at("/list?q=a&limit=3").len(), 1);
+}
+
+#[test]
+fn a_field_in_more_places_than_any_real_request_has_is_refused() {
+    let fleet =
+        Fleet::with("routes: { many: { match: POST /many, clamp: { 'q[].limit': { max: 9, default: 3 } } } }").start();
+    let token = fleet.account("acme");
+    let send = |places| fleet.call(&token, "POST /many").json(json!({ "q": vec![json!({}); places] })).send().verdict();
+    assert_eq!([send(10_000), send(300_000)], ["200", "400 invalid_request"]);
+}

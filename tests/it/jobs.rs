@@ -290,3 +290,27 @@ fn a_job_is_settled_even_if_its_token_was_revoked_and_its_account_suspended() {
     eventually_is(json!(98), || fleet.admin("GET /v1/accounts/acme").send().json()["credits"].take());
     assert_eq!(fleet.backend.last().header("X-Metergate-Account"), Some("acme"));
 }
+
+#[test]
+fn a_job_that_is_deleted_as_soon_as_it_is_done_is_still_billed() {
+    for fleet in fleets() {
+        let token = fleet.funded("acme", 100);
+        submit(&fleet, &token, "crawl", "j1");
+        report(&fleet, "j1", json!({ "status": "completed", "pages": 4 }));
+        let gone = Answer::ok().json(json!({ "deleted": true }));
+        assert_eq!(fleet.call(&token, "DELETE /jobs/j1").answer(gone).send().status, 200);
+        assert_eq!(fleet.call(&token, "GET /balance").send().json()["credits"], 92);
+    }
+}
+
+#[test]
+fn a_job_whose_last_poll_is_too_large_to_count_keeps_its_charge() {
+    let fleet = Fleet::with(CONFIG).start();
+    let token = fleet.funded("acme", 100);
+    fleet.backend.page("/jobs/j1", Answer::ok().json(json!({ "status": "completed", "data": "x".repeat(33 << 20) })));
+    assert_eq!(submission(&fleet, &token, "brief", "j1").send().charged(), 20);
+    fleet.backend.wait_for(2);
+    std::thread::sleep(Duration::from_secs(3));
+    assert_eq!(fleet.metric("metergate_open_jobs", &[]), 0.0);
+    assert_eq!(fleet.call(&token, "GET /balance").send().json()["credits"], 80);
+}

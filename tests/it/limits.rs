@@ -249,3 +249,42 @@ fn a_token_bucket_refills_bit_by_bit() {
         assert!((10..=tenths + 1).contains(&gained), "{gained} units in {tenths} tenths of a second");
     }
 }
+
+#[test]
+fn a_routes_own_limit_applies_to_what_the_shared_window_has_counted() {
+    for fleet in one_bucket("per: account, kind: window, limit: 3/day").alone_and_shared() {
+        let call = fleet.call(&fleet.account("acme"), "GET /work");
+        assert_eq!(count(&call.clone().times(4), 200), 3);
+        assert!(fleet.run("account set acme --limit core.work=5/day").succeeded);
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        assert_eq!(count(&call.times(4), 200), 2);
+    }
+}
+
+#[test]
+fn a_flood_of_refusals_stays_exact_and_ends_with_a_raised_limit() {
+    let fleet = one_bucket("per: account, kind: window, limit: 5/day").replicas(2).start();
+    let call = fleet.call(&fleet.account("acme"), "GET /work");
+    let flood = || at_once(8, |client| call.clone().on(client).times(60)).concat();
+    let replies = flood();
+    assert_eq!((count(&replies, 200), count(&replies, 429)), (5, 475));
+    assert!(replies.iter().filter(|reply| reply.status == 429).all(|reply| reply.remaining() == 0));
+    assert!(fleet.run("account set acme --limit core=9/day").succeeded);
+    let (began, mut admitted) = (Instant::now(), 0);
+    while began.elapsed().as_millis() < 1500 {
+        admitted += count(&flood(), 200);
+    }
+    assert_eq!(admitted + count(&flood(), 200), 4);
+}
+
+#[test]
+fn a_refusal_by_a_served_route_uses_up_nothing() {
+    let config = "buckets: { reads: { per: token, kind: window, limit: 5/day } }
+routes: { usage: { match: GET /usage, buckets: [reads], serve: usage } }";
+    for fleet in Fleet::with(config).alone_and_shared() {
+        let token = fleet.account("acme");
+        let replies =
+            ["?from=soon", "", "?to=never", ""].map(|query| fleet.call(&token, &format!("GET /usage{query}")).send());
+        assert_eq!(replies.map(|reply| (reply.status, reply.remaining())), [(400, 5), (200, 4), (400, 4), (200, 3)]);
+    }
+}

@@ -68,7 +68,7 @@ routes:
 }
 
 #[test]
-fn the_nearest_limit_applies_and_a_routes_own_has_its_own_counter() {
+fn the_nearest_limit_applies_and_a_routes_own_comes_first() {
     let config = load(
         "buckets:
   t: { per: token, kind: window, limit: 1/s }
@@ -82,7 +82,7 @@ defaults: { buckets: [t, a, g] }",
     let applied = |token, account, plan| {
         let overrides = Overrides { token: Some(token), account: Some(account), plan: Some(plan) };
         let applied = config.routes["search"].draws.iter().map(|draw| draw.applied(overrides));
-        applied.map(|applied| (applied.origin, applied.own_counter)).collect::<Vec<_>>()
+        applied.map(|applied| (applied.origin, applied.for_route)).collect::<Vec<_>>()
     };
     let bucket = (Origin::Bucket, false);
     assert_eq!(applied(&all, &all, &own), [(Origin::Token, false), (Origin::Account, false), bucket]);
