@@ -112,7 +112,7 @@ impl Exchange<'_> {
             set(headers, names.credits_remaining.as_ref(), self.standing.balance);
         }
         if !self.clamped.is_empty() {
-            set(headers, names.clamped.as_ref(), Some(identity::text(&self.clamped.join(", "))));
+            set(headers, names.clamped.as_ref(), Some(identity::text(self.clamped.join(", "))));
         }
         cors::expose(self.config, self.origin.as_ref(), headers);
     }

@@ -83,7 +83,7 @@ impl<'a> Exchange<'a> {
 
         // Rare steps are boxed, so that other requests do not carry their state.
         if let Some(stored) = replay {
-            return Box::pin(self.replay(stored, call)).await;
+            return Box::pin(self.replay(&stored, call)).await;
         }
         if let Some(report) = route.serve {
             return Box::pin(self.serve(report, call)).await;

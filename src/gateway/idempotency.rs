@@ -12,7 +12,7 @@ use super::exchange::Exchange;
 use crate::config::Route;
 use crate::domain::id::AccountId;
 use crate::domain::refusal::{Reason, Refusal};
-use crate::store::keys::{Claim, Held, Kept};
+use crate::store::keys::{Claim, Held, Kept, Stored};
 use crate::telemetry::Ending;
 
 const KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -58,13 +58,13 @@ fn digest(parts: &[&[u8]]) -> String {
 }
 
 impl Exchange<'_> {
-    /// Takes the key for this request, or returns the stored answer of the one that had it.
-    pub async fn claim_key(&mut self, call: &Call) -> Result<Option<Bytes>, Refusal> {
+    /// Takes the key for this request, or finds the stored answer of the one that had it.
+    pub async fn claim_key(&mut self, call: &Call) -> Result<Option<Box<Stored>>, Refusal> {
         let Some(retry) = &call.retry else { return Ok(None) };
         let claim = self.gateway.keys.claim(Held(retry.digest.clone(), self.id), retry.fingerprint.clone());
         match Box::pin(claim).await.map_err(|_| Refusal::unavailable())? {
             Claim::First(lease) => self.key = Some(Box::new(lease)),
-            Claim::Repeat(stored) => return self.hold(stored.len()).map(|()| Some(stored.into())),
+            Claim::Repeat(stored) => return Ok(Some(Box::new(stored))),
             Claim::Conflict => return Err(conflict()),
             Claim::Mismatch => {
                 return Err(
@@ -75,8 +75,11 @@ impl Exchange<'_> {
         Ok(None)
     }
 
-    pub async fn replay(&mut self, stored: Bytes, call: &Call) -> Result<Response<Body>, Refusal> {
-        let (mut head, body) = unpack(stored).ok_or_else(conflict)?.into_parts();
+    pub async fn replay(&mut self, stored: &Stored, call: &Call) -> Result<Response<Body>, Refusal> {
+        let stored =
+            self.gateway.keys.answer(stored).await.map_err(|_| Refusal::unavailable())?.ok_or_else(conflict)?;
+        self.hold(stored.len())?;
+        let (mut head, body) = unpack(stored.into()).ok_or_else(conflict)?.into_parts();
         head.headers.insert(REPLAYED, HeaderValue::from_static("true"));
         let mut content = Content::whole(body);
         content.decode(&head.headers, |bytes| self.hold(bytes)).await?;

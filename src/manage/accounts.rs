@@ -123,7 +123,15 @@ pub async fn list(
 
 /// Like `list`, without pages.
 pub async fn all(store: &Store, search: Option<&str>) -> Result<Vec<AccountView>> {
-    matching(store, search, "", i64::MAX).await
+    /// Read in parts, whose buffers are used again: fresh memory costs more than the queries.
+    const AT_ONCE: usize = 2000;
+    let (mut all, mut first) = (Vec::new(), Some(String::new()));
+    while let Some(name) = first {
+        let mut part = matching(store, search, &name, AT_ONCE as i64 + 1).await?;
+        first = paging::take_next(&mut part, AT_ONCE).map(|next| next.name);
+        all.append(&mut part);
+    }
+    Ok(all)
 }
 
 async fn matching(store: &Store, search: Option<&str>, first: &str, count: i64) -> Result<Vec<AccountView>> {

@@ -40,9 +40,12 @@ pub struct Held(pub String, pub RequestId);
 /// What a repeat will get: the answer, unless it was streamed or too large.
 pub type Kept = Option<Vec<u8>>;
 
+/// Where a repeat's answer is. It can be large, so it is read only once the repeat is admitted.
+pub struct Stored(Holder);
+
 pub enum Claim {
     First(Lease),
-    Repeat(Vec<u8>),
+    Repeat(Stored),
     Conflict,
     Mismatch,
 }
@@ -99,13 +102,15 @@ impl Keys {
         lease.keep();
         Ok(match holder {
             Some(holder) if holder.fingerprint != fingerprint => Claim::Mismatch,
-            Some(Holder { digest, request, state, .. }) if state == "stored" => {
-                let sql = "SELECT answer FROM idempotency WHERE digest = $1 AND request_id = $2 AND state = 'stored'";
-                let answer = self.0.store.session().await?.cell(sql, &[(&digest).into(), (&request).into()]).await?;
-                answer.map_or(Claim::Conflict, Claim::Repeat)
-            }
+            Some(holder) if holder.state == "stored" => Claim::Repeat(Stored(holder)),
             _ => Claim::Conflict,
         })
+    }
+
+    /// There is none if it has only just expired.
+    pub async fn answer(&self, Stored(Holder { digest, request, .. }): &Stored) -> Result<Option<Vec<u8>>> {
+        let sql = "SELECT answer FROM idempotency WHERE digest = $1 AND request_id = $2 AND state = 'stored'";
+        self.0.store.session().await?.cell(sql, &[digest.into(), request.into()]).await
     }
 }
 
