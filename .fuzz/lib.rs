@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! cargo install cargo-fuzz
-//! cargo fuzz run --sanitizer none --dev json -- -dict=fuzz/words.dict -max_len=256 -max_total_time=120
+//! cargo fuzz run --fuzz-dir .fuzz --sanitizer none --dev json -- -dict=.fuzz/words.dict -max_len=256 -max_total_time=120
 //! ```
 //!
 //! The other targets are `path`, `form` and `rate`. What one finds becomes a test in tests/rules/domain/findings.rs.
+//! The folder is hidden because `cargo install --git` refuses a repository in which it finds two packages with binaries.
 
 extern crate self as metergate;
 
