@@ -74,7 +74,7 @@ pub struct Parts {
     pub limiter: Arc<Limiter>,
     pub metrics: Arc<Metrics>,
     pub access_log: AccessLog,
-    /// The most requests in flight. One account may have half.
+    /// The most requests in flight. One account may have three quarters: many operators have one large customer.
     pub capacity: usize,
 }
 
@@ -92,7 +92,7 @@ impl Gateway {
             bookkeeper: Bookkeeper::start(&store, publish),
             jobs: Jobs::new(&store),
             keys: Keys::start(&store),
-            requests: Budget::new(capacity, capacity / 2),
+            requests: Budget::new(capacity, capacity / 4 * 3),
             buffers: Budget::new(MOST_BUFFERED, MOST_BUFFERED / 4),
             connector,
             store,

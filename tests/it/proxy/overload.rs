@@ -7,6 +7,7 @@ use super::*;
 const FILES: usize = 256;
 /// What the gateway makes of that many files.
 const CAPACITY: usize = 96;
+const SHARE: usize = 72;
 
 fn cramped() -> Fleet {
     let mut fleet = routes("").replicas(0).start();
@@ -32,8 +33,8 @@ fn one_account_cannot_take_every_place() {
     let (fleet, gate) = (cramped(), Gate::closed());
     let [greedy, other] = ["greedy", "other"].map(|name| fleet.account(name));
     let (statuses, mut open): (Vec<_>, Vec<_>) = (0..CAPACITY + 10).map(|_| occupy(&fleet, &greedy, &gate)).unzip();
-    open.drain(CAPACITY / 2..).for_each(|mut refused| drop(until_closed(&mut refused)));
-    assert_eq!(statuses, [vec![200; CAPACITY / 2], vec![503; CAPACITY / 2 + 10]].concat());
+    open.drain(SHARE..).for_each(|mut refused| drop(until_closed(&mut refused)));
+    assert_eq!(statuses, [vec![200; SHARE], vec![503; CAPACITY - SHARE + 10]].concat());
     eventually_is(200, || fleet.call(&other, "GET /free").send().status);
     gate.open();
 }
