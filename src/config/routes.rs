@@ -70,6 +70,11 @@ impl Draw {
         self.bucket.applied(&self.qualified, overrides)
     }
 
+    /// `bucket.route` where the route has its own counter or limit, else `bucket`.
+    pub fn name(&self, applied: Applied) -> &String {
+        if applied.own_counter || applied.for_route { &self.qualified } else { &self.bucket.name }
+    }
+
     pub fn key(&self, applied: Applied) -> BucketKey {
         if applied.own_counter { self.own_key } else { self.shared_key }
     }

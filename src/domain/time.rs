@@ -1,6 +1,6 @@
 //! Points in time, as they are stored and shown.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -13,6 +13,10 @@ pub const DAY: Millis = 86_400_000;
 
 pub fn millis(duration: Duration) -> Millis {
     Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX)
+}
+
+pub fn since_epoch(at: SystemTime) -> Millis {
+    millis(at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
 }
 
 /// Whole seconds, rounded up, so that a client who waits that long has waited enough.

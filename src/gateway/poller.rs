@@ -75,7 +75,7 @@ impl Gateway {
             Refund { kind: EntryKind::Refund, account, request, keep, job: Some((key, end, slots)), key: None };
         let booked = self.bookkeeper.book(Work::Refund(Box::new(refund))).await.ok()?;
         self.meter.limiter.release(&mut Verdict::default(), Release::Credits, &booked.snapshots).await;
-        booked.snapshots.into_iter().find(|snapshot| snapshot.counter.is_balance())
+        booked.balance()
     }
 
     /// The status and the body of a poll that succeeds.

@@ -96,8 +96,7 @@ impl Exchange<'_> {
         let booked = self.gateway.bookkeeper.book(Work::Charge(charge)).await.map_err(|_| Refusal::unavailable())?;
         self.key.take().into_iter().for_each(|key| key.keep());
         self.charged = booked.credits;
-        self.standing.balance =
-            booked.snapshots.iter().find(|snapshot| snapshot.counter.is_balance()).map(|balance| balance.amount);
+        self.standing.balance = booked.balance().map(|balance| balance.amount);
         self.release(release, &booked.snapshots).await;
         if booked.superseded { Err(idempotency::conflict()) } else { Ok(refund) }
     }

@@ -143,7 +143,7 @@ impl Partition {
     fn now(&self) -> Millis {
         match self.redis.as_ref().and_then(|redis| redis.clock) {
             Some((then, instant)) => then + time::millis(instant.elapsed()),
-            None => time::millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
+            None => time::since_epoch(SystemTime::now()),
         }
     }
 }

@@ -41,7 +41,7 @@ impl Meter {
         let (mut positions, mut claims) = (Vec::new(), HashMap::default());
         for draw in routes.flat_map(|route| &route.draws).filter(|draw| is_theirs(draw.bucket.scope)) {
             let Some((mut claim, applied)) = subject.claim(draw, Action::Peek, 1) else { continue };
-            let name = if applied.own_counter || applied.for_route { &draw.qualified } else { &draw.bucket.name };
+            let name = draw.name(applied);
             claims.entry(name).or_insert_with(|| {
                 let (bucket, limit, origin) = (&draw.bucket, applied.limit, applied.origin);
                 let (scope, kind, shadow) = (bucket.scope, bucket.kind, bucket.shadow);

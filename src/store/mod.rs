@@ -141,7 +141,7 @@ fn report(health: &AtomicBool, verb: &str, result: Result<(), &StoreError>) {
 }
 
 fn local_time() -> Millis {
-    time::millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+    time::since_epoch(SystemTime::now())
 }
 
 impl StoreError {

@@ -52,6 +52,12 @@ pub struct Booked {
     pub superseded: bool,
 }
 
+impl Booked {
+    pub fn balance(&self) -> Option<Snapshot> {
+        self.snapshots.iter().copied().find(|snapshot| snapshot.counter.is_balance())
+    }
+}
+
 impl Work {
     fn account(&self) -> AccountId {
         match self {

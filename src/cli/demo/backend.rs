@@ -95,5 +95,5 @@ fn failure(status: StatusCode, message: &str) -> Failure {
 }
 
 fn now() -> Millis {
-    time::millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+    time::since_epoch(SystemTime::now())
 }

@@ -178,7 +178,7 @@ impl Caller {
 fn limits(route: &Route, overrides: Overrides) -> Vec<AppliedLimit> {
     let applied = route.draws.iter().map(|draw| (draw, &draw.bucket, draw.applied(overrides)));
     let limits = applied.map(|(draw, bucket, applied)| AppliedLimit {
-        bucket: if applied.own_counter || applied.for_route { &draw.qualified } else { &bucket.name }.clone(),
+        bucket: draw.name(applied).clone(),
         per: bucket.scope,
         kind: bucket.kind,
         limit: applied.limit,
