@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use rustls::crypto::CryptoProvider;
+use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
 
@@ -30,7 +31,7 @@ pub fn poll_write_parts(
         [only] => stream.poll_write(context, only),
         _ if length > SMALL_MESSAGE => stream.poll_write_vectored(context, parts),
         _ => {
-            let mut message = Vec::with_capacity(length);
+            let mut message = SmallVec::<[u8; SMALL_MESSAGE]>::new();
             parts.iter().for_each(|part| message.extend_from_slice(part));
             stream.poll_write(context, &message)
         }

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 
-use crate::limiter::Limiter;
-use crate::limiter::embedded::Cells;
+use crate::limiter::{Cells, Limiter};
 use crate::store::Store;
 use crate::store::lock::SoleGateway;
 
@@ -34,7 +33,7 @@ impl Alone {
                 saver.save().await;
             }
         });
-        Ok((Limiter::alone(cells).await?, alone))
+        Ok((Limiter::alone(cells).await, alone))
     }
 
     pub async fn save(&self) {

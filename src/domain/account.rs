@@ -1,5 +1,7 @@
 //! Accounts and their tokens.
 
+use compact_str::CompactString;
+
 use super::bucket::Limits;
 use super::id::{AccountId, TokenId};
 use super::price::Price;
@@ -9,8 +11,9 @@ use super::time::Millis;
 #[derive(Clone, PartialEq)]
 pub struct Account {
     pub id: AccountId,
-    pub name: String,
-    pub plan: String,
+    /// Both names are kept inline, since every request reads them, and each pointer is a cache miss.
+    pub name: CompactString,
+    pub plan: CompactString,
     pub extended: bool,
     pub suspended: bool,
     pub limits: Limits,
@@ -35,7 +38,8 @@ pub struct Token {
 }
 
 impl Account {
-    pub fn new(id: AccountId, name: String, plan: String, now: Millis) -> Self {
+    pub fn new(id: AccountId, name: &str, plan: &str, now: Millis) -> Self {
+        let (name, plan) = (name.into(), plan.into());
         Self { id, name, plan, extended: false, suspended: false, limits: Limits::new(), price: None, created_at: now }
     }
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
+use futures_util::FutureExt;
 use http::header::{self, HeaderMap};
 use http_body::Body;
 use http_body_util::BodyExt;
@@ -17,6 +18,8 @@ use crate::upstream::{Download, Failure, headers};
 
 /// Before and after gzip. A larger answer is streamed, unread.
 const LARGEST_DOCUMENT: usize = 32 << 20;
+/// No more than this comes with a head, in one read.
+const SMALL_ANSWER: u64 = 64 << 10;
 /// Past these sizes of plain text, gzip takes long enough to hold up other requests, and so gets a thread.
 const QUICK_TO_PACK: usize = 64 << 10;
 const QUICK_TO_UNPACK: usize = 256 << 10;
@@ -119,6 +122,18 @@ impl Content {
             }
             [] => self.plain = Plain::AsSent,
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes in a small body that has come with its head, so that the two can leave together.
+    pub fn take_arrived(&mut self) -> Result<(), Failure> {
+        let is_small = |rest: &&mut Download| rest.size_hint().exact().is_some_and(|size| size <= SMALL_ANSWER);
+        if let Some(rest) = self.rest.as_mut().filter(is_small).filter(|_| self.start.is_empty())
+            && let Some(Some(frame)) = rest.frame().now_or_never()
+        {
+            self.start = frame?.into_data().unwrap_or_default();
+            self.rest.take_if(|rest| rest.is_end_stream());
         }
         Ok(())
     }

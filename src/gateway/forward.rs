@@ -29,7 +29,6 @@ impl Exchange<'_> {
         let headers = &mut call.outgoing.headers;
         call.upgrade.take_if(|_| !(route.websocket && websocket::is_requested(headers)));
         identity::sanitise(headers, self.config, uri, peer);
-        identity::identify(headers, self.caller.as_ref(), self.id);
         if call.version == Version::HTTP_2 {
             identity::join(headers, header::COOKIE, b"; ");
         }
@@ -65,7 +64,8 @@ impl Exchange<'_> {
 
     async fn fetch(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Answer, Refusal> {
         let wants_upgrade = outgoing.headers.contains_key(header::UPGRADE);
-        let response = self.live.clients[route.upstream].send(outgoing).await;
+        let identify = |headers: &mut _| identity::identify(headers, self.caller.as_ref(), self.id);
+        let response = self.live.clients[route.upstream].send(outgoing, identify).await;
         let (mut head, download) = response.map_err(|failure| self.failed(route, &failure))?.into_parts();
         if head.status == StatusCode::SWITCHING_PROTOCOLS && !wants_upgrade {
             return Err(self.failed(route, &Failure::Unusable("it switched protocols unasked")));
@@ -88,6 +88,9 @@ impl Exchange<'_> {
         };
         if looks {
             content.decode(&head.headers, |bytes| self.hold(bytes)).await?;
+        }
+        if !route.is_booked() {
+            content.take_arrived().map_err(|failure| self.failed(route, &failure))?;
         }
         Ok(Answer { head, content })
     }

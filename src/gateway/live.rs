@@ -47,11 +47,12 @@ impl Live {
     }
 
     pub fn plan(&self, account: &Account) -> Option<Plan<'_>> {
-        let plan = self.config.plans.get_full(&account.plan).map(|(index, name, limits)| Plan { index, name, limits });
-        if plan.is_none() && self.missing_plans.lock().insert(account.plan.clone()) {
+        let name = account.plan.as_str();
+        let plan = self.config.plans.get_full(name).map(|(index, name, limits)| Plan { index, name, limits });
+        if plan.is_none() && self.missing_plans.lock().insert(name.to_owned()) {
             tracing::error!(
-                plan = account.plan,
-                account = account.name,
+                plan = name,
+                account = account.name.as_str(),
                 "this plan is not configured, so its accounts get the buckets' own limits"
             );
         }

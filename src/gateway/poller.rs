@@ -84,12 +84,12 @@ impl Gateway {
         if caller.is_none() {
             caller = self.feed.catch_up().await.ok().and_then(|()| self.feed.directory.by_token(job.token));
         }
-        let mut headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
-        identity::identify(&mut headers, caller.as_ref(), RequestId::generate(self.store.now()));
+        let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
+        let id = RequestId::generate(self.store.now());
         let mut poll = Outgoing { target: kind.poll.target(&job.key.1), headers, ..Outgoing::default() };
         let client = live.clients.get(live.config.upstreams.get_index_of(&job.upstream)?)?;
         let sent = client
-            .send(&mut poll)
+            .send(&mut poll, |headers| identity::identify(headers, caller.as_ref(), id))
             .await
             .inspect_err(|error| tracing::debug!(%error, request_id = job.request, "a job's poll failed"));
         let (head, download) = sent.ok()?.into_parts();

@@ -4,6 +4,7 @@
 //! Redis is a cluster), and each partition has a lane that sends whatever is waiting as one call.
 
 pub mod call;
+mod cells;
 mod claim;
 pub mod embedded;
 mod lane;
@@ -16,12 +17,12 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
+pub use self::cells::Cells;
 pub use self::claim::{Action, Claim, Measure, Reading};
-use self::embedded::{Cells, Embedded};
 use self::lane::Lane;
 use self::partition::{Partition, Redis};
 pub use self::remote::Fault;
-use self::remote::{Remote, other};
+use self::remote::Remote;
 pub use self::verdict::{Release, Verdict};
 use crate::config::{self, OnFailure};
 use crate::domain::counter::{Counter, Snapshot};
@@ -37,20 +38,17 @@ pub struct Limiter {
 
 impl Limiter {
     /// Counts in `cells`, for a gateway that is the only one.
-    pub async fn alone(cells: Cells) -> Result<Self, Fault> {
-        let partition = Partition::new(None, Some(Embedded::new(cells).map_err(other)?));
-        Ok(Self { lanes: vec![Lane::start(partition).await], has_redis: false })
+    pub async fn alone(cells: Cells) -> Self {
+        Self { lanes: vec![Lane::start(Partition::new(None, Some(cells))).await], has_redis: false }
     }
 
     /// Counts in Redis, which need not be up. `instance` names the database.
     pub async fn shared(config: &config::Redis, instance: &str) -> Result<Self, Fault> {
         let mut starting = Vec::new();
         for key in remote::partition_keys(config, instance) {
-            let fallback = (config.on_failure == OnFailure::Local).then(|| Embedded::new(Cells::default()));
-            starting.push(Lane::start(Partition::new(
-                Some(Redis::new(Arc::new(Remote::new(config)?), key)),
-                fallback.transpose().map_err(other)?,
-            )));
+            let redis = Redis::new(Arc::new(Remote::new(config)?), key);
+            let fallback = (config.on_failure == OnFailure::Local).then(Cells::default);
+            starting.push(Lane::start(Partition::new(Some(redis), fallback)));
         }
         Ok(Self { lanes: join_all(starting).await, has_redis: true })
     }

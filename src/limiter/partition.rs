@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use super::call::{self, Call, MOST_CLAIMS, Member, Mode, Reply};
+use super::cells::Cells;
 use super::claim::Claim;
-use super::embedded::Embedded;
+use super::embedded;
 use super::memory::{Holdings, LastKnown};
 use super::remote::{Connection, Fault, Remote, other};
 use crate::domain::time::{self, Millis};
@@ -13,7 +14,7 @@ use crate::domain::time::{self, Millis};
 pub struct Partition {
     pub redis: Option<Redis>,
     /// Unset if requests are denied while Redis is down.
-    embedded: Option<Embedded>,
+    cells: Option<Cells>,
     member: Member,
     call: Call,
     holdings: Holdings,
@@ -43,11 +44,11 @@ impl Redis {
 }
 
 impl Partition {
-    pub fn new(redis: Option<Redis>, embedded: Option<Embedded>) -> Self {
+    pub fn new(redis: Option<Redis>, cells: Option<Cells>) -> Self {
         let member = Member::generate();
         Self {
             redis,
-            embedded,
+            cells,
             member,
             call: Call::default(),
             holdings: Holdings::default(),
@@ -85,11 +86,11 @@ impl Partition {
             fault = self.run_as_member(mode, steps).await.err();
             if fault.is_some() {
                 self.switch(None);
-            } else if self.embedded.is_some() {
+            } else if self.cells.is_some() {
                 steps.iter().for_each(|step| self.last_known.follow(step));
             }
         }
-        let answered = self.is_on_redis() || (self.embedded.is_some() && self.run_here(mode, steps).await);
+        let answered = self.is_on_redis() || (self.cells.is_some() && self.run_here(mode, steps).await);
         for step in steps {
             if answered { self.holdings.follow(step) } else { self.holdings.follow_releases(step) }
         }
@@ -121,12 +122,11 @@ impl Partition {
     async fn call(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> Result<bool, Fault> {
         self.member.sequence += 1;
         self.call.encode(mode, self.member, steps);
-        let now = self.now();
-        let reply = match (&mut self.redis, &mut self.embedded) {
-            (Some(Redis { remote, key, connection: Some(connection), .. }), _) => {
+        let reply = match &mut self.redis {
+            Some(Redis { remote, key, connection: Some(connection), .. }) => {
                 remote.run(connection, key, &self.call).await?
             }
-            (_, embedded) => embedded.as_mut().ok_or(Fault::Timeout)?.run(&self.call, now).map_err(other)?,
+            _ => embedded::run(&self.call, self.cells.as_ref().ok_or(Fault::Timeout)?, self.now()).map_err(other)?,
         };
         match call::decode(&reply, steps).ok_or_else(|| other("its reply is unreadable"))? {
             Reply::Done { now, replicas } => {

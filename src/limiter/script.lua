@@ -13,7 +13,7 @@
 local JOIN, SWEEP, LEAVE = 1, 2, 3
 local DONE, STRANGER, REPEAT = 0, 1, 2
 local WINDOW, TOKEN_BUCKET, SLOTS, BALANCE = 1, 2, 3, 5
-local TAKE, SHADOW, PEEK, HOLD, GIVE_BACK, PUBLISH = 1, 2, 3, 4, 5, 6
+local TAKE, SHADOW, PEEK, HOLD, GIVE_BACK, PUBLISH, UNDO = 1, 2, 3, 4, 5, 6, 8
 local UNKNOWN, DAY, WEEK = -1, 86400000, 604800000
 -- A replica's holds lapse this long after its last call.
 local LEASE = 12000
@@ -22,49 +22,14 @@ local COPY_LIFE = 60000
 -- Longer than any period.
 local FOREVER = 400 * DAY
 
-local pack, read, floor, min, max = struct.pack, struct.unpack, math.floor, math.min, math.max
-local function doubles(count) return '<' .. string.rep('d', count) end
+local pack, read = struct.pack, struct.unpack
 
-local last = #ARGV[1] / 8
-local input = { read(doubles(last), ARGV[1]) }
-local mode, replica, holder, sequence, sharers = input[1], input[2], input[3], input[4], input[5]
-local time = redis.call('TIME')
-local now = time[1] * 1000 + floor(time[2] / 1000)
-local stored = redis.call('HMGET', KEYS[1], unpack(ARGV, 2))
+-- Redis makes these functions anew for each call, so they are few and capture little. Where every request passes,
+-- `x % 1` rounds, since a call of `floor` costs more.
 
--- The roster. A replica's calls are numbered, so that none runs twice and none goes missing unnoticed.
--- After any doubt it joins again as a new holder, and states all that it holds afresh.
-
-local roster, generation, cursor = stored[1] or '', 0, 0
-local live, peers, status = {}, {}, mode == JOIN and DONE or STRANGER
-local changed = mode == JOIN
-if roster ~= '' then generation, cursor = read('<dd', roster) end
-for at = 17, #roster, 32 do
-  local member, its_holder, its_sequence, lease = read('<dddd', roster, at)
-  if member == replica then
-    if sequence <= its_sequence then
-      status = REPEAT
-    elseif its_holder == holder and sequence == its_sequence + 1 and lease > now then
-      status = DONE
-    end
-  elseif lease > now then
-    live[its_holder], peers[#peers + 1] = true, string.sub(roster, at, at + 31)
-  else
-    changed = true
-  end
-end
-if status ~= DONE then return pack('<ddd', status, now, 0) end
--- A replica that was away, or has died, may have committed what it never published.
-if changed then generation = max(generation + 1, now) end
-
--- Rate counters, by cell: the units `used`, and when that `ends`. A token bucket has also `earned` a part of its
--- next unit, in units times milliseconds, so that nothing is rounded away. Every request passes here, so there are
--- arrays rather than a table for each cell, and `x % 1` rounds where a call of `floor` would cost more.
-local function by_cell() return { false, false, false, false } end -- room for one request, so none grows
-local used, ends, earned, limits, periods, dirty = by_cell(), by_cell(), by_cell(), by_cell(), by_cell(), by_cell()
-
-local function month_end()
+local function month_end(now)
   -- Years here begin in March, which puts the leap day last.
+  local floor = math.floor
   local today = floor(now / DAY)
   local day = (today + 719468) % 146097
   local year = floor((day - floor(day / 1460) + floor(day / 36524) - floor(day / 146096)) / 365)
@@ -78,136 +43,152 @@ local function month_end()
   return (today - day + following) * DAY
 end
 
--- Each `open` brings a cell up to now and to this limit.
-
-local function open_window(cell, limit, period)
-  local units, old_end, old_period = used[cell], ends[cell], periods[cell]
-  if not units and stored[cell] then old_end, units, old_period = read('<ddd', stored[cell]) end
-  local new_end
-  if period == 0 then
-    new_end = month_end()
-  else
-    -- 1970 began on a Thursday, and weeks begin on Monday.
-    new_end = now + period - (now + (period % WEEK == 0 and 3 * DAY or 0)) % period
-  end
-  if not units or old_end <= now then
-    units = 0
-  elseif old_end > new_end and old_period == period and old_end - now < max(2 * period, 60000) then
-    -- The clock has stepped back. The period that had begun must not begin again.
-    new_end = old_end
-  end
-  used[cell], ends[cell], earned[cell], limits[cell], periods[cell] = units, new_end, 0, limit, period
-end
-
-local function open_token_bucket(cell, limit, period)
-  local units, part, old_period = used[cell], earned[cell], periods[cell]
-  if not units and stored[cell] then
-    local _, at, old_limit
-    _, units, part, at, old_limit, old_period = read('<dddddd', stored[cell])
-    if at < now then part = part + (now - at) * old_limit end
-    local whole = part / old_period
-    whole = whole - whole % 1
-    units, part = units - whole, part - whole * old_period
-  end
-  if not units or units <= 0 then
-    units, part = 0, 0
-  elseif units > limit then
-    units, part = limit, 0
-  elseif part < 0 or old_period ~= period then
-    part = max(floor(part * period / old_period), 0)
-  end
-  used[cell], ends[cell], earned[cell], limits[cell], periods[cell] = units, now, part, limit, period
-end
-
--- When a token bucket will have earned this many units.
-local function refilled(cell, units)
-  local limit = limits[cell]
-  local time = (units * periods[cell] - earned[cell]) / (limit > 0 and limit or 1)
+-- When a token bucket will have earned these units. It has `earned` a part of the first, in units times
+-- milliseconds, so that nothing is rounded away.
+local function refilled(units, earned, limit, period, now)
+  local time = (units * period - earned) / (limit > 0 and limit or 1)
   return now + (time + -time % 1)
 end
 
--- Pools are slots and balances. Each has a versioned copy of the database's number, and what each replica holds.
-local pools = {}
-
-local function open_pool(cell)
-  local value = stored[cell]
-  local trusted_until, its_generation, version, amount, mine, others, theirs = 0, 0, 0, 0, 0, 0, ''
-  if value then
-    local _
-    _, trusted_until, its_generation, version, amount = read('<ddddd', value)
-    if trusted_until <= now then its_generation, version, amount = 0, 0, 0 end
-    for at = 41, #value, 16 do
-      local whose, held = read('<dd', value, at)
-      if whose == holder then
-        mine = held
-      elseif live[whose] then
-        others, theirs = others + held, theirs .. string.sub(value, at, at + 15)
-      end
-    end
-  end
-  pools[cell] = {
-    trusted_until = trusted_until, generation = its_generation, version = version, amount = amount,
-    mine = mine, others = others, theirs = theirs,
-  }
-  return pools[cell]
-end
-
 -- While Redis is down, `sharers` replicas each get a part: at least one request's worth, if any is left.
-local function share(left, least)
+local function share(left, least, sharers)
   if left <= 0 or sharers == 1 then return left end
-  return max(floor(left / sharers), least)
+  return math.max(math.floor(left / sharers), least)
 end
 
-local function left_in(pool, measure, limit)
-  return (measure == BALANCE and pool.amount or share(limit - pool.amount, 1)) - pool.mine - pool.others
+local last = #ARGV[1] / 8
+local input = { read('<' .. string.rep('d', last), ARGV[1]) }
+local mode, replica, holder, sequence, sharers = input[1], input[2], input[3], input[4], input[5]
+local time = redis.call('TIME')
+local now = time[1] * 1000 + time[2] / 1000
+now = now - now % 1
+local cells = redis.call('HMGET', KEYS[1], unpack(ARGV, 2))
+
+-- The roster. A replica's calls are numbered, so that none runs twice and none goes missing unnoticed.
+-- After any doubt it joins again as a new holder, and states all that it holds afresh.
+
+local roster, generation, cursor = cells[1] or '', 0, 0
+local live, peers, status = {}, '', mode == JOIN and DONE or STRANGER
+local changed = mode == JOIN
+if roster ~= '' then generation, cursor = read('<dd', roster) end
+for at = 17, #roster, 32 do
+  local member, its_holder, its_sequence, lease = read('<dddd', roster, at)
+  if member == replica then
+    if sequence <= its_sequence then
+      status = REPEAT
+    elseif its_holder == holder and sequence == its_sequence + 1 and lease > now then
+      status = DONE
+    end
+  elseif lease > now then
+    live[its_holder], peers = true, peers .. string.sub(roster, at, at + 31)
+  else
+    changed = true
+  end
 end
+if status ~= DONE then return pack('<ddd', status, now, 0) end
+-- A replica that was away, or has died, may have committed what it never published.
+if changed then generation = math.max(generation + 1, now) end
 
--- The steps. Each claim takes at once, and the rare step that is refused puts it all back.
+-- The steps. Each claim takes at once, and the rare step that is refused is run again, to put it all back.
 
-local reply, count, at = { DONE, now, #peers + 1, 0, 0, 0, 0, 0, 0, 0, 0, 0 }, 3, input[6]
+local reply, count = { DONE, now, #peers / 32 + 1, 0, 0, 0, 0, 0, 0 }, 3
+local pools, at, undoing = {}, input[6], false
 while at <= last do
-  local first, final, granted, reported = at + 1, at + 2 * input[at], true, count
-  for i = first, final, 2 do
+  local final, reported, refused = at + 2 * input[at], count, false
+  for i = at + 1, final, 2 do
     local cell, terms = input[i], input[i + 1]
     local measure, action, amount, limit = input[terms], input[terms + 1], input[terms + 2], input[terms + 3]
-    local left, mark, wait = 0, 0, 0
+    local value, left, mark, wait = cells[cell], 0, 0, 0
+    if undoing then action = action < PEEK and reply[count + 3] == 0 and UNDO or PEEK end
+
     if measure <= TOKEN_BUCKET then
-      local period = input[terms + 4]
-      if sharers > 1 then limit = share(limit, min(amount, limit)) end
-      if limits[cell] ~= limit or periods[cell] ~= period then
-        if measure == WINDOW then open_window(cell, limit, period) else open_token_bucket(cell, limit, period) end
-      end
-      local units = used[cell]
-      if action <= PEEK then
-        if units + amount > limit then
-          wait = (measure == WINDOW and ends[cell] or refilled(cell, units + amount - limit)) - now
-        elseif action ~= PEEK then
-          units = units + amount
+      -- A rate. First its cell is brought up to now, and to this limit.
+      local period, used, earned = input[terms + 4], 0, 0
+      if sharers > 1 then limit = share(limit, math.min(amount, limit), sharers) end
+      if measure == WINDOW then
+        -- 1970 began on a Thursday, and weeks begin on Monday.
+        mark = period == 0 and month_end(now) or now + period - (now + (period % WEEK == 0 and 3 * DAY or 0)) % period
+        if value then
+          local ends, units, old_period = read('<ddd', value)
+          if ends > now then used = units end
+          -- If the clock has stepped back, the period that had begun must not begin again.
+          if ends > mark and old_period == period and ends - now < math.max(2 * period, 60000) then mark = ends end
         end
+      elseif value then
+        local _, units, part, since, old_limit, old_period = read('<dddddd', value)
+        if since < now then part = part + (now - since) * old_limit end
+        local whole = part / old_period
+        whole = whole - whole % 1
+        if units - whole > limit then
+          used = limit
+        elseif units > whole then
+          used, earned = units - whole, part - whole * old_period
+          if earned < 0 or old_period ~= period then earned = math.max(math.floor(earned * period / old_period), 0) end
+        end
+      end
+
+      if action <= PEEK then
+        if used + amount > limit then
+          wait = (measure == WINDOW and mark or refilled(used + amount - limit, earned, limit, period, now)) - now
+        elseif action ~= PEEK then
+          used = used + amount
+        end
+      elseif action == UNDO then
+        used = used - amount
       elseif action == GIVE_BACK then
         -- `detail` is when the units would have come back by themselves.
         local detail = input[terms + 5]
-        local missed = measure == WINDOW and detail == ends[cell] or measure == TOKEN_BUCKET and detail > now
-        if missed then units = max(units - amount, 0) end
-        if units == 0 then earned[cell] = 0 end
+        local missed = measure == WINDOW and detail == mark or measure == TOKEN_BUCKET and detail > now
+        if missed then used = math.max(used - amount, 0) end
+        if used == 0 then earned = 0 end
       else
         -- Seeding: `detail` is what all replicas had used when Redis was last heard from.
         local unused = input[terms + 3] - input[terms + 5]
-        units, earned[cell] = limit - min(unused > 0 and max(share(unused, amount), amount) or 0, limit), 0
+        local own = unused > 0 and math.max(share(unused, amount, sharers), amount) or 0
+        used, earned = limit - math.min(own, limit), 0
       end
-      if measure == TOKEN_BUCKET then ends[cell] = refilled(cell, units) end
-      used[cell], left, mark = units, limit - units, ends[cell]
+
+      left = limit - used
+      if measure == TOKEN_BUCKET then mark = refilled(used, earned, limit, period, now) end
+      -- Saved even on a refusal, since the wait that it reports holds only under this limit.
+      if action ~= PEEK then
+        cells[cell] = measure == WINDOW and pack('<ddd', mark, used, period)
+          or pack('<dddddd', mark, used, earned, now, limit, period)
+      end
     else
-      local pool = pools[cell] or open_pool(cell)
+      -- A pool: slots or a balance. It has a versioned copy of the database's number, and what each replica holds.
+      local pool = pools[cell]
+      if not pool then
+        local _, trusted_until, its_generation, version, stock = 0, 0
+        if value then _, trusted_until, its_generation, version, stock = read('<ddddd', value) end
+        if trusted_until <= now then its_generation, version, stock = 0, 0, 0 end
+        pool = {
+          trusted_until = trusted_until, generation = its_generation, version = version, amount = stock,
+          mine = 0, others = 0, theirs = '',
+        }
+        for hold = 41, value and #value or 0, 16 do
+          local whose, held = read('<dd', value, hold)
+          if whose == holder then
+            pool.mine = held
+          elseif live[whose] then
+            pool.others, pool.theirs = pool.others + held, pool.theirs .. string.sub(value, hold, hold + 15)
+          end
+        end
+        pools[cell] = pool
+      end
+
       if action == HOLD then
-        pool.mine = max(pool.mine + amount, 0)
+        pool.mine = math.max(pool.mine + amount, 0)
+      elseif action == UNDO then
+        pool.mine = pool.mine - amount
       elseif action == PUBLISH then
         -- `detail` is the version.
         local detail = input[terms + 5]
         if detail >= pool.version then pool.version, pool.amount, pool.trusted_until = detail, amount, now + COPY_LIFE end
         pool.generation = generation
       end
-      left, mark = left_in(pool, measure, limit), pool.amount
+      mark = pool.amount
+      left = (measure == BALANCE and mark or share(limit - mark, 1, sharers)) - pool.mine - pool.others
       if measure ~= SLOTS and pool.generation ~= generation then
         wait = UNKNOWN
       elseif action <= PEEK and amount > 0 and amount > left then
@@ -216,29 +197,17 @@ while at <= last do
         pool.mine, left = pool.mine + amount, left - amount
       end
     end
-    -- Saved even on a refusal, since the wait that it reports holds only under this limit.
-    if action ~= PEEK then dirty[cell] = measure end
-    if wait ~= 0 and (action == TAKE or (action == SHADOW and wait == UNKNOWN)) then granted = false end
-    reply[count + 1] = left
-    reply[count + 2] = mark
-    count = count + 3
-    reply[count] = wait
-  end
 
-  for i = first, granted and 0 or final, 2 do
-    local cell, terms = input[i], input[i + 1]
-    local measure, amount = input[terms], input[terms + 2]
-    if input[terms + 1] < PEEK and reply[reported + 3] == 0 then
-      reply[reported + 1] = reply[reported + 1] + amount
-      if measure <= TOKEN_BUCKET then used[cell] = used[cell] - amount else pools[cell].mine = pools[cell].mine - amount end
-      if measure == TOKEN_BUCKET then
-        ends[cell] = refilled(cell, used[cell])
-        reply[reported + 2] = ends[cell]
-      end
+    if wait ~= 0 and (action == TAKE or (action == SHADOW and wait == UNKNOWN)) then refused = true end
+    if not undoing or action == UNDO then
+      reply[count + 1] = left
+      reply[count + 2] = mark
+      reply[count + 3] = wait
     end
-    reported = reported + 3
+    count = count + 3
   end
-  at = final + 1
+  undoing = refused
+  if refused then count = reported else at = final + 1 end
 end
 
 -- Forgets a few cells that say nothing any more. Before the writes, which may renew one of them.
@@ -253,28 +222,23 @@ if mode == SWEEP then
 end
 
 -- One write for the whole batch, since a script that fails halfway is not rolled back.
-local own = mode == LEAVE and '' or pack('<dddd', replica, holder, sequence, now + LEASE)
-local writes, size = { ARGV[2], pack('<dd', generation, cursor) .. own .. table.concat(peers), 0, 0, 0, 0 }, 2
-for cell = 2, #stored do
-  local measure = dirty[cell]
-  if measure then
-    local value
-    if measure == WINDOW then
-      value = pack('<ddd', ends[cell], used[cell], periods[cell])
-    elseif measure == TOKEN_BUCKET then
-      value = pack('<dddddd', ends[cell], used[cell], earned[cell], now, limits[cell], periods[cell])
-    else
-      local pool = pools[cell]
-      local holds = pool.mine > 0 and pool.theirs .. pack('<dd', holder, pool.mine) or pool.theirs
-      local expires = holds == '' and pool.trusted_until or now + FOREVER
-      value = pack('<ddddd', expires, pool.trusted_until, pool.generation, pool.version, pool.amount) .. holds
-    end
-    writes[size + 1] = ARGV[cell + 1]
-    writes[size + 2] = value
+roster = mode == LEAVE and pack('<dd', generation, cursor)
+  or pack('<dddddd', generation, cursor, replica, holder, sequence, now + LEASE)
+local fields, writes, size = ARGV, { ARGV[2], roster .. peers, 0, 0, 0, 0 }, 2
+for cell = 2, #cells do
+  local value, pool = cells[cell], pools[cell]
+  if pool then
+    local holds = pool.mine > 0 and pool.theirs .. pack('<dd', holder, pool.mine) or pool.theirs
+    local expires = holds == '' and pool.trusted_until or now + FOREVER
+    value = pack('<ddddd', expires, pool.trusted_until, pool.generation, pool.version, pool.amount) .. holds
+  end
+  if value then
+    writes[size + 1] = fields[cell + 1]
     size = size + 2
+    writes[size] = value
   end
 end
 redis.call('HSET', KEYS[1], unpack(writes, 1, size))
 if mode == JOIN or mode == SWEEP then redis.call('PEXPIRE', KEYS[1], string.format('%.0f', FOREVER)) end
 
-return pack(doubles(count), unpack(reply, 1, count))
+return pack('<' .. string.rep('d', count), unpack(reply, 1, count))

@@ -1,13 +1,16 @@
 //! Ends connections that are idle, slow to send a head, or not reading their answers.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use http::Version;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::room::Room;
 
@@ -36,6 +39,8 @@ pub struct Activity {
     multiplexed: AtomicBool,
     /// Set when an HTTP/1 answer breaks off.
     broken: OnceLock<Version>,
+    must_wind_down: AtomicBool,
+    must_hang_up: AtomicBool,
 }
 
 /// One request, from its head to the end of its answer.
@@ -44,9 +49,6 @@ pub struct Exchange {
     version: Version,
     unread: bool,
 }
-
-/// Runs as a task of its own, so that a busy connection is not slowed by polling its timers.
-pub struct Watchdog(mpsc::Receiver<()>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum WaitingFor {
@@ -111,25 +113,30 @@ impl Drop for Exchange {
     }
 }
 
-impl Watchdog {
-    pub fn start(activity: Arc<Activity>, room: Arc<Room>, closing: CancellationToken) -> Self {
-        let (speak, heard) = mpsc::channel(1);
-        tokio::spawn(async move {
-            tokio::select! {
-                () = speak.closed() => {}
-                () = watch(&activity, &room, &closing, &speak) => {}
+/// Drives `connection` until it ends or is overdue. The timers are in a task of their own, so that a busy
+/// connection is not slowed by polling them.
+pub async fn guard<C: Future>(
+    mut connection: Pin<&mut C>,
+    wind_down: fn(Pin<&mut C>),
+    activity: &Arc<Activity>,
+    room: Arc<Room>,
+    closing: CancellationToken,
+) {
+    let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+    let _watchdog = AbortOnDropHandle::new(tokio::spawn(watch(activity.clone(), room, closing, task)));
+    poll_fn(|context| {
+        while connection.as_mut().poll(context).is_pending() && !activity.must_hang_up.load(Relaxed) {
+            if !activity.must_wind_down.swap(false, Relaxed) {
+                return Poll::Pending;
             }
-        });
-        Self(heard)
-    }
-
-    /// Returns first when the connection should wind down, and from then on when it should be dropped.
-    pub async fn next(&mut self) {
-        self.0.recv().await;
-    }
+            wind_down(connection.as_mut());
+        }
+        Poll::Ready(())
+    })
+    .await
 }
 
-async fn watch(activity: &Activity, room: &Room, closing: &CancellationToken, speak: &mpsc::Sender<()>) {
+async fn watch(activity: Arc<Activity>, room: Arc<Room>, closing: CancellationToken, connection: Waker) {
     let state = || (activity.waiting(), activity.progress.load(Relaxed));
     let (mut last, mut since, mut winding_down) = (state(), Instant::now(), false);
     loop {
@@ -153,11 +160,13 @@ async fn watch(activity: &Activity, room: &Room, closing: &CancellationToken, sp
         };
         let overdue = since.elapsed() >= patience;
         if overdue && (winding_down || last.0 != WaitingFor::Request) {
-            return;
+            activity.must_hang_up.store(true, Relaxed);
+            return connection.wake();
         }
         if !winding_down && (overdue || closing.is_cancelled()) {
             (winding_down, since) = (true, Instant::now());
-            let _ = speak.send(()).await;
+            activity.must_wind_down.store(true, Relaxed);
+            connection.wake_by_ref();
         }
     }
 }

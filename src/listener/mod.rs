@@ -28,7 +28,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::activity::{Activity, HEAD_PATIENCE, Watchdog};
+use self::activity::{Activity, HEAD_PATIENCE};
 use self::room::Room;
 use self::socket::Socket;
 pub use self::tls::acceptor;
@@ -148,8 +148,7 @@ impl<H: Handler> Conversation<H> {
 
     async fn run(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let Self { http, handler, peer, activity, room, closing } = self;
-        let mut watchdog = Watchdog::start(activity.clone(), room, closing.clone());
-        let service = service_fn(move |request: Request<Incoming>| {
+        let service = service_fn(|request: Request<Incoming>| {
             let (exchange, surplus) = (activity.begin(request.version()), peer.surplus);
             if surplus {
                 closing.cancel();
@@ -161,14 +160,8 @@ impl<H: Handler> Conversation<H> {
                 Ok::<_, Infallible>(response.map(|body| Watched::new(body, exchange)))
             })
         });
-        let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
-        // Each time that the watchdog speaks: first to wind down, then to hang up.
-        for _ in 0..2 {
-            tokio::select! {
-                biased;
-                _ = connection.as_mut() => return,
-                () = watchdog.next() => connection.as_mut().graceful_shutdown(),
-            }
-        }
+        let connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
+        activity::guard(connection, |connection| connection.graceful_shutdown(), &activity, room, closing.clone())
+            .await;
     }
 }

@@ -82,7 +82,7 @@ pub async fn create(store: &Store, config: &Config, new: NewAccount) -> Result<A
     if edit.db.account_named(&name).await?.is_some() {
         return Err(Error::Conflict(format!("account `{name}` already exists")));
     }
-    let mut account = Account::new(edit.next_account_id().await?, name, config.default_plan().to_owned(), store.now());
+    let mut account = Account::new(edit.next_account_id().await?, &name, config.default_plan(), store.now());
     change.apply(&mut account, config)?;
     edit.save_accounts(slice::from_ref(&account)).await?;
     edit.commit().await?;
@@ -173,7 +173,7 @@ impl AccountChange {
                 let known = config.plans.keys().map(String::as_str);
                 return Err(Error::field("plan", spelling::unknown("plan", plan, known)));
             }
-            account.plan.clone_from(plan);
+            account.plan = plan.into();
         }
         account.extended = self.extended.unwrap_or(account.extended);
         account.suspended = self.suspended.unwrap_or(account.suspended);
@@ -185,7 +185,7 @@ impl AccountChange {
 impl AccountView {
     fn new(account: Account, credits: i64) -> Self {
         let Account { name, plan, extended, suspended, limits, price, created_at, .. } = account;
-        let created_at = time::timestamp(created_at);
+        let (name, plan, created_at) = (name.into(), plan.into(), time::timestamp(created_at));
         Self { name, plan, extended, suspended, limits, credits, price_per_1000: price, created_at }
     }
 }

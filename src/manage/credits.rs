@@ -81,7 +81,7 @@ pub async fn grant(store: &Store, account: &str, Grant { credits, reference }: G
         }
     };
     let repeated = earlier.is_some();
-    Ok(Receipt { account: stored.account.name, reference, granted: credits, repeated, credits: balance })
+    Ok(Receipt { account: stored.account.name.into(), reference, granted: credits, repeated, credits: balance })
 }
 
 /// Returns the new balance.

@@ -74,7 +74,7 @@ pub async fn create(store: &Store, config: &Config, account: &str, change: Token
     change.apply(&mut token, config, store.now())?;
     edit.save_tokens(slice::from_ref(&token)).await?;
     edit.commit().await?;
-    Ok(IssuedToken { token: TokenView::new(token, account.name), secret: secret.expose().to_owned() })
+    Ok(IssuedToken { token: TokenView::new(token, account.name.into()), secret: secret.expose().to_owned() })
 }
 
 pub async fn set(store: &Store, config: &Config, id: &str, change: TokenChange) -> Result<TokenView> {
@@ -112,7 +112,7 @@ pub async fn list(store: &Store, account: &str) -> Result<Vec<TokenView>> {
     let mut db = store.session().await?;
     let account = accounts::named(&mut db, account).await?.account;
     let tokens = db.tokens_of(account.id).await?;
-    Ok(tokens.into_iter().map(|token| TokenView::new(token, account.name.clone())).collect())
+    Ok(tokens.into_iter().map(|token| TokenView::new(token, account.name.to_string())).collect())
 }
 
 /// The token, and its account's name.

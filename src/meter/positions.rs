@@ -35,7 +35,7 @@ impl Meter {
         account: &Account,
         token: Option<&Token>,
     ) -> Result<Vec<Position>, Refusal> {
-        let subject = Subject { account: Some(account), token, plan: config.plans.get(&account.plan) };
+        let subject = Subject { account: Some(account), token, plan: config.plans.get(account.plan.as_str()) };
         let routes = config.routes.values().filter(|route| token.is_none_or(|token| token.may_call(&route.name)));
         let is_theirs = |scope| scope == Scope::Account || (scope == Scope::Token && token.is_some());
         let (mut positions, mut claims) = (Vec::new(), HashMap::default());

@@ -1,5 +1,6 @@
 //! Accounts and tokens as rows.
 
+use compact_str::CompactString;
 use serde::Deserialize;
 
 use super::sql::Column::{Int, Text};
@@ -147,7 +148,7 @@ impl Session {
     /// `condition` is all that follows `WHERE`.
     pub(super) async fn accounts_where(&mut self, condition: &str, args: &[Arg<'_>]) -> Result<Vec<StoredAccount>> {
         #[derive(Deserialize)]
-        struct Row(AccountId, String, String, u8, u8, String, Option<Price>, Millis, i64, i64, i64);
+        struct Row(AccountId, CompactString, CompactString, u8, u8, String, Option<Price>, Millis, i64, i64, i64);
 
         let columns = "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version";
         let source = format!("accounts JOIN balances ON account_id = id WHERE {condition}");

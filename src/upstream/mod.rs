@@ -64,7 +64,12 @@ impl Client {
     }
 
     /// Returns at the answer's head. A request that a backend may have begun is sent again only if it is a GET or HEAD.
-    pub async fn send(&self, outgoing: &mut Outgoing) -> Result<Response<Download>, Failure> {
+    /// `identify` sets headers on each attempt, which is cheaper than keeping a copy of them.
+    pub async fn send(
+        &self,
+        outgoing: &mut Outgoing,
+        identify: impl Fn(&mut HeaderMap),
+    ) -> Result<Response<Download>, Failure> {
         let repeatable = matches!(outgoing.method, Method::GET | Method::HEAD);
         headers::frame(&mut outgoing.headers, &outgoing.method, &outgoing.body);
         let fault = outgoing.body.fault();
@@ -74,7 +79,7 @@ impl Client {
             // A backend may close an idle connection just as it is used again.
             let spare = outgoing.body.try_clone().filter(|_| connection.reused && repeatable);
             let has_spare = spare.is_some();
-            let request = self.request(outgoing, spare, connection.address())?;
+            let request = self.request(outgoing, spare, connection.address(), &identify)?;
             let mut failed = match connection.link.sender.try_send_request(request).await {
                 Ok(response) => return Ok(response.map(|body| Download::new(body, connection, fault))),
                 Err(failed) => failed,
@@ -120,11 +125,13 @@ impl Client {
         outgoing: &mut Outgoing,
         spare: Option<Upload>,
         address: &Address,
+        identify: impl Fn(&mut HeaderMap),
     ) -> Result<Request<Upload>, Failure> {
-        let (mut headers, body) = match spare {
-            Some(body) => (outgoing.headers.clone(), body),
-            None => (take(&mut outgoing.headers), take(&mut outgoing.body)),
-        };
+        let (mut headers, body) = (take(&mut outgoing.headers), take(&mut outgoing.body));
+        if let Some(spare) = spare {
+            (outgoing.headers, outgoing.body) = (headers.clone(), spare);
+        }
+        identify(&mut headers);
         headers.insert(header::HOST, address.authority.clone());
         for (name, value) in &self.headers {
             headers.insert(name, value.clone());

@@ -79,7 +79,7 @@ impl Line {
         let WrittenAccount { name, plan, extended, suspended, limits, price_per_1000, credits, created_at, tokens } =
             written;
         let account = AccountChange { plan, extended, suspended, limits: limits.unwrap_or_default(), price_per_1000 };
-        let mut blank = Account::new(AccountId::NOBODY, String::new(), String::new(), 0);
+        let mut blank = Account::new(AccountId::NOBODY, "", "", 0);
         accounts::check_name(&name)
             .and_then(|()| account.apply(&mut blank, config))
             .map_err(|error| error.to_string())?;

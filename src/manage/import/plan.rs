@@ -52,7 +52,7 @@ impl Stored {
         by_hash.extend(hashes(&others));
         tokens.extend(others);
         Ok(Self {
-            accounts: accounts.into_iter().map(|account| (account.name.clone(), account)).collect(),
+            accounts: accounts.into_iter().map(|account| (account.name.to_string(), account)).collect(),
             memories: edit.last_imports(&ids).await?.into_iter().collect(),
             tokens: tokens.into_iter().map(|token| (token.id, token)).collect(),
             by_hash,
@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
         let id = self.next_id;
         self.next_id.0 += 1;
         let created_at = line.created_at.map_or(self.now, |at| at.as_millisecond());
-        Account::new(id, line.name.clone(), self.config.default_plan().to_owned(), created_at)
+        Account::new(id, &line.name, self.config.default_plan(), created_at)
     }
 
     /// Returns the token if it has to be saved.

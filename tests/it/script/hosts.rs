@@ -1,9 +1,8 @@
 //! The script's two hosts and the model, run side by side on a clock that the test sets.
 
 use metergate::domain::time::Millis;
-use metergate::limiter::Claim;
 use metergate::limiter::call::{Call, Member, Mode, ROSTER, Reply, SCRIPT, decode};
-use metergate::limiter::embedded::{Cells, Embedded};
+use metergate::limiter::{Cells, Claim, embedded};
 
 use super::model::Model;
 use crate::support::Redis;
@@ -19,7 +18,7 @@ const KEY: &str = "partition";
 
 pub struct Hosts {
     model: Model,
-    embedded: Embedded,
+    cells: Cells,
     connection: redis::Connection,
     script: redis::Script,
     redis: Redis,
@@ -30,7 +29,7 @@ impl Hosts {
         let redis = Redis::start();
         Self {
             model: Model::default(),
-            embedded: Embedded::new(Cells::default()).unwrap(),
+            cells: Cells::default(),
             connection: redis::Client::open(redis.url()).unwrap().get_connection().unwrap(),
             script: redis::Script::new(&format!("{PRELUDE}{SCRIPT}")),
             redis,
@@ -39,7 +38,7 @@ impl Hosts {
 
     pub fn forget_everything(&mut self) {
         redis::cmd("FLUSHALL").exec(&mut self.connection).unwrap();
-        (self.model, self.embedded) = (Model::default(), Embedded::new(Cells::default()).unwrap());
+        (self.model, self.cells) = Default::default();
     }
 
     pub fn fields_in_redis(&self) -> usize {
@@ -78,7 +77,7 @@ impl Hosts {
             let reply = decode(bytes, steps).expect("the reply fits the steps");
             (reply, steps.iter().flatten().map(|claim| claim.reading).collect::<Vec<_>>())
         };
-        let (on_redis, in_process) = (read(&from_redis), read(&self.embedded.run(&call, now).unwrap()));
+        let (on_redis, in_process) = (read(&from_redis), read(&embedded::run(&call, &self.cells, now).unwrap()));
         assert_eq!(on_redis, in_process, "Redis and the process at {now}");
         on_redis.0
     }
