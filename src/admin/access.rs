@@ -10,6 +10,7 @@ use subtle::ConstantTimeEq;
 
 use super::failure::Failure;
 use super::{App, State};
+use crate::domain::secret;
 
 pub fn admin_token(state: &State) -> Result<SecretString, Failure> {
     let off = "the admin API and console are off; set `admin.token` in the configuration to turn them on";
@@ -29,12 +30,8 @@ pub async fn only_if_on(app: App, request: Request, next: Next) -> Result<Respon
 pub async fn require_bearer(app: App, request: Request, next: Next) -> Result<Response, Failure> {
     let token = admin_token(&app)?;
     let value = request.headers().get(header::AUTHORIZATION);
-    match value.and_then(|value| value.as_bytes().split_at_checked("Bearer ".len())) {
-        Some((scheme, offered))
-            if scheme.eq_ignore_ascii_case(b"Bearer ") && is_same(offered.trim_ascii(), token.expose_secret()) =>
-        {
-            Ok(next.run(request).await)
-        }
+    match value.and_then(|value| secret::bearer(value.as_bytes())) {
+        Some(offered) if is_same(offered, token.expose_secret()) => Ok(next.run(request).await),
         _ => Err(Failure::new(
             StatusCode::UNAUTHORIZED,
             "unauthorized",

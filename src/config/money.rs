@@ -15,12 +15,15 @@ pub fn cost(written: &Either<Setting<Whole>, file::Cost>, owner: &Place) -> Chec
     let place = owner.key("cost");
     match written {
         Either::Short(fixed) => Ok(credits(fixed, 0, &place)?.map(|each| Cost { each, ..Cost::default() })),
-        Either::Long(by_item) => Ok(Some(Cost {
-            each: credits(&by_item.each, 0, &place.key("each"))?
-                .ok_or_else(|| place.mistake("needs `each`, the credits for one unit"))?,
-            reserve: Some(by_item.reserve.required(&place.key("reserve"))?.clone()),
-            count: by_item.count.get().cloned(),
-        })),
+        Either::Long(by_item) => {
+            let each = credits(&by_item.each, 0, &place.key("each"))?;
+            let each = each.ok_or_else(|| place.mistake("needs `each`, the credits for one unit"))?;
+            let reserve = by_item.reserve.required(&place.key("reserve"))?;
+            // A list's units are its length, whether or not it is written with its `[]`.
+            let whole = |field: &Field| field.list().unwrap_or_else(|| field.clone());
+            let (reserves_list, count) = (reserve.list().is_some(), by_item.count.get().map(whole));
+            Ok(Some(Cost { each, reserve: Some(whole(reserve)), reserves_list, count }))
+        }
     }
 }
 

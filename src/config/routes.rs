@@ -1,90 +1,25 @@
-//! Routes, with defaults filled in and references followed.
+//! Compiles routes: fills in defaults, and follows references.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::file::{self, File, Serve};
+use super::file::{self, File};
 use super::mistake::{Checked, Place};
 use super::setting::Many;
-use super::wire::{self, AuthSource};
-use super::{Config, Upstream, clamps, money};
-use crate::domain::bucket::{Applied, Bucket, Overrides, Scope};
-use crate::domain::clamp::Clamp;
-use crate::domain::cost::Cost;
+use super::{Draw, Route, Upstream, clamps, money, wire};
+use crate::domain::bucket::{Bucket, Scope};
+use crate::domain::clamp::{Clamp, Rule};
 use crate::domain::counter::BucketKey;
 use crate::domain::job::JobKind;
 use crate::domain::limit::MAX_COUNT;
 use crate::domain::router::Router;
-use crate::domain::spelling;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(2);
 const DEFAULT_MAX_BODY: u64 = 10 << 20;
 /// One admission must fit in one call of the script.
 const MOST_BUCKETS: usize = 32;
-
-#[derive(Debug)]
-pub struct Route {
-    pub name: String,
-    pub draws: Vec<Draw>,
-    pub weight: u64,
-    pub cost: Cost,
-    pub timeout: Duration,
-    pub max_body: u64,
-    /// An index into the configuration's upstreams.
-    pub upstream: usize,
-    pub clamps: Vec<Clamp>,
-    /// Replaces `wire.auth`.
-    pub auth: Option<Vec<AuthSource>>,
-    pub public: bool,
-    pub websocket: bool,
-    pub serve: Option<Serve>,
-    pub starts_job: Option<Arc<JobKind>>,
-    pub reads_job: Option<Arc<JobKind>>,
-}
-
-/// One route's use of one bucket.
-#[derive(Debug)]
-pub struct Draw {
-    pub bucket: Arc<Bucket>,
-    /// `bucket.route`
-    pub qualified: String,
-    shared_key: BucketKey,
-    own_key: BucketKey,
-}
-
-impl Route {
-    pub fn draws_on(&self, bucket: &str) -> bool {
-        self.draws.iter().any(|draw| draw.bucket.name == bucket)
-    }
-
-    /// Whether its outcome is written to the database.
-    pub fn is_booked(&self) -> bool {
-        !self.cost.is_free() || self.starts_job.is_some()
-    }
-}
-
-impl Draw {
-    pub fn applied(&self, overrides: Overrides) -> Applied {
-        self.bucket.applied(&self.qualified, overrides)
-    }
-
-    /// `bucket.route` where the route has its own counter or limit, else `bucket`.
-    pub fn name(&self, applied: Applied) -> &String {
-        if applied.own_counter || applied.for_route { &self.qualified } else { &self.bucket.name }
-    }
-
-    pub fn key(&self, applied: Applied) -> BucketKey {
-        if applied.own_counter { self.own_key } else { self.shared_key }
-    }
-}
-
-impl Config {
-    pub fn route(&self, name: &str) -> Result<&Route, String> {
-        self.routes.get(name).ok_or_else(|| spelling::unknown("route", name, self.routes.keys().map(String::as_str)))
-    }
-}
 
 /// What routes refer to.
 pub struct Parts<'a> {
@@ -122,6 +57,10 @@ impl Parts<'_> {
             None if !public && serve.is_none() => money::cost(&defaults.cost, place)?,
             own => own,
         };
+        let (mut cost, clamps) = (cost.unwrap_or_default(), clamps::compile(&route.clamp, &place.key("clamp"))?);
+        let bounds_items = |clamp: &Clamp| matches!(clamp.extended, Rule::MaxItems(_));
+        cost.reserves_list |=
+            clamps.iter().any(|clamp| cost.reserve.as_ref() == Some(&clamp.field) && bounds_items(clamp));
         let job = |key, name: Option<&String>| {
             name.map(|name| Ok(place.key(key).find("job", name, self.jobs)?.1.clone())).transpose()
         };
@@ -135,7 +74,7 @@ impl Parts<'_> {
             name: name.to_owned(),
             draws: self.draws(name, buckets, place)?,
             weight: route.weight.within(0..=MAX_COUNT, &place.key("weight"))?.unwrap_or(1),
-            cost: cost.unwrap_or_default(),
+            cost,
             timeout: route
                 .timeout
                 .positive(&place.key("timeout"))?
@@ -143,7 +82,7 @@ impl Parts<'_> {
                 .unwrap_or(DEFAULT_TIMEOUT),
             max_body: route.max_body.get().or(defaults.max_body.get()).map_or(DEFAULT_MAX_BODY, |size| size.0),
             upstream: self.upstream(route, place)?,
-            clamps: clamps::compile(&route.clamp, &place.key("clamp"))?,
+            clamps,
             auth: wire::auth(&route.auth, &place.key("auth"))?,
             public,
             websocket: route.websocket.is_on(),

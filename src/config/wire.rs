@@ -63,8 +63,16 @@ pub struct Cors {
 
 impl Headers {
     pub fn all(&self) -> impl Iterator<Item = &HeaderName> {
+        self.each().into_iter().flatten()
+    }
+
+    pub fn includes(&self, name: &HeaderName) -> bool {
+        self.each().iter().any(|own| own.as_ref() == Some(name))
+    }
+
+    fn each(&self) -> [&Option<HeaderName>; 7] {
         let Self { limit, remaining, reset, credits_charged, credits_remaining, request_id, clamped } = self;
-        [limit, remaining, reset, credits_charged, credits_remaining, request_id, clamped].into_iter().flatten()
+        [limit, remaining, reset, credits_charged, credits_remaining, request_id, clamped]
     }
 }
 

@@ -77,7 +77,7 @@ impl Range {
     /// The same for text. Only plain decimals may stay: backends read `0.5e1` as 5 or as 0.
     fn correct_text(self, text: &str) -> Option<u64> {
         let number = json::is_number(text).then(|| text.parse().ok()).flatten();
-        let plain = text.splitn(2, '.').all(is_digits);
+        let plain = is_digits(text) || text.splitn(2, '.').all(is_digits);
         self.correct(number).or_else(|| if plain { None } else { self.correct(None) })
     }
 }
@@ -167,6 +167,12 @@ impl Pass<'_> {
             [Step::Name(name), later @ ..] => (name.as_str(), later),
         };
         let Some(object) = Object::parse(value).map_err(not_json)? else {
+            // Backends take these for an object with nothing in it.
+            let is_empty = value == "null" || value.strip_prefix('[').is_some_and(|rest| rest.trim_start() == "]");
+            let is_nested = steps.len() < self.field.steps().len();
+            if let Some(default) = self.default_for(steps).filter(|_| exact && is_nested && is_empty) {
+                splice.replace(value, nest(steps, default));
+            }
             return Ok(());
         };
         if later.is_empty() && self.rule == Rule::Remove {

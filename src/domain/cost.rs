@@ -17,6 +17,8 @@ pub struct Cost {
     pub each: i64,
     /// The request's field that says how many units it asks for.
     pub reserve: Option<Field>,
+    /// That field is known to be a list, which a form cannot show of one item, or of numbers.
+    pub reserves_list: bool,
     /// The answer's field that says how many it got.
     pub count: Option<Field>,
 }
@@ -39,35 +41,37 @@ impl Cost {
         let Some(field) = &self.reserve else {
             return Ok(self.each);
         };
-        let (mut largest, mut listed, mut words) = (0, 0, 0);
+        let wrong = || {
+            Reason::InvalidRequest.because(format!("`{field}` is required: a positive number, or a list with items"))
+        };
+        // Every occurrence must have units, since some backends read 0, -1 or null as "no limit".
+        let positive = |units: Option<i64>| units.filter(|units| *units > 0).ok_or_else(wrong);
+        let (mut largest, mut in_form, mut is_list, mut has_word) = (0, 0, false, false);
         for occurrence in payload.occurrences(field)? {
             match occurrence {
-                Occurrence::Json(value) => largest = largest.max(units(value).unwrap_or(0)),
-                Occurrence::Form(_, Shape::Element) => listed += 1,
-                Occurrence::Form(text, Shape::Scalar) => match number(&text) {
-                    Some(units) => largest = largest.max(units),
-                    None => words += 1,
-                },
+                Occurrence::Json(value) => largest = largest.max(positive(units(value))?),
+                Occurrence::Form(text, shape) => {
+                    in_form += 1;
+                    match number(&text) {
+                        _ if self.reserves_list || shape == Shape::Element => is_list = true,
+                        None => has_word = true,
+                        units => largest = largest.max(positive(units)?),
+                    }
+                }
             }
         }
         // A form writes a list by repeating the name.
-        let list = if listed > 0 || words > 1 { listed + words } else { 0 };
-        match largest.max(list) {
-            0 => Err(Reason::InvalidRequest
-                .because(format!("`{field}` is required: a positive number, or a list with items"))),
-            units => Ok(self.each.saturating_mul(units).min(MAX_CREDITS + 1)),
+        if is_list || has_word {
+            largest = largest.max(positive((is_list || in_form > 1).then_some(in_form))?);
         }
+        Ok(self.each.saturating_mul(positive(Some(largest))?).min(MAX_CREDITS + 1))
     }
 
-    /// The charge for a chargeable answer. `None` is a streamed one; `Some(None)`, one that is not JSON after all.
-    pub fn charge(&self, reserved: i64, answer: Option<Option<&Document>>) -> i64 {
-        match (&self.count, answer) {
-            (Some(field), Some(document)) => {
-                let units = document.and_then(|document| counted(document, field)).unwrap_or(1);
-                self.each.saturating_mul(units).min(reserved)
-            }
-            _ => reserved,
-        }
+    /// The charge for a chargeable answer that was read whole. It has no document if it is not JSON after all.
+    pub fn charge(&self, reserved: i64, answer: Option<&Document>) -> i64 {
+        let Some(field) = &self.count else { return reserved };
+        let units = answer.and_then(|answer| counted(answer, field)).unwrap_or(1);
+        self.each.saturating_mul(units).min(reserved)
     }
 
     pub fn terms(&self, reserved: i64) -> Terms {
@@ -77,10 +81,10 @@ impl Cost {
 
 impl Terms {
     /// What a job that has ended keeps of its charge, going by its last poll.
-    pub fn kept(&self, done: bool, poll: Option<&Document>) -> i64 {
-        let cost =
-            Cost { each: self.each, reserve: None, count: self.count.as_ref().and_then(|name| name.parse().ok()) };
-        let has_count = poll.zip(cost.count.as_ref()).and_then(|(poll, field)| counted(poll, field)).is_some();
+    pub fn kept(&self, done: bool, poll: &Document) -> i64 {
+        let count = self.count.as_ref().and_then(|name| name.parse().ok());
+        let cost = Cost { each: self.each, count, ..Cost::default() };
+        let has_count = cost.count.as_ref().and_then(|field| counted(poll, field)).is_some();
         if done || has_count { cost.charge(self.reserved, Some(poll)) } else { 0 }
     }
 }
@@ -101,7 +105,9 @@ fn units(value: &str) -> Option<i64> {
     }
 }
 
+/// As a lenient backend reads it: ` 5`, `+5` and `1_000` too.
 fn number(text: &str) -> Option<i64> {
-    let number: f64 = json::is_number(text).then(|| text.parse().ok())??;
+    let text = text.trim();
+    let number: f64 = text.ends_with(|c: char| c.is_ascii_digit()).then(|| text.replace('_', "").parse().ok())??;
     Some((number.ceil() as i64).max(0))
 }

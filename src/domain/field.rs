@@ -24,6 +24,11 @@ impl Field {
     pub fn as_str(&self) -> &str {
         &self.written
     }
+
+    /// For `urls[]`, the list `urls`.
+    pub fn list(&self) -> Option<Self> {
+        self.written.strip_suffix("[]")?.parse().ok()
+    }
 }
 
 impl FromStr for Field {

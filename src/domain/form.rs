@@ -15,6 +15,7 @@ pub struct Pair<'a> {
     /// The `&` or `;` before it.
     separator: Option<char>,
     pub text: &'a str,
+    name_length: usize,
 }
 
 /// How a pair holds a field.
@@ -36,17 +37,23 @@ pub fn pairs(form: &str) -> impl Iterator<Item = Pair<'_>> {
     let (mut start, mut separator) = (0, None);
     std::iter::from_fn(move || {
         let end = ends.next()?;
-        let pair = Pair { separator, text: &form[start..end] };
+        let text = &form[start..end];
+        let name_length = text.bytes().position(|byte| byte == b'=').unwrap_or(text.len());
+        let pair = Pair { separator, text, name_length };
         (start, separator) = (end + 1, form[end..].chars().next());
         Some(pair)
     })
 }
 
+pub fn has_more_pairs_than(most: usize, form: &str) -> bool {
+    form.len() >= most && memchr::memchr2_iter(b'&', b';', form.as_bytes()).count() >= most
+}
+
 pub fn decode(text: &str) -> Cow<'_, str> {
-    if text.contains('+') {
-        return Cow::Owned(decode(&text.replace('+', " ")).into_owned());
+    if !text.bytes().any(|byte| matches!(byte, b'%' | b'+')) {
+        return Cow::Borrowed(text);
     }
-    percent_decode_str(text).decode_utf8_lossy()
+    percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned().into()
 }
 
 /// Makes `text` safe as a name, a value or a path segment.
@@ -81,7 +88,7 @@ pub fn rewrite(form: &str, mut edit: impl FnMut(Pair) -> Edit) -> Option<String>
 
 impl<'a> Pair<'a> {
     pub fn sent_name(&self) -> &'a str {
-        self.text.split_once('=').map_or(self.text, |(name, _)| name)
+        &self.text[..self.name_length]
     }
 
     pub fn name(&self) -> Cow<'a, str> {
@@ -89,7 +96,7 @@ impl<'a> Pair<'a> {
     }
 
     pub fn value(&self) -> Cow<'a, str> {
-        decode(self.text.split_once('=').map_or("", |(_, value)| value))
+        decode(self.text.get(self.name_length + 1..).unwrap_or_default())
     }
 
     /// Whether some backend could read this pair as `field`: `a.b`, `A[b]`, `a[0][b]`, `a.b[]`.
@@ -109,7 +116,7 @@ fn follow(mut name: &str, steps: &[Step]) -> Option<Shape> {
             Some(inner) => inner.split_once(']')?,
             None => {
                 let inner = name.strip_prefix('.').unwrap_or(name);
-                inner.split_at(inner.find(['.', '[']).unwrap_or(inner.len()))
+                inner.split_at(inner.bytes().position(|byte| matches!(byte, b'.' | b'[')).unwrap_or(inner.len()))
             }
         };
         match step {

@@ -57,6 +57,10 @@ impl RequestId {
         Self(prefixed_hex(*b"req_", number))
     }
 
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()
     }

@@ -87,7 +87,9 @@ impl JobKind {
                 Reason::InvalidRequest.because(format!("a request may name at most {MAX_IDS_IN_A_REQUEST} jobs"))
             );
         }
-        if ids.is_empty() || !ids.iter().all(|id| is_usable(id)) {
+        // A backend that sees no id at all may list or cancel everyone's jobs.
+        let is_named = parameter.is_some() || self.poll.field.as_ref().is_some_and(|field| payload.spells_out(field));
+        if !is_named || ids.is_empty() || !ids.iter().all(|id| is_usable(id)) {
             return Err(no_such_job());
         }
         Ok(ids)

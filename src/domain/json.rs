@@ -24,7 +24,8 @@ pub struct Member<'a> {
 
 /// A valid JSON text, whose top level is parsed once for all who look into it.
 pub struct Document<'a> {
-    text: &'a str,
+    /// With any byte-order mark and white space around it.
+    pub source: &'a str,
     pub root: Option<Object<'a>>,
 }
 
@@ -100,6 +101,26 @@ pub fn nests_deeper_than(most: usize, text: &str) -> bool {
     false
 }
 
+/// Makes JSON of what common writers emit in its place: `NaN`, `Infinity`, and strings in another encoding.
+pub fn mend(sloppy: &[u8]) -> String {
+    let text = String::from_utf8_lossy(sloppy);
+    let (mut mended, mut rest) = (String::with_capacity(text.len()), &text[..]);
+    while let Some(at) = memchr::memchr3(b'"', b'N', b'I', rest.as_bytes()) {
+        let (before, found) = rest.split_at(at);
+        if let Some(later) = found.strip_prefix("NaN").or_else(|| found.strip_prefix("Infinity")) {
+            mended.extend([before.strip_suffix('-').unwrap_or(before), "null"]);
+            rest = later;
+        } else {
+            let later =
+                if found.starts_with('"') { after_string(&found.as_bytes()[1..]).len() } else { found.len() - 1 };
+            let kept;
+            (kept, rest) = rest.split_at(rest.len() - later);
+            mended.push_str(kept);
+        }
+    }
+    mended + rest
+}
+
 /// What follows a string's closing quote, given what follows its opening one.
 fn after_string(mut rest: &[u8]) -> &[u8] {
     while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
@@ -140,13 +161,13 @@ impl Member<'_> {
 }
 
 impl<'a> Document<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, Error> {
-        let text = trim(text);
+    pub fn parse(source: &'a str) -> Result<Self, Error> {
+        let text = trim(source);
         let root = Object::parse(text)?;
         if root.is_none() {
             validate(text)?;
         }
-        Ok(Self { text, root })
+        Ok(Self { source, root })
     }
 
     /// Every value that `field` names.
@@ -155,7 +176,7 @@ impl<'a> Document<'a> {
         // The whole text is valid, so its parts are.
         let _ = match (&self.root, field.steps()) {
             (Some(root), [Step::Name(name), later @ ..]) => root.collect(name, later, names, &mut found),
-            (_, steps) => collect(self.text, steps, names, &mut found),
+            (_, steps) => collect(trim(self.source), steps, names, &mut found),
         };
         found
     }

@@ -27,8 +27,8 @@ pub enum EncodedSlash {
     Separator,
 }
 
-pub fn find_encoded_slash(text: &str) -> Option<usize> {
-    memchr::memchr_iter(b'%', text.as_bytes()).find(|at| is_encoded_slash(&text[*at..]))
+pub fn has_encoded_slash(text: &str) -> bool {
+    text.bytes().enumerate().any(|(at, byte)| byte == b'%' && is_encoded_slash(&text[at..]))
 }
 
 fn is_encoded_slash(text: &str) -> bool {
@@ -41,14 +41,15 @@ fn split_first(text: &str, slash: EncodedSlash) -> (&str, &str) {
         (first, rest) if rest.starts_with('/') => Some((first, &rest[1..])),
         (first, rest) => (slash == EncodedSlash::Separator && is_encoded_slash(rest)).then(|| (first, &rest[3..])),
     };
-    memchr::memchr2_iter(b'/', b'%', text.as_bytes()).find_map(split).unwrap_or((text, ""))
+    let candidates = text.bytes().enumerate().filter(|(_, byte)| matches!(byte, b'/' | b'%'));
+    candidates.map(|(at, _)| at).find_map(split).unwrap_or((text, ""))
 }
 
 /// Splits a request's path, leaving out empty segments.
 pub fn segments(path: &str, slash: EncodedSlash) -> Result<Vec<Segment<'_>>, Refusal> {
     let unreadable = |problem| Reason::InvalidRequest.because(format!("the path {problem}"));
     let mut onward = path.strip_prefix('/').ok_or_else(|| unreadable("does not begin with /"))?;
-    let mut found = Vec::new();
+    let mut found = Vec::with_capacity(4);
     while !onward.is_empty() {
         let (sent, next) = split_first(onward, slash);
         let key = key_of(sent).map_err(unreadable)?;

@@ -10,6 +10,9 @@ use super::refusal::{Reason, Refusal};
 /// Deeper than any real request, and where common parsers give up or run out of stack.
 pub const MAX_JSON_DEPTH: usize = 128;
 
+/// Far more than a real form has. Every rule passes over them all, while other requests wait.
+pub const MAX_FORM_PAIRS: usize = 250_000;
+
 const COMPRESSED: [&[u8]; 2] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd"];
 /// In any other, the backend would read letters that are not in the bytes.
 const CHARSETS: [&str; 7] = ["utf-8", "utf8", "us-ascii", "ascii", "iso-8859-1", "latin1", "windows-1252"];
@@ -19,7 +22,7 @@ pub struct Payload<'a> {
     pub body: Cow<'a, str>,
     pub format: Format,
     /// As with a GET. A default then goes in the query too, or a body would be a way around it.
-    pub body_may_be_ignored: bool,
+    pub(super) body_may_be_ignored: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -31,11 +34,12 @@ pub enum Format {
     JsonSentAsForm,
 }
 
-/// What a request's headers say of its body.
+/// What a request's head says of its body.
 #[derive(Clone, Copy, Default)]
 pub struct Label<'a> {
     pub content_type: &'a str,
     pub compressed: bool,
+    pub is_on_safe_method: bool,
 }
 
 /// One occurrence of a field.
@@ -47,7 +51,10 @@ pub enum Occurrence<'a> {
 impl<'a> Payload<'a> {
     pub fn read(query: &'a str, body: &'a [u8], label: Label) -> Result<Self, Refusal> {
         let (body, format) = if body.is_empty() { ("", Format::Absent) } else { classify(body, label)? };
-        Ok(Self { query: query.into(), body: body.into(), format, body_may_be_ignored: false })
+        if matches!(format, Format::Form | Format::JsonSentAsForm) && form::has_more_pairs_than(MAX_FORM_PAIRS, body) {
+            return Err(Reason::InvalidRequest.because(format!("the form has more than {MAX_FORM_PAIRS} fields")));
+        }
+        Ok(Self { query: query.into(), body: body.into(), format, body_may_be_ignored: label.is_on_safe_method })
     }
 
     /// Every occurrence of `field` that some backend could read.
@@ -61,6 +68,13 @@ impl<'a> Payload<'a> {
             found.extend(document.find(field, Names::AnyCase).into_iter().map(Occurrence::Json));
         }
         Ok(found)
+    }
+
+    /// Whether `field` is there in a spelling that even a strict backend reads.
+    pub fn spells_out(&self, field: &Field) -> bool {
+        let in_form = |text| form::pairs(text).any(|pair| pair.is_exactly(field));
+        let in_json = || Document::parse(&self.body).is_ok_and(|document| document.get(field).is_some());
+        in_form(&self.query) || if self.format == Format::Form { in_form(&self.body) } else { in_json() }
     }
 }
 

@@ -71,7 +71,7 @@ impl Router {
 
     pub fn select<'a>(&'a self, method: &Method, path: &'a str) -> Result<Selection<'a>, Refusal> {
         let as_data = self.read(method, path, EncodedSlash::Data)?;
-        if path::find_encoded_slash(path).is_none() {
+        if !path::has_encoded_slash(path) {
             return Ok(as_data);
         }
         match (as_data, self.read(method, path, EncodedSlash::Separator)?) {

@@ -37,6 +37,12 @@ impl Secret {
     }
 }
 
+/// The secret in an `Authorization` header's value.
+pub fn bearer(value: &[u8]) -> Option<&[u8]> {
+    let (scheme, secret) = value.split_at_checked("bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| secret.trim_ascii())
+}
+
 impl SecretHash {
     pub fn of(secret: &[u8]) -> Self {
         Self(Sha256::digest(secret).into())

@@ -82,9 +82,9 @@ impl Template {
         text
     }
 
-    /// `text` with this object's fields merged in at depth, if `document`, its parse, is an object.
-    pub fn merge<'a>(&self, text: &'a str, document: &Document<'a>, facts: &Facts) -> Option<String> {
-        let mut splice = Splice::new(text);
+    /// The document's text with this object's fields merged in at depth, if it is an object.
+    pub fn merge(&self, document: &Document, facts: &Facts) -> Option<String> {
+        let mut splice = Splice::new(document.source);
         self.merge_into(document.root.as_ref()?, facts, &mut splice);
         splice.finish()
     }

@@ -48,8 +48,9 @@ impl Exchange<'_> {
 
     /// The answer's text with `wire.success_fields` merged in, if they apply.
     pub fn with_success_fields(&self, head: &Parts, content: &Content, document: Option<&Document>) -> Option<String> {
-        let fields = self.config.wire.success_fields.as_ref().filter(|_| head.status.is_success())?;
-        fields.merge(str::from_utf8(content.plain()?).ok()?, document?, &self.facts(head.status))
+        let fields =
+            self.config.wire.success_fields.as_ref().filter(|_| head.status.is_success() && !content.is_mended())?;
+        fields.merge(document?, &self.facts(head.status))
     }
 
     async fn refuse(&mut self, refusal: Refusal) -> Response<Body> {
@@ -101,7 +102,7 @@ impl Exchange<'_> {
     fn add_headers(&self, headers: &mut HeaderMap) {
         let names = &self.config.wire.headers;
         headers.reserve(6);
-        set(headers, names.request_id.as_ref(), Some(identity::text(self.id.as_str())));
+        set(headers, names.request_id.as_ref(), Some(identity::text(self.id.as_bytes())));
         if let Some(quota) = self.standing.quota {
             set(headers, names.limit.as_ref(), Some(quota.limit));
             set(headers, names.remaining.as_ref(), Some(quota.remaining));

@@ -34,6 +34,10 @@ impl Budget {
         Self { total, each, taken: Mutex::default() }
     }
 
+    pub fn buffer(&self, account: AccountId) -> Buffer<'_> {
+        Buffer { budget: self, account, held: 0 }
+    }
+
     fn take(&self, account: AccountId, amount: usize) -> Result<(), Refusal> {
         let (total, by_account) = &mut *self.taken.lock();
         let own = by_account.get(&account).copied().unwrap_or(0);
@@ -51,12 +55,6 @@ impl Budget {
         if let Some(own) = by_account.remove(&account).filter(|own| *own > amount) {
             by_account.insert(account, own - amount);
         }
-    }
-}
-
-impl Gateway {
-    pub(super) fn buffer(&self, account: AccountId) -> Buffer<'_> {
-        Buffer { budget: &self.buffers, account, held: 0 }
     }
 }
 
@@ -94,7 +92,7 @@ impl Presence {
     pub fn enter(gateway: &'static Gateway, account: AccountId) -> Result<Self, Refusal> {
         gateway.requests.take(account, 1)?;
         gateway.metrics.in_flight.inc();
-        Ok(Self { gateway, buffer: gateway.buffer(account) })
+        Ok(Self { gateway, buffer: gateway.buffers.buffer(account) })
     }
 }
 

@@ -12,8 +12,6 @@ pub struct Call {
     pub version: Version,
     /// The client's connection, should it become a WebSocket.
     pub upgrade: Option<OnUpgrade>,
-    /// The ids of the jobs that it names.
-    pub job_ids: Vec<String>,
     pub retry: Option<Box<Retry>>,
 }
 
@@ -23,19 +21,22 @@ impl Call {
         let (mut head, body) = request.into_parts();
         let body = Upload::new(&head, body);
         let outgoing = Outgoing { method: head.method, target: String::new(), headers: head.headers, body };
-        (
-            Self {
-                outgoing,
-                version: head.version,
-                upgrade: head.extensions.remove(),
-                job_ids: Vec::new(),
-                retry: None,
-            },
-            head.uri,
-        )
+        (Self { outgoing, version: head.version, upgrade: head.extensions.remove(), retry: None }, head.uri)
     }
 
     pub fn query(&self) -> &str {
-        self.outgoing.target.split_once('?').map_or("", |(_, query)| query)
+        self.outgoing.target.get(self.path_length() + 1..).unwrap_or_default()
+    }
+
+    pub fn set_query(&mut self, query: &str) {
+        self.outgoing.target.truncate(self.path_length());
+        if !query.is_empty() {
+            self.outgoing.target.extend(["?", query]);
+        }
+    }
+
+    fn path_length(&self) -> usize {
+        let target = &self.outgoing.target;
+        target.bytes().position(|byte| byte == b'?').unwrap_or(target.len())
     }
 }

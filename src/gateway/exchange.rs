@@ -10,6 +10,7 @@ use super::budget::Presence;
 use super::call::Call;
 use super::live::{Live, Plan};
 use super::outlive::Commitment;
+use super::secrets::Carriers;
 use super::{Gateway, cors};
 use crate::config::{Config, Route};
 use crate::domain::id::RequestId;
@@ -41,7 +42,7 @@ pub struct Exchange<'a> {
     pub allow: Option<String>,
     pub presence: Option<Presence>,
     pub clamped: Vec<&'a str>,
-    /// Jobs that the request names, and that may still be open.
+    /// Jobs that the request names. Those known to have ended drop out.
     pub jobs: Vec<JobKey>,
     pub key: Option<Box<Lease>>,
     pub reserved: i64,
@@ -74,10 +75,11 @@ impl<'a> Exchange<'a> {
         let mut query = uri.query().map(Cow::Borrowed);
         let selection = self.config.router.select(&self.method, uri.path());
 
-        self.authenticate(&selection, &mut call.outgoing.headers, &mut query).await?;
+        self.authenticate(&selection, Carriers { headers: &mut call.outgoing.headers, query: &mut query }).await?;
         let (route, selected) = self.route(selection, peer)?;
-        self.clamp(route, &selected, query, call).await?;
-        self.check_ownership(route, call).await?;
+        self.receive(route, &selected, query.as_deref(), call).await?;
+        self.clamp(route, &selected, call)?;
+        self.check_ownership().await?;
         let replay = self.claim_key(call).await?;
         self.admit(route, replay.is_some()).await?;
 

@@ -11,7 +11,7 @@ use tokio::time::timeout_at;
 use super::call::Call;
 use super::content::{self, Content};
 use super::exchange::Exchange;
-use super::{identity, websocket};
+use super::{gzip, identity, websocket};
 use crate::config::Route;
 use crate::domain::refusal::Refusal;
 use crate::listener::Peer;
@@ -37,7 +37,7 @@ impl Exchange<'_> {
         }
         // Otherwise a client could hide its answer from the rules by asking for a coding that they cannot read.
         if (self.looks_into_answers(route) || self.key.is_some()) && headers.contains_key(header::ACCEPT_ENCODING) {
-            let readable = if content::accepts_gzip(headers) { "gzip" } else { "identity" };
+            let readable = if gzip::is_accepted(headers) { "gzip" } else { "identity" };
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(readable));
         }
     }
@@ -51,7 +51,12 @@ impl Exchange<'_> {
         let began = Instant::now();
         let answer = timeout_at((began + route.timeout).into(), self.fetch(route, outgoing)).await;
         self.clock.with_backend = Some(began.elapsed());
-        answer.unwrap_or_else(|_| Err(self.failed(route, &Failure::Timeout)))
+        answer.unwrap_or(Err(Failure::Timeout)).map_err(|failure| {
+            if !matches!(failure, Failure::Client(_) | Failure::Target | Failure::NoRoom) {
+                tracing::warn!(route = route.name, request_id = self.id.as_str(), error = %failure, "the backend failed");
+            }
+            failure.refusal()
+        })
     }
 
     /// Whether any rule depends on what a JSON answer holds.
@@ -62,16 +67,14 @@ impl Exchange<'_> {
         for_outcomes || for_jobs || route.cost.count.is_some() || self.config.wire.success_fields.is_some()
     }
 
-    async fn fetch(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Answer, Refusal> {
-        let wants_upgrade = outgoing.headers.contains_key(header::UPGRADE);
+    async fn fetch(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Answer, Failure> {
+        let wants_upgrade = route.websocket && outgoing.headers.contains_key(header::UPGRADE);
         let identify = |headers: &mut _| identity::identify(headers, self.caller.as_ref(), self.id);
-        let response = self.live.clients[route.upstream].send(outgoing, identify).await;
-        let (mut head, download) = response.map_err(|failure| self.failed(route, &failure))?.into_parts();
+        let (mut head, download) = self.live.clients[route.upstream].send(outgoing, identify).await?.into_parts();
         if head.status == StatusCode::SWITCHING_PROTOCOLS && !wants_upgrade {
-            return Err(self.failed(route, &Failure::Unusable("it switched protocols unasked")));
+            return Err(Failure::Unusable("it switched protocols unasked"));
         }
-        let ours = &self.config.wire.headers;
-        headers::strip(&mut head.headers, |name, _| ours.all().any(|own| own == name));
+        headers::strip(&mut head.headers, |name| self.config.wire.headers.includes(name));
         head.version = Version::default();
 
         let looks = self.looks_into_answers(route);
@@ -81,24 +84,15 @@ impl Exchange<'_> {
             && head.status != StatusCode::PARTIAL_CONTENT;
         let mut content = match download {
             download if download.is_end_stream() => Content::whole(bytes::Bytes::new()),
-            download if is_document => Content::read(download, |bytes| self.hold(bytes))
-                .await?
-                .map_err(|failure| self.failed(route, &failure))?,
+            download if is_document => Content::read(download, |bytes| self.hold(bytes)).await?,
             download => Content::streamed(download),
         };
         if looks {
             content.decode(&head.headers, |bytes| self.hold(bytes)).await?;
         }
         if !route.is_booked() {
-            content.take_arrived().map_err(|failure| self.failed(route, &failure))?;
+            content.take_arrived()?;
         }
         Ok(Answer { head, content })
-    }
-
-    fn failed(&self, route: &Route, failure: &Failure) -> Refusal {
-        if !matches!(failure, Failure::Client(_) | Failure::Target) {
-            tracing::warn!(route = route.name, request_id = self.id.as_str(), error = %failure, "the backend failed");
-        }
-        failure.refusal()
     }
 }

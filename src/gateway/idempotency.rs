@@ -7,12 +7,13 @@ use sha2::{Digest, Sha256};
 
 use super::body::Body;
 use super::call::Call;
-use super::content::{self, Content};
+use super::content::Content;
 use super::exchange::Exchange;
+use super::gzip;
 use crate::config::Route;
 use crate::domain::id::AccountId;
 use crate::domain::refusal::{Reason, Refusal};
-use crate::store::keys::{Claim, Held, Kept, Stored};
+use crate::store::keys::{Held, Kept, KeyState, Stored};
 use crate::telemetry::Ending;
 
 const KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -61,12 +62,13 @@ impl Exchange<'_> {
     /// Takes the key for this request, or finds the stored answer of the one that had it.
     pub async fn claim_key(&mut self, call: &Call) -> Result<Option<Box<Stored>>, Refusal> {
         let Some(retry) = &call.retry else { return Ok(None) };
-        let claim = self.gateway.keys.claim(Held(retry.digest.clone(), self.id), retry.fingerprint.clone());
+        let held = Held { digest: retry.digest.clone(), request: self.id };
+        let claim = self.gateway.keys.claim(held, retry.fingerprint.clone());
         match Box::pin(claim).await.map_err(|_| Refusal::unavailable())? {
-            Claim::First(lease) => self.key = Some(Box::new(lease)),
-            Claim::Repeat(stored) => return Ok(Some(Box::new(stored))),
-            Claim::Conflict => return Err(conflict()),
-            Claim::Mismatch => {
+            KeyState::First(lease) => self.key = Some(Box::new(lease)),
+            KeyState::Repeat(stored) => return Ok(Some(Box::new(stored))),
+            KeyState::Conflict => return Err(conflict()),
+            KeyState::Mismatch => {
                 return Err(
                     Reason::IdempotencyMismatch.because("this Idempotency-Key was used for a different request")
                 );
@@ -82,8 +84,8 @@ impl Exchange<'_> {
         let (mut head, body) = unpack(stored.into()).ok_or_else(conflict)?.into_parts();
         head.headers.insert(REPLAYED, HeaderValue::from_static("true"));
         let mut content = Content::whole(body);
-        content.decode(&head.headers, |bytes| self.hold(bytes)).await?;
-        if !content::accepts_gzip(&call.outgoing.headers) {
+        content.decode(&head.headers, |bytes| self.hold(bytes)).await.map_err(|failure| failure.refusal())?;
+        if !gzip::is_accepted(&call.outgoing.headers) {
             content.uncompress(&mut head.headers);
         }
         self.ending = Some(Ending::Served);

@@ -32,7 +32,7 @@ pub fn sanitise(headers: &mut HeaderMap, config: &Config, uri: &Uri, peer: &Peer
         .authority()
         .and_then(|authority| authority.as_str().parse().ok())
         .or_else(|| headers.get(header::HOST).cloned());
-    headers::strip(headers, |name, _| is_reserved(name.as_str(), trusted));
+    headers::strip(headers, |name| is_reserved(name.as_str(), trusted));
     headers.reserve(10);
     if trusted && headers.contains_key(FORWARDED_FOR) {
         headers.append(FORWARDED_FOR, peer.address_text.clone());
@@ -55,7 +55,7 @@ pub fn identify(headers: &mut HeaderMap, caller: Option<&Caller>, request: Reque
             headers.insert(name, value);
         }
     };
-    set(REQUEST_ID, request.as_str().as_bytes());
+    set(REQUEST_ID, request.as_bytes());
     if let Some(Caller { account, token }) = caller {
         set(ACCOUNT, Cow::from(utf8_percent_encode(&account.name, ESCAPED_IN_NAMES)).as_bytes());
         set(TOKEN, &token.id.text());
@@ -81,8 +81,8 @@ pub fn text(value: impl AsRef<[u8]>) -> HeaderValue {
 
 fn is_reserved(name: &str, trusted: bool) -> bool {
     // Backends that follow CGI read `_` as `-`.
-    if name.contains('_') {
-        return name.starts_with('x') && is_reserved(&name.replace('_', "-"), false);
+    if name.starts_with('x') && name.contains('_') {
+        return is_reserved(&name.replace('_', "-"), false);
     }
     match name {
         // Framing is the gateway's, which has also answered any `Expect`.

@@ -11,14 +11,19 @@ mod content;
 mod cors;
 mod exchange;
 mod forward;
+mod gather;
+mod gauges;
+mod gzip;
 mod idempotency;
 mod identity;
 mod live;
 mod outlive;
 mod ownership;
 mod poller;
+mod receive;
 mod report;
 mod route;
+mod secrets;
 mod serve;
 mod settle;
 mod websocket;
@@ -65,6 +70,8 @@ pub struct Gateway {
     access_log: AccessLog,
     requests: Budget,
     buffers: Budget,
+    /// Apart from those of requests, or a client could fill its share to keep its job from being billed.
+    poll_buffers: Budget,
 }
 
 /// What a gateway is made from.
@@ -94,6 +101,7 @@ impl Gateway {
             keys: Keys::start(&store),
             requests: Budget::new(capacity, capacity / 4 * 3),
             buffers: Budget::new(MOST_BUFFERED, MOST_BUFFERED / 4),
+            poll_buffers: Budget::new(MOST_BUFFERED / 4, MOST_BUFFERED / 8),
             connector,
             store,
             meter,

@@ -1,11 +1,12 @@
 //! The gateway's own polls, which alone settle jobs. Replicas share them out through the database.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
+use http::StatusCode;
 use http::header::{self, HeaderMap, HeaderValue};
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
 
 use super::content::Content;
 use super::live::Live;
@@ -15,88 +16,94 @@ use crate::domain::id::RequestId;
 use crate::domain::job::{End, JobKind};
 use crate::domain::outcome::Outcome;
 use crate::limiter::{Release, Verdict};
-use crate::store::StoreError;
 use crate::store::books::EntryKind;
-use crate::store::jobs::Job;
+use crate::store::jobs::{Ended, Job};
 use crate::store::work::{Refund, Work};
-use crate::upstream::Outgoing;
+use crate::upstream::{Failure, Outgoing};
 
 const ROUND: Duration = Duration::from_millis(200);
-/// On one replica. With the round, it allows 2,500 polls a second: 16,000 open jobs.
-const MOST_AT_ONCE: usize = 500;
+/// On one replica. It allows 2,500 polls a second: 16,000 open jobs.
+const MOST_IN_A_ROUND: usize = 500;
+/// An upstream with this many polls under way gets no more, and so cannot hold up the jobs of the others.
+const CROWDED: usize = 250;
 const POLL_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Gateway {
     pub(super) async fn poll_jobs(&'static self) {
-        let polling = Arc::new(Semaphore::new(MOST_AT_ONCE));
+        let mut under_way = HashMap::<String, TaskTracker>::default();
         loop {
             // Jobs can outlast their kind's removal from the file, so this never quite stops.
             sleep(if self.live.load().config.jobs.is_empty() { ROUND * 10 } else { ROUND }).await;
-            let room = polling.available_permits();
-            let due = async { self.store.session().await?.take_due_jobs(room).await };
-            let due: Result<_, StoreError> = if room > 0 && self.store.is_up() { due.await } else { continue };
-            // A poll that hangs does not hold up the job's next one. Settling twice is harmless.
-            for job in due.unwrap_or_default() {
-                let turn = polling.clone().try_acquire_owned();
-                tokio::spawn(async move {
-                    self.poll_job(job).await;
-                    drop(turn);
-                });
+            if !self.store.is_up() {
+                continue;
+            }
+            let crowded: Vec<_> =
+                under_way.iter().filter(|(_, polls)| polls.len() >= CROWDED).map(|(name, _)| name.as_str()).collect();
+            let due = async { self.store.session().await?.take_due_jobs(MOST_IN_A_ROUND, &crowded).await };
+            // A job's next poll may begin while this one hangs. Settling twice is harmless.
+            for job in due.await.unwrap_or_default() {
+                under_way.entry(job.upstream.clone()).or_default().spawn(self.poll_job(job));
             }
         }
     }
 
     /// Settles the job if it has ended or is past its deadline, and then returns its owner's balance.
     pub(super) async fn poll_job(&self, job: Job) -> Option<Snapshot> {
-        let (live, is_last) = (self.live.load_full(), self.store.now() >= job.deadline);
-        let kind = live.config.jobs.get(&job.key.0);
-        let report = match kind {
-            Some(kind) => timeout(POLL_PATIENCE, self.ask_backend(&live, kind, &job)).await.ok().flatten(),
-            None => None,
-        };
-        let document = report.as_ref().and_then(|(_, content)| content.document());
-        let end = report.as_ref().zip(document.as_ref()).zip(kind).and_then(|(((status, _), document), kind)| {
-            // Some backends send errors as 200, and `outcomes` says how those look.
-            kind.end_in(
-                document,
-                live.config.outcomes.judge(*status, Some(document)).is_some_and(|outcome| outcome != Outcome::Charge),
-            )
-        });
-        let is_unreadable = report.as_ref().is_some_and(|(_, content)| content.plain().is_none());
-        let (end, keep) = match end {
-            Some(end) => (end, job.terms.kept(end == End::Done, document.as_ref())),
-            None if !is_last => return None,
-            // Like any answer too large to count, it is charged in full. Otherwise the largest jobs would be free.
-            None if is_unreadable => (End::Done, job.terms.reserved),
-            None => (End::Failed, job.terms.kept(false, document.as_ref())),
+        let is_last = self.store.now() >= job.deadline;
+        let (end, keep) = match self.find_end(&self.live.load_full(), &job, is_last).await {
+            Ok(ended) => ended?,
+            // The gateway's own lack of room says nothing of the job.
+            Err(failure) if !is_last || matches!(failure, Failure::NoRoom) => {
+                tracing::debug!(error = %failure, request_id = job.request, "a job's poll failed");
+                return None;
+            }
+            Err(failure) => {
+                tracing::warn!(error = %failure, request_id = job.request, "a job's last poll failed, so it is refunded");
+                (End::Failed, 0)
+            }
         };
         let Job { key, account, request, slots, .. } = job;
-        let refund =
-            Refund { kind: EntryKind::Refund, account, request, keep, job: Some((key, end, slots)), key: None };
+        let job = Some(Ended { key, end, slots });
+        let refund = Refund { kind: EntryKind::Refund, account, request, keep, job, key: None };
         let booked = self.bookkeeper.book(Work::Refund(Box::new(refund))).await.ok()?;
         self.meter.limiter.release(&mut Verdict::default(), Release::Credits, &booked.snapshots).await;
         booked.balance()
     }
 
-    /// The status and the body of a poll that succeeds.
-    async fn ask_backend(&self, live: &Live, kind: &JobKind, job: &Job) -> Option<(u16, Content)> {
+    /// How the job has ended, if it has, and the credits that it keeps.
+    async fn find_end(&self, live: &Live, job: &Job, is_last: bool) -> Result<Option<(End, i64)>, Failure> {
+        let kind = live.config.jobs.get(&job.key.kind).ok_or(Failure::Unusable("its kind is not configured"))?;
+        let asked = timeout(POLL_PATIENCE, self.ask_backend(live, kind, job)).await;
+        let (status, content) = asked.map_err(|_| Failure::Timeout)??;
+        if !content.is_readable() {
+            // Like any answer too large to count, it is charged in full. Otherwise the largest jobs would be free.
+            return Ok(is_last.then_some((End::Done, job.terms.reserved)));
+        }
+        let report = content.document().ok_or(Failure::Unusable("it is not JSON"))?;
+        // Some backends send errors as 200, and `outcomes` says how those look.
+        let outcome = live.config.outcomes.judge(status.as_u16(), Some(&report));
+        let end = kind.end_in(&report, outcome.is_some_and(|outcome| outcome != Outcome::Charge));
+        Ok(end.or(is_last.then_some(End::Failed)).map(|end| (end, job.terms.kept(end == End::Done, &report))))
+    }
+
+    async fn ask_backend(&self, live: &Live, kind: &JobKind, job: &Job) -> Result<(StatusCode, Content), Failure> {
         let mut caller = self.feed.directory.by_token(job.token);
         if caller.is_none() {
             caller = self.feed.catch_up().await.ok().and_then(|()| self.feed.directory.by_token(job.token));
         }
+        let upstream = live.config.upstreams.get_index_of(&job.upstream);
+        let client = &live.clients[upstream.ok_or(Failure::Unusable("its upstream is not configured"))?];
         let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
+        let mut poll = Outgoing { target: kind.poll.target(&job.key.id), headers, ..Outgoing::default() };
         let id = RequestId::generate(self.store.now());
-        let mut poll = Outgoing { target: kind.poll.target(&job.key.1), headers, ..Outgoing::default() };
-        let client = live.clients.get(live.config.upstreams.get_index_of(&job.upstream)?)?;
-        let sent = client
-            .send(&mut poll, |headers| identity::identify(headers, caller.as_ref(), id))
-            .await
-            .inspect_err(|error| tracing::debug!(%error, request_id = job.request, "a job's poll failed"));
-        let (head, download) = sent.ok()?.into_parts();
-        // Its bytes count against the owner's share, like those of any answer.
-        let mut buffer = self.buffer(job.account);
-        let mut content = Content::read(download, |bytes| buffer.hold(bytes)).await.ok()?.ok()?;
-        content.decode(&head.headers, |bytes| buffer.hold(bytes)).await.ok()?;
-        head.status.is_success().then_some((head.status.as_u16(), content))
+        let identify = |headers: &mut _| identity::identify(headers, caller.as_ref(), id);
+        let (head, download) = client.send(&mut poll, identify).await?.into_parts();
+        let mut buffer = self.poll_buffers.buffer(job.account);
+        let mut content = Content::read(download, |bytes| buffer.hold(bytes)).await?;
+        if !head.status.is_success() {
+            return Err(Failure::Unusable("its status is not 2xx"));
+        }
+        content.decode(&head.headers, |bytes| buffer.hold(bytes)).await?;
+        Ok((head.status, content))
     }
 }

@@ -1,15 +1,12 @@
-//! Metrics and the access log.
+//! A request's metrics and its line in the access log.
 
 use std::time::Duration;
 
-use super::Gateway;
 use super::exchange::Exchange;
 use crate::telemetry::access::Line;
 
 /// What nginx made the usual status for a client that left before its answer.
 const CLIENT_LEFT: u16 = 499;
-const GAUGE_INTERVAL: Duration = Duration::from_millis(100);
-const JOB_COUNT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Reports on being dropped, so that a forwarded request is counted even if its client has left.
 impl Drop for Exchange<'_> {
@@ -48,28 +45,5 @@ impl Drop for Exchange<'_> {
                 upstream_ms: clock.with_backend.map(milliseconds),
             });
         }
-    }
-}
-
-impl Gateway {
-    pub(super) async fn keep_gauges(&'static self) {
-        let health = async {
-            loop {
-                self.metrics.set_store_up("database", self.store.is_up());
-                if let Some(up) = self.meter.limiter.redis_is_up() {
-                    self.metrics.set_store_up("redis", up);
-                }
-                tokio::time::sleep(GAUGE_INTERVAL).await;
-            }
-        };
-        let jobs = async {
-            loop {
-                if let Ok(open) = async { self.store.session().await?.count_open_jobs().await }.await {
-                    self.metrics.open_jobs.set(open);
-                }
-                tokio::time::sleep(JOB_COUNT_INTERVAL).await;
-            }
-        };
-        tokio::join!(health, jobs);
     }
 }

@@ -25,12 +25,7 @@ impl<'a> Exchange<'a> {
         let route = &self.config.routes[selected.route];
         self.route = Some((selected.route, route));
         if let Some(caller) = &self.caller {
-            if caller.account.suspended {
-                return Err(Reason::Forbidden.because("the account is suspended"));
-            }
-            if !caller.token.may_call(&route.name) {
-                return Err(Reason::Forbidden.because("the token is confined to other routes"));
-            }
+            route.check_caller(caller.account.suspended, Some(&caller.token))?;
         }
         if peer.surplus {
             return Err(Refusal::busy());

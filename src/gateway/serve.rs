@@ -18,7 +18,7 @@ use crate::telemetry::Ending;
 
 impl Exchange<'_> {
     pub async fn serve(&mut self, report: Serve, call: &Call) -> Result<Response<Body>, Refusal> {
-        let text = self.report(report, self.caller.as_ref().ok_or_else(Refusal::unavailable)?, call.query()).await;
+        let text = self.look_up(report, self.caller.as_ref().ok_or_else(Refusal::unavailable)?, call.query()).await;
         if text.is_err() {
             // A request that the gateway refuses uses up nothing.
             self.release(Release::Everything, &[]).await;
@@ -32,7 +32,7 @@ impl Exchange<'_> {
         Ok(response)
     }
 
-    async fn report(&self, report: Serve, Caller { account, token }: &Caller, query: &str) -> Result<String, Refusal> {
+    async fn look_up(&self, report: Serve, Caller { account, token }: &Caller, query: &str) -> Result<String, Refusal> {
         let (store, meter) = (&self.gateway.store, &self.gateway.meter);
         let parameters = |names: [&str; 2]| names.map(|name| form::get(query, name).filter(|value| !value.is_empty()));
         match report {

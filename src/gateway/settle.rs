@@ -42,11 +42,8 @@ impl Exchange<'_> {
             _ => self.let_go(release, head.status).await,
         }
         // What a client's poll shows is only a hint, since the client chose what to ask. The gateway's own decides.
-        if route
-            .reads_job
-            .as_ref()
-            .zip(document.as_ref())
-            .is_some_and(|(kind, poll)| kind.end_in(poll, false).is_some())
+        if let (Some(kind), Some(poll)) = (&route.reads_job, &document)
+            && kind.end_in(poll, false).is_some()
         {
             self.settle_ended_jobs().await;
         }
@@ -83,7 +80,7 @@ impl Exchange<'_> {
         document: Option<&Document<'_>>,
         mut release: Release,
     ) -> Result<Option<Box<Refund>>, Refusal> {
-        let credits = route.cost.charge(self.reserved, content.plain().map(|_| document));
+        let credits = if content.is_readable() { route.cost.charge(self.reserved, document) } else { self.reserved };
         let mut charge = self.entry(head.status, credits).ok_or_else(Refusal::unavailable)?;
         charge.job = document.and_then(|document| self.job(route, document, &charge));
         charge.key = self.key.as_ref().map(|key| Box::new((key.held(), idempotency::pack(head, content))));
@@ -137,7 +134,7 @@ impl Exchange<'_> {
         let (kind, now) = (route.starts_job.as_ref()?, self.gateway.store.now());
         let slots = self.verdict.as_ref()?.claims().filter(|claim| claim.holds() && !claim.counter.is_balance());
         Some(Box::new(Job {
-            key: JobKey(kind.name.clone(), kind.id_in(answer)?),
+            key: JobKey { kind: kind.name.clone(), id: kind.id_in(answer)? },
             account: charge.account,
             token: charge.token,
             request: self.id.to_string(),

@@ -2,16 +2,19 @@
 
 use foldhash::HashMap;
 
-use super::claim::{Action, Claim, Measure, is_granted};
+use super::claim::{Action, Claim, Measure, Reading, is_granted};
 use crate::domain::counter::Counter;
 use crate::domain::limit::Period;
 use crate::domain::time::Millis;
+
+/// Out of reach, another replica is like a dead one, whose slots come free after this long.
+const OTHERS_KEEP_SLOTS: Millis = 12_000;
 
 /// The slots and credits that this replica's requests hold.
 #[derive(Default)]
 pub struct Holdings(HashMap<Counter, i64>);
 
-/// How much of each rate was used when Redis last said, and until when that matters.
+/// How much of each rate was used when Redis last said, or how many slots other replicas had; and until when that matters.
 #[derive(Default)]
 pub struct LastKnown(HashMap<Counter, (i64, Millis)>);
 
@@ -42,9 +45,25 @@ impl Holdings {
 }
 
 impl LastKnown {
-    pub fn follow(&mut self, step: &[Claim]) {
-        for claim in step.iter().filter(|claim| claim.is_rate()) {
-            self.0.insert(claim.counter, (claim.limit - claim.reading.left, claim.reading.mark));
+    /// `own` has followed this step already.
+    pub fn follow(&mut self, step: &[Claim], own: &Holdings, now: Millis) {
+        for claim in step {
+            let (used, Reading { mark, .. }) = (claim.limit - claim.reading.left, claim.reading);
+            if claim.is_rate() {
+                self.0.insert(claim.counter, (used, mark));
+            } else if claim.measure != Measure::Balance && claim.limit > 0 {
+                let others = used - mark - own.0.get(&claim.counter).unwrap_or(&0);
+                self.0.insert(claim.counter, (others, now + OTHERS_KEEP_SLOTS));
+            }
+        }
+    }
+
+    /// Lowers the limits of slots by what other replicas had, so that only what was left is shared out.
+    pub fn leave_others_their_slots(&self, steps: &mut [Vec<Claim>], now: Millis) {
+        for claim in steps.iter_mut().flatten().filter(|claim| !claim.is_rate()) {
+            if let Some((others, _)) = self.0.get(&claim.counter).filter(|(_, until)| *until > now) {
+                claim.limit -= others;
+            }
         }
     }
 
@@ -64,7 +83,7 @@ impl LastKnown {
         steps
             .iter()
             .flatten()
-            .filter(|claim| matches!(claim.action, Action::Take | Action::Shadow | Action::Peek))
+            .filter(|claim| claim.is_rate() && matches!(claim.action, Action::Take | Action::Shadow | Action::Peek))
             .filter_map(seed)
             .collect()
     }

@@ -86,19 +86,28 @@ impl Partition {
             fault = self.run_as_member(mode, steps).await.err();
             if fault.is_some() {
                 self.switch(None);
-            } else if self.cells.is_some() {
-                steps.iter().for_each(|step| self.last_known.follow(step));
             }
         }
-        let answered = self.is_on_redis() || (self.cells.is_some() && self.run_here(mode, steps).await);
+        let on_redis = self.is_on_redis();
+        let answered = on_redis || (self.cells.is_some() && self.run_here(mode, steps).await);
+        let now = self.now();
         for step in steps {
-            if answered { self.holdings.follow(step) } else { self.holdings.follow_releases(step) }
+            if answered {
+                self.holdings.follow(step)
+            } else {
+                self.holdings.follow_releases(step)
+            }
+            if on_redis && self.cells.is_some() {
+                self.last_known.follow(step, &self.holdings, now);
+            }
         }
         Ran { answered, fault }
     }
 
     async fn run_here(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> bool {
-        let seeds = self.last_known.seeds(steps, self.now());
+        let now = self.now();
+        self.last_known.leave_others_their_slots(steps, now);
+        let seeds = self.last_known.seeds(steps, now);
         let seeded = if seeds.is_empty() { Ok(()) } else { self.run_as_member(Mode::Run, &mut [seeds]).await };
         let result = seeded.and(self.run_as_member(mode, steps).await);
         result.inspect_err(|error| tracing::error!(%error, "the limit script failed")).is_ok()

@@ -44,7 +44,7 @@ pub struct Activity {
 }
 
 /// One request, from its head to the end of its answer.
-pub struct Exchange {
+pub struct Turn {
     activity: Arc<Activity>,
     version: Version,
     unread: bool,
@@ -67,11 +67,15 @@ impl Activity {
         self.broken.get().copied()
     }
 
-    pub fn begin(self: &Arc<Self>, version: Version) -> Exchange {
+    pub fn owes_http1_answer(&self) -> bool {
+        self.open.load(Relaxed) > 0 && !self.multiplexed.load(Relaxed)
+    }
+
+    pub fn begin(self: &Arc<Self>, version: Version) -> Turn {
         self.begun.fetch_add(1, Relaxed);
         self.open.fetch_add(1, Relaxed);
         self.multiplexed.store(version == Version::HTTP_2, Relaxed);
-        Exchange { activity: self.clone(), version, unread: false }
+        Turn { activity: self.clone(), version, unread: false }
     }
 
     fn waiting(&self) -> WaitingFor {
@@ -85,7 +89,7 @@ impl Activity {
     }
 }
 
-impl Exchange {
+impl Turn {
     pub fn is_multiplexed(&self) -> bool {
         self.version == Version::HTTP_2
     }
@@ -105,7 +109,7 @@ impl Exchange {
     }
 }
 
-impl Drop for Exchange {
+impl Drop for Turn {
     fn drop(&mut self) {
         self.set_unread(false);
         self.activity.heard.store(false, Relaxed);

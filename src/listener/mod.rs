@@ -80,7 +80,7 @@ impl Listener {
     /// Accepts until `closing`, and returns when the last connection has had its answers.
     pub async fn serve(self, handler: impl Handler, closing: CancellationToken) {
         let (connections, room) = (TaskTracker::new(), Arc::new(Room::new(self.capacity)));
-        let http = Arc::new(protocols());
+        let http = Arc::new(protocols(self.tls.is_some()));
         // With no place left, a new connection waits its turn in the backlog, where it costs nothing.
         let next = async || (room.place().await, self.socket.accept().await);
         while let Some((Some(permit), accepted)) = closing.run_until_cancelled(next()).await {
@@ -121,10 +121,12 @@ pub fn close_after<B>(response: &mut Response<B>) {
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
 }
 
-fn protocols() -> auto::Builder<TokioExecutor> {
+fn protocols(tls: bool) -> auto::Builder<TokioExecutor> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
     // The watchdog times heads, with one timer a connection rather than one a request.
     builder.http1().header_read_timeout(None).max_buf_size(BUFFER);
+    // The socket notices a hang-up. hyper's way takes a new buffer for each request, but only that sees through TLS.
+    builder.http1().half_close(!tls);
     builder.http2().max_header_list_size(BUFFER as u32).max_concurrent_streams(MOST_STREAMS).max_send_buf_size(BUFFER);
     builder
 }
@@ -149,7 +151,7 @@ impl<H: Handler> Conversation<H> {
     async fn run(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let Self { http, handler, peer, activity, room, closing } = self;
         let service = service_fn(|request: Request<Incoming>| {
-            let (exchange, surplus) = (activity.begin(request.version()), peer.surplus);
+            let (turn, surplus) = (activity.begin(request.version()), peer.surplus);
             if surplus {
                 closing.cancel();
             }
@@ -157,7 +159,7 @@ impl<H: Handler> Conversation<H> {
                 if surplus {
                     close_after(&mut response);
                 }
-                Ok::<_, Infallible>(response.map(|body| Watched::new(body, exchange)))
+                Ok::<_, Infallible>(response.map(|body| Watched::new(body, turn)))
             })
         });
         let connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));

@@ -35,6 +35,13 @@ impl Socket {
     fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
         self.open.as_mut().map(|(stream, _)| Pin::new(stream)).ok_or_else(|| io::ErrorKind::NotConnected.into())
     }
+
+    /// Has the connection's task woken if it does so later.
+    fn has_hung_up(&mut self, context: &mut Context) -> io::Result<bool> {
+        let peeked = self.stream()?.poll_peek(context, &mut ReadBuf::new(&mut [0]))?;
+        self.client_has_closed = peeked == Poll::Ready(0);
+        Ok(self.client_has_closed)
+    }
 }
 
 impl Drop for Socket {
@@ -84,9 +91,10 @@ impl AsyncWrite for Socket {
         true
     }
 
+    /// hyper calls this whenever it has nothing left to write, so it is where a connection is ended.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        if self.activity.broken().is_some() {
-            // Everything before the break has now been written.
+        // After a break, everything before it has now been written.
+        if self.activity.broken().is_some() || (self.activity.owes_http1_answer() && self.has_hung_up(context)?) {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
         self.stream()?.poll_flush(context)

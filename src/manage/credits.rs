@@ -90,7 +90,7 @@ pub(super) fn post<'a>(books: &mut Books<'a>, account: AccountId, credits: i64, 
     if balance * credits.signum() > MAX_CREDITS {
         return Err(Error::field("credits", format!("the balance would be {balance}, and must stay within ±10^15")));
     }
-    books.post(Entry { account, kind: EntryKind::Grant, credits, reason: Cause::Reference(reference) });
+    books.post(Entry { account, kind: EntryKind::Grant, credits, cause: Cause::Reference(reference) });
     Ok(balance)
 }
 

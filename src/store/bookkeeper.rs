@@ -8,8 +8,8 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::snapshots::Publish;
-use super::work::{self, Booked, Work};
-use super::{REQUEST_PATIENCE, Result, Session, Store, StoreError};
+use super::work::{Booked, Work};
+use super::{REQUEST_PATIENCE, Result, Session, Store, StoreError, posting};
 
 /// Keeps one commit, and the time for which it holds its locks, short.
 const LARGEST_BATCH: usize = 1000;
@@ -77,9 +77,9 @@ impl Writer {
     async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
         let mut batch = Vec::new();
         loop {
-            // What is owed goes first, in small batches, since each refund takes several statements.
+            // What is owed goes first.
             let deadline = if !self.owed.is_empty() {
-                batch.extend(self.owed.drain(self.owed.len().saturating_sub(LARGEST_BATCH / 10)..));
+                batch.extend(self.owed.drain(self.owed.len().saturating_sub(LARGEST_BATCH)..));
                 Instant::now() + REQUEST_PATIENCE
             } else {
                 orders.recv_many(&mut batch, LARGEST_BATCH).await;
@@ -136,7 +136,7 @@ impl Writer {
                 Some(db) => db,
                 None => self.store.session().await?,
             };
-            let results = work::apply(&mut db, work).await?;
+            let results = posting::apply(&mut db, work).await?;
             if work.is_empty() {
                 // A real change, since one that changes nothing would also succeed on a full disk.
                 db.run("UPDATE meta SET revision = revision + 1", &[]).await?;

@@ -63,7 +63,7 @@ pub struct Entry<'a> {
     pub kind: EntryKind,
     /// Negative when the balance falls.
     pub credits: i64,
-    pub reason: Cause<'a>,
+    pub cause: Cause<'a>,
 }
 
 pub enum Cause<'a> {
@@ -81,8 +81,15 @@ pub struct Served<'a> {
     pub at: Millis,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Balance(AccountId, i64, i64, Option<i64>, Option<i64>);
+#[derive(Deserialize)]
+struct Balance {
+    account: AccountId,
+    credits: i64,
+    version: i64,
+    /// The heads of the account's two chains of entries.
+    last_request: Option<i64>,
+    last_movement: Option<i64>,
+}
 
 /// Some accounts' balances, locked until the transaction ends, and the entries to add to them.
 pub struct Books<'a> {
@@ -94,24 +101,23 @@ pub struct Books<'a> {
 impl<'a> Books<'a> {
     /// Locks in order of id, so that two transactions cannot wait for each other.
     pub async fn open(db: &mut Session, accounts: &[AccountId]) -> Result<Self> {
-        let ids = serde_json::to_string(&accounts.iter().map(|id| (id,)).collect::<Vec<_>>())?;
-        let source =
-            format!("balances WHERE account_id IN ({}) ORDER BY account_id FOR UPDATE", sql::given(&[Int("id")]));
+        let (condition, ids) = sql::among(Int("account_id"), accounts.iter())?;
+        let source = format!("balances WHERE {condition} ORDER BY account_id FOR UPDATE");
         let columns = "account_id, credits, version, last_request, last_movement";
         let balances: Vec<Balance> = db.select(columns, &source, &[(&ids).into()]).await?;
-        let balances = balances.into_iter().map(|balance| (balance.0, balance)).collect();
+        let balances = balances.into_iter().map(|balance| (balance.account, balance)).collect();
         Ok(Self { balances, entries: Vec::with_capacity(accounts.len()), now: db.store.now() })
     }
 
     /// With the entries posted so far.
     pub fn balance(&self, account: AccountId) -> Option<Snapshot> {
-        let Balance(_, amount, version, ..) = *self.balances.get(&account)?;
+        let Balance { credits: amount, version, .. } = *self.balances.get(&account)?;
         Some(Snapshot { counter: Counter::balance(account), amount, version })
     }
 
     /// An entry for an account that was not opened, or does not exist, fails the whole transaction.
     pub fn post(&mut self, entry: Entry<'a>) {
-        if let Some(Balance(_, credits, version, ..)) = self.balances.get_mut(&entry.account) {
+        if let Some(Balance { credits, version, .. }) = self.balances.get_mut(&entry.account) {
             *credits += entry.credits;
             *version += 1;
         }
@@ -126,12 +132,12 @@ impl<'a> Books<'a> {
         let ids = entry_ids(db, self.entries.len()).await?;
         let mut rows = Vec::with_capacity(ids.len());
         let mut usage: BTreeMap<_, (i64, i64)> = BTreeMap::new();
-        for (Entry { account, kind, credits, reason }, id) in self.entries.into_iter().zip(ids) {
+        for (Entry { account, kind, credits, cause }, id) in self.entries.into_iter().zip(ids) {
             let missing = || StoreError(format!("account {} is not in the database", account.0));
-            let Balance(.., last_request, last_movement) = self.balances.get_mut(&account).ok_or_else(missing)?;
+            let Balance { last_request, last_movement, .. } = self.balances.get_mut(&account).ok_or_else(missing)?;
             let previous_request = (kind == EntryKind::Charge).then(|| last_request.replace(id)).flatten();
             let previous_movement = (credits != 0).then(|| last_movement.replace(id)).flatten();
-            let (reference, served) = match reason {
+            let (reference, served) = match cause {
                 Cause::Reference(reference) => (Some(reference), None),
                 Cause::Request(served) => (None, Some(served)),
             };
@@ -162,8 +168,14 @@ impl<'a> Books<'a> {
             .map(|((day, account, route), (requests, spent))| (day, account, route, requests, spent))
             .collect();
         db.insert(&LEDGER, &rows).await?;
-        db.insert(&BALANCES, &self.balances.into_values().collect::<Vec<_>>()).await?;
+        db.insert(&BALANCES, &self.balances.into_values().map(Balance::row).collect::<Vec<_>>()).await?;
         db.insert(&USAGE, &usage).await.map(drop)
+    }
+}
+
+impl Balance {
+    fn row(self) -> impl Serialize + Sync {
+        (self.account, self.credits, self.version, self.last_request, self.last_movement)
     }
 }
 

@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use serde::Deserialize;
 
 use super::books::EntryKind;
-use super::sql::Dialect;
+use super::sql::Column::Text;
+use super::sql::{self, Dialect};
 use super::{Result, Session};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::time::Millis;
@@ -74,7 +75,16 @@ impl Session {
     }
 
     pub async fn request(&mut self, id: &str) -> Result<Option<RequestRow>> {
-        self.find(REQUEST_COLUMNS, "ledger entry WHERE request_id = $1 AND kind = 'charge'", &[id.into()]).await
+        Ok(self.requests_among(&[id]).await?.pop())
+    }
+
+    pub(super) async fn requests_among(&mut self, ids: &[&str]) -> Result<Vec<RequestRow>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (condition, ids) = sql::among(Text("request_id"), ids.iter())?;
+        let source = format!("ledger entry WHERE {condition} AND kind = 'charge'");
+        self.select(REQUEST_COLUMNS, &source, &[(&ids).into()]).await
     }
 
     pub async fn usage(&mut self, account: AccountId, days: RangeInclusive<i64>) -> Result<Vec<UsageRow>> {

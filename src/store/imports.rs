@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::Result;
 use super::registry::Edit;
 use super::sql::Column::{Int, Text};
-use super::sql::{self, Column, Conflict, Insert};
+use super::sql::{Conflict, Insert, among};
 use crate::domain::account::{Account, Token};
 use crate::domain::id::AccountId;
 use crate::domain::secret::SecretHash;
@@ -50,11 +50,4 @@ impl Edit {
         let found = self.db.tokens_where(&condition, &[(&values).into()]).await?;
         Ok(found.into_iter().map(|stored| stored.token).collect())
     }
-}
-
-/// The condition that `column` is one of `values`, and its argument.
-fn among(column: Column, values: impl Iterator<Item = impl Serialize>) -> Result<(String, String)> {
-    let (Int(name) | Text(name)) = column;
-    let rows: Vec<_> = values.map(|value| (value,)).collect();
-    Ok((format!("{name} IN ({})", sql::given(&[column])), serde_json::to_string(&rows)?))
 }

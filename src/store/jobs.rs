@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::batcher::Batcher;
 use super::sql::Column::{Int, Text};
@@ -49,9 +49,19 @@ const SLOTS: Insert = Insert {
     ),
 };
 
-/// A job's kind, and the id that its backend gave it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct JobKey(pub String, pub String);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct JobKey {
+    pub kind: String,
+    /// As its backend gave it.
+    pub id: String,
+}
+
+/// How a job has ended, and the slots that it gives back.
+pub struct Ended {
+    pub key: JobKey,
+    pub end: End,
+    pub slots: Vec<Counter>,
+}
 
 #[derive(Clone)]
 pub struct Job {
@@ -83,9 +93,8 @@ pub struct Jobs {
 impl Jobs {
     pub fn new(store: &Store) -> Self {
         let lookup = Batcher::spawn(store, |store, keys: Vec<JobKey>| async move {
-            let condition = format!("(kind, id) IN ({})", sql::given(&[Text("kind"), Text("id")]));
-            let jobs =
-                store.session().await?.jobs_where(&condition, &[(&serde_json::to_string(&keys)?).into()]).await?;
+            let (condition, given) = among(keys.iter())?;
+            let jobs = store.session().await?.jobs_where(&condition, &[(&given).into()]).await?;
             let jobs: HashMap<_, _> = jobs.iter().map(|job| (&job.key, job)).collect();
             Ok(keys.iter().map(|key| jobs.get(key).copied().cloned()).collect())
         });
@@ -127,18 +136,25 @@ impl Job {
     }
 }
 
+/// The condition that a job is one of these, and its argument.
+fn among<'a>(keys: impl Iterator<Item = &'a JobKey>) -> Result<(String, String)> {
+    let condition = format!("(kind, id) IN ({})", sql::given(&[Text("kind"), Text("id")]));
+    Ok((condition, sql::rows(keys.map(|key| (&key.kind, &key.id)))?))
+}
+
 impl Session {
     /// Takes up to `most` jobs that are due, and puts off their next poll so that no other replica takes them.
-    pub async fn take_due_jobs(&mut self, most: usize) -> Result<Vec<Job>> {
+    pub async fn take_due_jobs(&mut self, most: usize, except_upstreams: &[&str]) -> Result<Vec<Job>> {
+        let (excepted, upstreams) = sql::among(Text("upstream"), except_upstreams.iter())?;
+        let due = format!("state = 'open' AND NOT {excepted} AND next_poll <= $2 ORDER BY next_poll LIMIT $3");
         let now = self.store.now();
-        let due = "state = 'open' AND next_poll <= $1 ORDER BY next_poll LIMIT $2";
-        if self.jobs_where(due, &[now.into(), 1.into()]).await?.is_empty() {
+        let up_to = |count: usize| [(&upstreams).into(), now.into(), (count as i64).into()];
+        if self.jobs_where(&due, &up_to(1)).await?.is_empty() {
             return Ok(Vec::new());
         }
         self.begin().await?;
-        let jobs =
-            self.jobs_where(&format!("{due} FOR UPDATE SKIP LOCKED"), &[now.into(), (most as i64).into()]).await?;
-        let polls: Vec<_> = jobs.iter().map(|job| (&job.key.0, &job.key.1, job.next_poll(now))).collect();
+        let jobs = self.jobs_where(&format!("{due} FOR UPDATE SKIP LOCKED"), &up_to(most)).await?;
+        let polls: Vec<_> = jobs.iter().map(|job| (&job.key.kind, &job.key.id, job.next_poll(now))).collect();
         let update = format!(
             "UPDATE jobs SET next_poll = taken.at FROM ({}) AS taken WHERE jobs.kind = taken.kind AND jobs.id = taken.id",
             sql::given(&[Text("kind"), Text("id"), Int("at")])
@@ -160,32 +176,49 @@ impl Session {
         .await
     }
 
-    /// Says whether the id was new.
-    pub(super) async fn open_job(&mut self, job: &Job) -> Result<bool> {
-        let Job { key: JobKey(kind, id), account, token, request, upstream, opened_at, deadline, .. } = job;
-        let (terms, slots) = (serde_json::to_string(&job.terms)?, serde_json::to_string(&job.slots)?);
-        let row = (
-            kind,
-            id,
-            account,
-            token,
-            request,
-            upstream,
-            terms,
-            slots,
-            "open",
-            opened_at,
-            deadline,
-            job.next_poll(*opened_at),
-        );
-        Ok(self.insert(&JOBS, &[row]).await? > 0)
+    /// Returns the requests whose jobs had new ids, and so are open now.
+    pub(super) async fn open_jobs(&mut self, jobs: &[&Job]) -> Result<HashSet<String>> {
+        let mut rows = Vec::with_capacity(jobs.len());
+        for job in jobs {
+            let Job { key: JobKey { kind, id }, account, token, request, upstream, opened_at, deadline, .. } = job;
+            let (terms, slots) = (serde_json::to_string(&job.terms)?, serde_json::to_string(&job.slots)?);
+            let poll = job.next_poll(*opened_at);
+            rows.push((kind, id, account, token, request, upstream, terms, slots, "open", opened_at, deadline, poll));
+        }
+        self.insert(&JOBS, &rows).await?;
+        self.openers(jobs.iter().map(|job| &job.key).collect()).await
     }
 
-    /// Says whether the job that `request` started was still open.
-    pub(super) async fn close_job(&mut self, JobKey(kind, id): &JobKey, request: &str, end: End) -> Result<bool> {
-        let state = if end == End::Done { "done" } else { "failed" };
-        let sql = "UPDATE jobs SET state = $1 WHERE kind = $2 AND id = $3 AND request_id = $4 AND state = 'open'";
-        Ok(self.run(sql, &[state.into(), kind.into(), id.into(), request.into()]).await? > 0)
+    /// Closes the jobs that these requests started. Returns the requests whose jobs were still open.
+    pub(super) async fn close_jobs(&mut self, jobs: &[(&str, &Ended)]) -> Result<HashSet<String>> {
+        let open = self.openers(jobs.iter().map(|(_, job)| &job.key).collect()).await?;
+        // Where two have seen a job end, the first decides.
+        let (mut closed, mut rows) = (HashSet::default(), Vec::new());
+        for (request, Ended { key, end, .. }) in jobs {
+            if open.contains(*request) && closed.insert(request.to_string()) {
+                rows.push((&key.kind, &key.id, if *end == End::Done { "done" } else { "failed" }));
+            }
+        }
+        if !rows.is_empty() {
+            let update = format!(
+                "UPDATE jobs SET state = ended.state FROM ({}) AS ended WHERE jobs.kind = ended.kind AND jobs.id = ended.id",
+                sql::given(&[Text("kind"), Text("id"), Text("state")])
+            );
+            self.run(&update, &[(&sql::rows(rows.iter())?).into()]).await?;
+        }
+        Ok(closed)
+    }
+
+    /// The requests that started those of these jobs that are open.
+    async fn openers(&mut self, keys: Vec<&JobKey>) -> Result<HashSet<String>> {
+        if keys.is_empty() {
+            return Ok(HashSet::default());
+        }
+        // The state is not part of the condition, which would tempt the planner to walk all open jobs.
+        let (condition, given) = among(keys.into_iter())?;
+        let source = format!("jobs WHERE {condition}");
+        let found: Vec<(String, String)> = self.select("request_id, state", &source, &[(&given).into()]).await?;
+        Ok(found.into_iter().filter(|(_, state)| state == "open").map(|(request, _)| request).collect())
     }
 
     /// Adds to the slots that jobs have taken, and returns the new totals.
@@ -207,7 +240,7 @@ impl Session {
         let job = |Row(kind, id, account, token, request, upstream, terms, slots, state, opened_at, deadline)| {
             let (terms, slots) = (serde_json::from_str(&terms)?, serde_json::from_str(&slots)?);
             Ok(Job {
-                key: JobKey(kind, id),
+                key: JobKey { kind, id },
                 account,
                 token,
                 request,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::batcher::Batcher;
 use super::sql::Column::{Int, Text};
@@ -22,6 +22,8 @@ const RELEASE_RETRY: Duration = Duration::from_millis(250);
 const RENEWALS_BETWEEN_SWEEPS: u64 = 30;
 /// Stored answers can be large, and deleting them holds SQLite's one write lock.
 const SWEPT_AT_ONCE: u64 = 100;
+/// Of answers in one statement, unless one alone is larger.
+const BYTES_AT_ONCE: usize = 8 << 20;
 
 const CLAIMS: Insert = Insert {
     table: "idempotency",
@@ -34,8 +36,11 @@ const CLAIMS: Insert = Insert {
 };
 
 /// A key, as the digest of it and its account, and the request that holds it.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub struct Held(pub String, pub RequestId);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Held {
+    pub digest: String,
+    pub request: RequestId,
+}
 
 /// What a repeat will get: the answer, unless it was streamed or too large.
 pub type Kept = Option<Vec<u8>>;
@@ -43,7 +48,7 @@ pub type Kept = Option<Vec<u8>>;
 /// Where a repeat's answer is. It can be large, so it is read only once the repeat is admitted.
 pub struct Stored(Holder);
 
-pub enum Claim {
+pub enum KeyState {
     First(Lease),
     Repeat(Stored),
     Conflict,
@@ -88,22 +93,22 @@ impl Keys {
     }
 
     /// `fingerprint` stands for the request's method, path, query and body.
-    pub async fn claim(&self, held: Held, fingerprint: String) -> Result<Claim> {
+    pub async fn claim(&self, held: Held, fingerprint: String) -> Result<KeyState> {
         if !self.0.store.is_readable() {
             return Err(StoreError::down());
         }
         // Made first, so that a claim is undone even if nobody is left to hear of it.
         let lease = Lease { keys: self.clone(), held: held.clone(), resolved: false };
         let holder = self.0.changes.ask(Change::Claim { held, fingerprint: fingerprint.clone() }).await?;
-        if holder.as_ref().is_some_and(|holder| holder.request == lease.held.1.as_str()) {
+        if holder.as_ref().is_some_and(|holder| holder.request == lease.held.request.as_str()) {
             self.0.running.lock().insert(lease.held.clone());
-            return Ok(Claim::First(lease));
+            return Ok(KeyState::First(lease));
         }
         lease.keep();
         Ok(match holder {
-            Some(holder) if holder.fingerprint != fingerprint => Claim::Mismatch,
-            Some(holder) if holder.state == "stored" => Claim::Repeat(Stored(holder)),
-            _ => Claim::Conflict,
+            Some(holder) if holder.fingerprint != fingerprint => KeyState::Mismatch,
+            Some(holder) if holder.state == "stored" => KeyState::Repeat(Stored(holder)),
+            _ => KeyState::Conflict,
         })
     }
 
@@ -157,13 +162,13 @@ async fn apply(store: Store, changes: Vec<Change>) -> Result<Vec<Option<Holder>>
     let (mut claims, mut releases) = (BTreeMap::new(), Vec::new());
     for change in &changes {
         match change {
-            Change::Claim { held: Held(digest, request), fingerprint } => {
+            Change::Claim { held: Held { digest, request }, fingerprint } => {
                 claims.entry(digest).or_insert((digest, fingerprint, request, "running", now, now + LEASE));
             }
-            Change::Release(held) => releases.push(held.clone()),
+            Change::Release(held) => releases.push(held),
         }
     }
-    let digests = serde_json::to_string(&claims.keys().map(|digest| (digest,)).collect::<Vec<_>>())?;
+    let digests: Vec<_> = claims.keys().copied().collect();
     let mut holders = db.holders(&digests, now).await?;
     let unheld: Vec<_> = claims.into_values().filter(|(digest, ..)| !holders.contains_key(*digest)).collect();
     if !unheld.is_empty() || !releases.is_empty() {
@@ -174,7 +179,7 @@ async fn apply(store: Store, changes: Vec<Change>) -> Result<Vec<Option<Holder>>
         db.commit().await?;
     }
     let holder = |change: &Change| match change {
-        Change::Claim { held: Held(digest, _), .. } => holders.get(digest).cloned(),
+        Change::Claim { held: Held { digest, .. }, .. } => holders.get(digest).cloned(),
         Change::Release(_) => None,
     };
     Ok(changes.iter().map(holder).collect())
@@ -207,7 +212,7 @@ impl Shared {
         );
         let mut db = self.store.session().await?;
         db.begin().await?;
-        db.run(&sql, &[(&serde_json::to_string(&running)?).into(), (self.store.now() + LEASE).into()]).await?;
+        db.run(&sql, &[(&held_rows(running.iter())?).into(), (self.store.now() + LEASE).into()]).await?;
         db.commit().await
     }
 }
@@ -235,28 +240,52 @@ fn held_by_given() -> String {
     format!("(digest, request_id) IN ({})", sql::given(&[Text("digest"), Text("request_id")]))
 }
 
+fn held_rows<'a>(held: impl Iterator<Item = &'a Held>) -> serde_json::Result<String> {
+    sql::rows(held.map(|held| (&held.digest, held.request)))
+}
+
 impl Session {
-    /// Says whether the request still held the key.
-    pub(super) async fn keep_answer(&mut self, Held(digest, request): &Held, kept: &Kept, now: Millis) -> Result<bool> {
-        let (state, answer) = kept.as_deref().map_or(("spent", &[][..]), |answer| ("stored", answer));
-        let sql =
-            "UPDATE idempotency SET state = $1, answer = $2, expires_at = $3 WHERE digest = $4 AND request_id = $5";
-        let args = [state.into(), Arg::Blob(answer), (now + DAY).into(), digest.into(), request.as_str().into()];
-        Ok(self.run(sql, &args).await? > 0)
+    /// Returns the requests that still held their keys. The answers travel as one blob, and each row cuts its own out.
+    pub(super) async fn keep_answers(&mut self, answers: &[&(Held, Kept)], now: Millis) -> Result<HashSet<String>> {
+        if answers.is_empty() {
+            return Ok(HashSet::default());
+        }
+        let columns = [Text("digest"), Text("request_id"), Text("state"), Int("start"), Int("length")];
+        let update = format!(
+            "UPDATE idempotency SET state = kept.state, expires_at = $3,
+             answer = substr($2, CAST(kept.start AS INTEGER), CAST(kept.length AS INTEGER))
+             FROM ({}) AS kept WHERE idempotency.digest = kept.digest AND idempotency.request_id = kept.request_id",
+            sql::given(&columns)
+        );
+        let (mut rows, mut blob) = (Vec::new(), Vec::new());
+        for (index, (Held { digest, request }, kept)) in answers.iter().enumerate() {
+            let (state, answer) = kept.as_deref().map_or(("spent", &[][..]), |answer| ("stored", answer));
+            rows.push((digest, request, state, blob.len() + 1, answer.len()));
+            blob.extend_from_slice(answer);
+            if blob.len() >= BYTES_AT_ONCE || index + 1 == answers.len() {
+                let given = sql::rows(rows.drain(..))?;
+                self.run(&update, &[(&given).into(), Arg::Blob(&blob), (now + DAY).into()]).await?;
+                blob.clear();
+            }
+        }
+        let (source, held) = (format!("idempotency WHERE {}", held_by_given()), answers.iter().map(|(held, _)| held));
+        let holders: Vec<(String,)> = self.select("request_id", &source, &[(&held_rows(held)?).into()]).await?;
+        Ok(holders.into_iter().map(|(request,)| request).collect())
     }
 
-    pub(super) async fn release_keys(&mut self, held: &[Held]) -> Result<()> {
+    pub(super) async fn release_keys(&mut self, held: &[&Held]) -> Result<()> {
         if !held.is_empty() {
             let sql = format!("DELETE FROM idempotency WHERE {}", held_by_given());
-            self.run(&sql, &[(&serde_json::to_string(held)?).into()]).await?;
+            self.run(&sql, &[(&held_rows(held.iter().copied())?).into()]).await?;
         }
         Ok(())
     }
 
-    async fn holders(&mut self, digests: &str, now: Millis) -> Result<HashMap<String, Holder>> {
-        let source = format!("idempotency WHERE digest IN ({}) AND expires_at > $2", sql::given(&[Text("digest")]));
+    async fn holders(&mut self, digests: &[&String], now: Millis) -> Result<HashMap<String, Holder>> {
+        let (condition, digests) = sql::among(Text("digest"), digests.iter())?;
+        let source = format!("idempotency WHERE {condition} AND expires_at > $2");
         let holders: Vec<Holder> =
-            self.select("digest, fingerprint, request_id, state", &source, &[digests.into(), now.into()]).await?;
+            self.select("digest, fingerprint, request_id, state", &source, &[(&digests).into(), now.into()]).await?;
         Ok(holders.into_iter().map(|holder| (holder.digest.clone(), holder)).collect())
     }
 }

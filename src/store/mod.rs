@@ -14,6 +14,7 @@ pub mod keys;
 pub mod lock;
 mod lookup;
 pub mod overview;
+mod posting;
 pub mod registry;
 mod session;
 pub mod snapshots;

@@ -5,6 +5,8 @@
 
 use std::fmt::Write;
 
+use serde::Serialize;
+
 use crate::config::Database;
 use crate::domain::id::{AccountId, TokenId};
 
@@ -19,7 +21,7 @@ const IN_SQLITE: [(&str, &str); 6] = [
 ];
 
 /// The elements of the JSON list in `$1`, as a table with the column `value`.
-pub const GIVEN: &str = "jsonb_array_elements(CAST($1 AS jsonb)) AS given";
+const GIVEN: &str = "jsonb_array_elements(CAST($1 AS jsonb)) AS given";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -81,6 +83,17 @@ pub fn given(columns: &[Column]) -> String {
         Column::Text(name) => format!("value->>{index} AS {name}"),
     };
     format!("SELECT {} FROM {GIVEN}", columns.iter().enumerate().map(value).collect::<Vec<_>>().join(", "))
+}
+
+/// The condition that `column` is one of `values`, and its argument.
+pub fn among(column: Column, values: impl Iterator<Item = impl Serialize>) -> serde_json::Result<(String, String)> {
+    let (Column::Int(name) | Column::Text(name)) = column;
+    Ok((format!("{name} IN ({})", given(&[column])), rows(values.map(|value| (value,)))?))
+}
+
+/// The argument behind `given`. Each row is a tuple.
+pub fn rows(rows: impl Iterator<Item = impl Serialize>) -> serde_json::Result<String> {
+    serde_json::to_string(&rows.collect::<Vec<_>>())
 }
 
 impl Insert {

@@ -9,16 +9,16 @@ use hyper::body::Incoming;
 
 use super::Failure;
 use super::pool::Connection;
-use super::upload::Fault;
+use super::upload::ErrorNote;
 
 pub struct Download {
     body: Incoming,
     connection: Option<Connection>,
-    upload: Fault,
+    upload: ErrorNote,
 }
 
 impl Download {
-    pub(super) fn new(body: Incoming, connection: Connection, upload: Fault) -> Self {
+    pub(super) fn new(body: Incoming, connection: Connection, upload: ErrorNote) -> Self {
         let mut download = Self { body, connection: Some(connection), upload };
         if download.is_end_stream() {
             download.finish();

@@ -9,26 +9,31 @@ use super::Upload;
 
 /// The comma-separated items of every header of this name.
 pub fn items<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
-    let values = headers.get_all(name).into_iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
-    values.map(|item| str::from_utf8(item).unwrap_or("?").trim()).filter(|item| !item.is_empty())
+    headers.get_all(name).into_iter().flat_map(split)
 }
 
 /// Removes hop-by-hop headers, and those that `also` picks.
-pub fn strip(headers: &mut HeaderMap, also: impl Fn(&HeaderName, &HeaderValue) -> bool) {
-    let named: SmallVec<[&str; 2]> = items(headers, &header::CONNECTION).collect();
-    let is_doomed = |(name, value): &(&HeaderName, &HeaderValue)| {
-        is_hop_by_hop(name) || named.iter().any(|item| item.eq_ignore_ascii_case(name.as_str())) || also(name, value)
-    };
-    let doomed: SmallVec<[HeaderName; 4]> = headers.iter().filter(is_doomed).map(|(name, _)| name.clone()).collect();
-    drop(named);
-    for name in doomed {
+pub fn strip(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
+    let mut doomed = SmallVec::<[HeaderName; 4]>::new();
+    for (name, value) in headers.iter().filter(|(name, _)| is_hop_by_hop(name.as_str()) || also(name)) {
+        if *name == header::CONNECTION && value != "keep-alive" {
+            doomed.extend(split(value).filter_map(|named| named.parse().ok()));
+        }
+        doomed.push(name.clone());
+    }
+    for name in &doomed {
         headers.remove(name);
     }
 }
 
-fn is_hop_by_hop(name: &HeaderName) -> bool {
+fn split(value: &HeaderValue) -> impl Iterator<Item = &str> {
+    let items = value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
+    items.filter(|item| !item.is_empty()).map(|item| str::from_utf8(item).unwrap_or("?"))
+}
+
+fn is_hop_by_hop(name: &str) -> bool {
     matches!(
-        name.as_str(),
+        name,
         "connection"
             | "keep-alive"
             | "proxy-connection"

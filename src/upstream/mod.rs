@@ -19,7 +19,7 @@ pub use self::connect::Connector;
 pub use self::download::Download;
 pub use self::patience::Patience;
 use self::pool::{Connection, Pool};
-use self::upload::Fault;
+use self::upload::ErrorNote;
 pub use self::upload::{Upload, UploadError};
 use crate::config::{Address, Upstream};
 use crate::domain::refusal::{Reason, Refusal};
@@ -38,6 +38,8 @@ pub enum Failure {
     Unusable(&'static str),
     #[error("no answer in time")]
     Timeout,
+    #[error("the gateway has no room for the answer")]
+    NoRoom,
 }
 
 /// A request for a backend. Sending it uses it up.
@@ -72,7 +74,7 @@ impl Client {
     ) -> Result<Response<Download>, Failure> {
         let repeatable = matches!(outgoing.method, Method::GET | Method::HEAD);
         headers::frame(&mut outgoing.headers, &outgoing.method, &outgoing.body);
-        let fault = outgoing.body.fault();
+        let upload = outgoing.body.error_note();
         let mut may_reuse = true;
         loop {
             let mut connection = self.connection(repeatable, may_reuse).await?;
@@ -81,13 +83,13 @@ impl Client {
             let has_spare = spare.is_some();
             let request = self.request(outgoing, spare, connection.address(), &identify)?;
             let mut failed = match connection.link.sender.try_send_request(request).await {
-                Ok(response) => return Ok(response.map(|body| Download::new(body, connection, fault))),
+                Ok(response) => return Ok(response.map(|body| Download::new(body, connection, upload))),
                 Err(failed) => failed,
             };
             match failed.take_message().filter(|_| connection.reused).map(Request::into_parts) {
                 Some((unsent, body)) => (outgoing.headers, outgoing.body) = (unsent.headers, body),
                 None if has_spare => {}
-                None => return Err(Failure::blame(failed.into_error(), &fault)),
+                None => return Err(Failure::blame(failed.into_error(), &upload)),
             }
             may_reuse = false;
         }
@@ -146,8 +148,8 @@ impl Client {
 
 impl Failure {
     /// An upload that fails takes the backend's connection with it, which is not the backend's doing.
-    fn blame(error: hyper::Error, upload: &Fault) -> Self {
-        upload.as_ref().and_then(|fault| fault.get()).map_or(Self::Broken(error), |fault| Self::Client(*fault))
+    fn blame(error: hyper::Error, upload: &ErrorNote) -> Self {
+        upload.as_ref().and_then(|note| note.get()).map_or(Self::Broken(error), |error| Self::Client(*error))
     }
 
     /// What the client is told. It learns nothing of the backend's address.
@@ -159,6 +161,7 @@ impl Failure {
                 Reason::UpstreamError.because("the backend gave no usable answer")
             }
             Self::Timeout => Reason::UpstreamTimeout.because("the backend did not answer in time"),
+            Self::NoRoom => Refusal::busy(),
         }
     }
 }

@@ -31,13 +31,13 @@ pub struct Stream {
     limit: u64,
     read: u64,
     patience: Patience,
-    fault: Fault,
+    error: ErrorNote,
     /// The client sends the rest whether or not it is wanted.
     must_be_drained: bool,
 }
 
 /// Where a streamed body notes why it failed.
-pub(super) type Fault = Option<Arc<OnceLock<UploadError>>>;
+pub(super) type ErrorNote = Option<Arc<OnceLock<UploadError>>>;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum UploadError {
@@ -60,7 +60,7 @@ impl Upload {
             limit: 0,
             read: 0,
             patience: Patience::new(LONGEST_PAUSE),
-            fault: None,
+            error: None,
             must_be_drained: head.version != Version::HTTP_10 && !head.headers.contains_key(header::EXPECT),
         }))
     }
@@ -73,9 +73,14 @@ impl Upload {
         if self.size_hint().lower() > limit { Err(UploadError::TooLarge(limit)) } else { Ok(()) }
     }
 
-    pub(super) fn fault(&mut self) -> Fault {
+    pub(super) fn error_note(&mut self) -> ErrorNote {
         let Self::Streamed(stream) = self else { return None };
-        Some(stream.fault.get_or_insert_default().clone())
+        Some(stream.error.get_or_insert_default().clone())
+    }
+
+    /// Nothing, if it is streamed.
+    pub fn whole(&self) -> &[u8] {
+        if let Self::Whole(bytes) = self { bytes } else { &[] }
     }
 
     pub fn try_clone(&self) -> Option<Self> {
@@ -106,8 +111,8 @@ impl Stream {
             }),
         };
         self.patience.renew();
-        if let (Some(Err(error)), Some(fault)) = (&data, &self.fault) {
-            let _ = fault.set(*error);
+        if let (Some(Err(error)), Some(note)) = (&data, &self.error) {
+            let _ = note.set(*error);
         }
         Poll::Ready(data)
     }

@@ -185,3 +185,13 @@ fn the_largest_balance_is_exact_to_the_credit() {
         assert_eq!(fleet.balance("acme"), 4);
     }
 }
+
+#[test]
+fn an_answer_that_is_not_strictly_json_is_counted_and_passed_on_as_it_is() {
+    let fleet = Fleet::with(&format!("{CONFIG}    wire: {{ success_fields: {{ ok: true }} }}")).start();
+    let call = fleet.call(&fleet.funded("acme", 100), "GET /items?limit=10");
+    for body in [&br#"{"mean":NaN,"data":{"items":7}}"#[..], b"{\"title\":\"caf\xe9\",\"data\":{\"items\":7}}"] {
+        let reply = call.clone().answer(Answer::ok().body("application/json", body)).send();
+        assert_eq!((reply.charged(), &reply.body[..]), (14, body));
+    }
+}

@@ -226,3 +226,22 @@ fn a_key_is_kept_for_24_hours_and_its_answer_is_then_deleted() {
     fleet.restart();
     eventually("only the new answer is left", || sql(&fleet, "SELECT count(*) FROM idempotency") == "1");
 }
+
+#[test]
+fn answers_that_are_stored_together_are_each_replayed_whole() {
+    for fleet in fleets() {
+        let (token, gate) = (fleet.funded("acme", 500), Gate::closed());
+        let call = |n: usize| keyed(&fleet, &token, &format!("key-{n}"));
+        let body = |n: usize| [vec![0, 0xff], vec![n as u8; n * n * n * 200]].concat();
+        at_once(25, |n| match n {
+            24 => {
+                fleet.backend.wait_for(24);
+                gate.open();
+            }
+            _ => drop(call(n).answer(Answer::ok().body("application/json", body(n)).after(&gate)).send()),
+        });
+        for (n, repeat) in (0..24).map(|n| (n, call(n).send())) {
+            assert!(is_replay(&repeat) && repeat.body == body(n), "answer {n}");
+        }
+    }
+}

@@ -314,3 +314,50 @@ fn a_job_whose_last_poll_is_too_large_to_count_keeps_its_charge() {
     assert_eq!(fleet.metric("metergate_open_jobs", &[]), 0.0);
     assert_eq!(fleet.call(&token, "GET /balance").send().json()["credits"], 80);
 }
+
+#[test]
+fn a_client_cannot_make_its_job_free_by_filling_its_share_of_memory() {
+    let fleet = Fleet::with(&format!("{CONFIG}      upload: {{ match: POST /upload, max_body: 1GiB }}")).start();
+    let token = fleet.funded("acme", 100);
+    let filling = json!({ "limit": 1, "data": "x".repeat((256 << 20) - 100) });
+    let _upload = fleet.hold(fleet.call(&token, "POST /upload").json(filling), Answer::ok());
+    report(&fleet, "j1", json!({ "status": "completed", "pages": 9, "data": "x".repeat(1 << 20) }));
+    assert_eq!(submission(&fleet, &token, "brief", "j1").send().charged(), 20);
+    eventually_is(82, || fleet.balance("acme"));
+}
+
+#[test]
+fn a_backend_that_hangs_does_not_hold_up_the_jobs_of_another() {
+    let (stuck, gate) = (Backend::start(), Gate::closed());
+    let yaml = format!(
+        "{CONFIG}      stuck: {{ match: POST /stuck, starts_job: brief, upstream: stuck, buckets: [], cost: 0 }}
+    upstreams: {{ default: {{ url: '${{UPSTREAM_URL}}' }}, stuck: {{ url: '{}' }} }}",
+        stuck.url()
+    );
+    let fleet = Fleet::with(&yaml).start();
+    let token = fleet.funded("acme", 100);
+    at_once(8, |client| {
+        for id in (client..520).step_by(8) {
+            stuck.page(&format!("/jobs/{id}"), Answer::ok().after(&gate));
+            assert_eq!(submission(&fleet, &token, "stuck", id).send().status, 202);
+        }
+    });
+    pause(2500);
+    report(&fleet, "a", json!({ "status": "completed", "pages": 5 }));
+    submission(&fleet, &token, "brief", "a").send();
+    within(SETTLING, "the rest is refunded", || fleet.balance("acme") == 90);
+    gate.open();
+}
+
+#[test]
+fn jobs_that_open_and_end_together_are_each_billed_once() {
+    for fleet in fleets() {
+        let token = fleet.funded("acme", 1000);
+        // Each id twice: the submit that comes second settles as a plain answer, of one unit.
+        let submits = at_once(40, |n| submit(&fleet, &token, "crawl", &format!("j{}", n / 2)));
+        assert_eq!(submits.iter().map(Reply::charged).sum::<i64>(), 20 * 20 + 20 * 2);
+        (0..20).for_each(|n| report(&fleet, &format!("j{n}"), json!({ "status": "completed", "pages": n % 10 })));
+        at_once(60, |n| fleet.call(&token, &format!("GET /jobs/j{}", n / 3)).on(n).send());
+        assert_eq!(fleet.balance("acme"), 1000 - 20 * 2 - 2 * 45 * 2);
+    }
+}

@@ -127,6 +127,25 @@ fn a_secret_reaches_no_backend_log_metric_file_or_redis() {
 }
 
 #[test]
+fn a_secret_is_withheld_wherever_any_route_reads_one_and_other_text_is_left_alone() {
+    let fleet = Fleet::with(CONFIG).start();
+    let (token, other) = (fleet.account("acme"), fleet.token("acme"));
+    for call in [
+        fleet.call(&other, "GET /work"),
+        fleet.call(&other, &format!("GET /logo?key={}", token.secret)),
+        fleet.call(&token, &format!("GET /work?key={}", other.secret)),
+        fleet.anonymous(&format!("GET /health?key={}", token.secret)),
+    ] {
+        assert_eq!(call.send().status, 200);
+        let seen = format!("{:?}", fleet.backend.last());
+        assert!(!seen.contains(&token.secret) && !seen.contains(&other.secret), "{seen}");
+    }
+    let target = "/work?q=what+is+undefined+in+a+script&key=not-a-secret";
+    fleet.anonymous(&format!("GET {target}")).bearer("undefined").header("X-Api-Key", &token.secret).send();
+    assert_eq!(fleet.backend.last().target, target);
+}
+
+#[test]
 fn a_new_token_works_everywhere_at_once_with_its_account_as_it_then_stands() {
     for fleet in Fleet::with(CONFIG).replicas(2).on_each_database() {
         fleet.account("acme");

@@ -125,7 +125,7 @@ fn open_jobs(jobs: &[Job]) -> Markup {
     let rows = html! {
         @for job in jobs {
             tr {
-                td.name { (job.key.0) " " code { (job.key.1) } small { (request_link(&job.request)) } }
+                td.name { (job.key.kind) " " code { (job.key.id) } small { (request_link(&job.request)) } }
                 td.wide.soft { (moment(time::timestamp(job.opened_at))) }
                 td.wide.soft { (moment(time::timestamp(job.deadline))) }
                 td.number { (number(job.terms.reserved)) }

@@ -7,7 +7,7 @@ use anyhow::{Context as _, bail};
 use clap::Args;
 use http::{Method, Uri};
 
-use self::report::{Caller, Report};
+use self::report::{Report, Request, Sender};
 use super::context::{Context, with_store};
 use crate::config::Config;
 use crate::domain::router::Selection;
@@ -47,19 +47,19 @@ pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<()> {
         Err(refusal) => bail!("{}, so the answer is `{}`", refusal.message, refusal.reason.name()),
     };
     let (query, body) = (url.query().unwrap_or_default(), arguments.body.as_deref().unwrap_or_default());
-    let report = Report::new(config, &selected, &caller(arguments, config)?, query, body);
+    let report = Report::new(config, &Request { method: &method, selected, query, body }, &sender(arguments, config)?);
     context.output.show(&report, text::describe)
 }
 
-fn caller(Arguments { account, token, .. }: &Arguments, config: &Config) -> anyhow::Result<Caller> {
+fn sender(Arguments { account, token, .. }: &Arguments, config: &Config) -> anyhow::Result<Sender> {
     if account.is_none() && token.is_none() {
-        return Ok(Caller::default());
+        return Ok(Sender::default());
     }
     with_store(config, async |store| {
         let (token, name) = match token {
             Some(id) => tokens::find(store, id).await.map(|(token, name)| (Some(token), name))?,
             None => (None, account.clone().unwrap_or_default()),
         };
-        Ok(Caller { account: Some(accounts::show(store, &name).await?), token, now: store.now() })
+        Ok(Sender { account: Some(accounts::show(store, &name).await?), token, now: store.now() })
     })
 }

@@ -1,5 +1,6 @@
 //! The facts about one request.
 
+use http::Method;
 use serde::Serialize;
 
 use crate::config::{Config, Route, Serve};
@@ -12,10 +13,18 @@ use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selected;
 use crate::domain::time::Millis;
 use crate::manage::accounts::AccountView;
+use crate::upstream::UploadError;
+
+pub struct Request<'a> {
+    pub method: &'a Method,
+    pub selected: Selected<'a>,
+    pub query: &'a str,
+    pub body: &'a str,
+}
 
 /// With no account, a new one on the first plan.
 #[derive(Default)]
-pub struct Caller {
+pub struct Sender {
     pub account: Option<AccountView>,
     pub token: Option<Token>,
     pub now: Millis,
@@ -78,14 +87,15 @@ pub struct Refused {
 }
 
 impl Report {
-    pub fn new(config: &Config, selected: &Selected, caller: &Caller, query: &str, body: &str) -> Self {
+    pub fn new(config: &Config, request: &Request, sender: &Sender) -> Self {
+        let Request { selected, query, body, .. } = request;
         let route = &config.routes[selected.route];
-        let nobody = Caller::default();
-        let caller = if route.public { &nobody } else { caller };
-        let account = caller.account.as_ref();
+        let nobody = Sender::default();
+        let sender = if route.public { &nobody } else { sender };
+        let account = sender.account.as_ref();
         let plan = account.map_or(config.default_plan(), |account| &account.plan);
         let overrides = Overrides {
-            token: caller.token.as_ref().map(|token| &token.limits),
+            token: sender.token.as_ref().map(|token| &token.limits),
             account: account.map(|account| &account.limits),
             plan: config.plans.get(plan),
         };
@@ -114,30 +124,30 @@ impl Report {
                 reserved: route.cost.reserve.is_none().then_some(route.cost.each),
             },
             path: String::new(),
-            query: query.to_owned(),
-            body: body.to_owned(),
+            query: query.to_string(),
+            body: body.to_string(),
             refusal: None,
         };
         selected.pattern.render(&selected.segments, &mut report.path);
-        let read = report.read_fields(route, query, body);
-        let refusal = caller.may_call(route).and(read).and_then(|()| report.admit(account)).err();
+        let read = report.read_fields(route, request);
+        let refusal = sender.may_call(route).and(read).and_then(|()| report.admit(account)).err();
         report.refusal =
             refusal.map(|refusal| Refused { error: refusal.reason.name(), message: refusal.message.into() });
         report
     }
 
-    fn read_fields(&mut self, route: &Route, query: &str, body: &str) -> Result<(), Refusal> {
-        if body.len() as u64 > route.max_body {
-            return Err(Reason::BodyTooLarge.because(format!("the body is over {} bytes", route.max_body)));
+    fn read_fields(&mut self, route: &Route, request: &Request) -> Result<(), Refusal> {
+        if request.body.len() as u64 > route.max_body {
+            return Err(UploadError::TooLarge(route.max_body).refusal());
         }
-        if route.clamps.is_empty() && route.cost.reserve.is_none() {
+        if !route.reads_fields(&request.selected) {
             return Ok(());
         }
-        let mut payload = Payload::read(query, body.as_bytes(), Label::default())?;
-        for (clamp, applied) in route.clamps.iter().zip(&mut self.clamps) {
-            applied.changed = clamp.apply(&mut payload, self.extended)?;
-        }
-        self.cost.reserved = Some(route.cost.reservation(&payload)?);
+        let label = Label { is_on_safe_method: request.method.is_safe(), ..Label::default() };
+        let (mut payload, mut changed) = (Payload::read(request.query, request.body.as_bytes(), label)?, Vec::new());
+        let reserved = route.enforce(&mut payload, self.extended, &mut changed);
+        self.clamps.iter_mut().for_each(|clamp| clamp.changed = changed.contains(&clamp.field.as_str()));
+        self.cost.reserved = Some(reserved?);
         (self.query, self.body) = (payload.query.into(), payload.body.into());
         Ok(())
     }
@@ -160,18 +170,13 @@ impl Report {
     }
 }
 
-impl Caller {
+impl Sender {
     fn may_call(&self, route: &Route) -> Result<(), Refusal> {
         let token = self.token.as_ref();
         if token.is_some_and(|token| !token.accepts(token.hash, self.now)) {
-            Err(Reason::Unauthorized.because("the token is revoked or has expired"))
-        } else if self.account.as_ref().is_some_and(|account| account.suspended) {
-            Err(Reason::Forbidden.because("the account is suspended"))
-        } else if token.is_some_and(|token| !token.may_call(&route.name)) {
-            Err(Reason::Forbidden.because("the token is confined to other routes"))
-        } else {
-            Ok(())
+            return Err(Reason::Unauthorized.because("the token is revoked or has expired"));
         }
+        route.check_caller(self.account.as_ref().is_some_and(|account| account.suspended), token)
     }
 }
 

@@ -77,6 +77,17 @@ fn slots_and_reservations_are_held_through_an_outage() {
 }
 
 #[test]
+fn without_redis_the_slots_that_another_replica_had_are_not_shared_out() {
+    let (fleet, token, relay, _redis) = behind_a_relay("local");
+    let paid = fleet.call(&token, "POST /paid");
+    let _held: Vec<_> = (0..4).map(|_| fleet.hold(paid.clone().on(0), Answer::ok())).collect();
+    assert_eq!(paid.clone().on(1).send().verdict(), "429 concurrency_limited");
+    relay.cut();
+    assert_eq!(paid.clone().on(1).send().verdict(), "429 concurrency_limited");
+    eventually_is(200, || paid.clone().on(1).send().status);
+}
+
+#[test]
 fn a_frozen_redis_holds_up_only_the_first_requests() {
     let (fleet, token, _relay, redis) = behind_a_relay("local");
     redis.process.signal("STOP");

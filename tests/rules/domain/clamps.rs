@@ -1,7 +1,7 @@
 //! Ceilings: nothing escapes one, and no other byte changes.
 
 use metergate::domain::form;
-use metergate::domain::payload::{Label, MAX_JSON_DEPTH, Payload};
+use metergate::domain::payload::{Label, MAX_FORM_PAIRS, MAX_JSON_DEPTH, Payload};
 use metergate::domain::refusal::Reason;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -14,7 +14,7 @@ use crate::config::load;
 /// The query, the body, and whether the client is told of a change.
 fn apply(rules: &str, extended: bool, query: &str, body: &[u8], label: &str) -> Result<(String, String, bool), Reason> {
     let config = load(&format!("routes: {{ r: {{ match: ANY /, clamp: {{ {rules} }} }} }}"));
-    let label = Label { content_type: label, compressed: false };
+    let label = Label { content_type: label, ..Label::default() };
     let mut payload = Payload::read(query, body, label).map_err(|refusal| refusal.reason)?;
     let mut changed = false;
     for clamp in &config.routes["r"].clamps {
@@ -66,6 +66,9 @@ fn a_default_goes_in_the_body_or_else_the_query() {
         assert_eq!(found, (forwarded.0.into(), forwarded.1.into(), false));
     }
     assert_bodies("a.n: { default: 1 }", &[("{}", r#"{"a":{"n":1}}"#), (r#"{"a":{}}"#, r#"{"a":{"n":1}}"#)]);
+    for empty in [r#"{"a":null}"#, r#"{"a":[ ]}"#] {
+        assert_bodies("a.n: { default: 1 }", &[(empty, r#"{"a":{"n":1}}"#), (r#"{"a":"b"}"#, r#"{"a":"b"}"#)]);
+    }
     assert_bodies("n: { max: 20 }", &[("{}", "{}")]);
 }
 
@@ -98,6 +101,9 @@ fn a_body_that_cannot_be_read_is_not_forwarded() {
     let nested = |depth| format!("{{\"x\":{}{}}}", "[".repeat(depth - 1), "]".repeat(depth - 1));
     let outcome = |body: &[u8], label| apply("n: { max: 5 }", false, "", body, label).map(drop);
     assert_eq!(outcome(nested(MAX_JSON_DEPTH).as_bytes(), JSON), Ok(()));
+    let form = |pairs: usize| format!("a=1{}", "&".repeat(pairs - 1));
+    let forms = [MAX_FORM_PAIRS, MAX_FORM_PAIRS + 1].map(|pairs| outcome(form(pairs).as_bytes(), FORM));
+    assert_eq!(forms, [Ok(()), Err(Reason::InvalidRequest)]);
     let too_deep = nested(MAX_JSON_DEPTH + 1);
     let invalid: [&[u8]; 8] =
         [b"{\"n\":9,}", b"{} {\"n\":9}", b"{n:9}", b"/**/{\"n\":9}", b"{\0}\0", b"n: 9", b"\xff", too_deep.as_bytes()];

@@ -10,7 +10,7 @@ use super::{JSON, payload, seeded};
 use crate::config::load;
 
 fn cost(each: i64, count: Option<&str>) -> Cost {
-    Cost { each, reserve: "n".parse().ok(), count: count.map(|field| field.parse().unwrap()) }
+    Cost { each, reserve: "n".parse().ok(), count: count.map(|field| field.parse().unwrap()), ..Cost::default() }
 }
 
 #[test]
@@ -24,6 +24,13 @@ fn a_request_reserves_for_its_largest_occurrence() {
         ("", r#"{"n":["a","b"]}"#, Some(4)),
         ("n=a&n=b&n[]=c", "", Some(6)),
         ("", r#"{"n":1e999}"#, Some(MAX_CREDITS + 1)),
+        ("n=1&n=+1000", "", Some(2000)),
+        ("n=1", r#"{"n":"+1_000"}"#, Some(2000)),
+        ("n=a&n=1&n=2", "", Some(6)),
+        ("n=1", r#"{"n":0}"#, None),
+        ("n=1&n=-1", "", None),
+        ("", r#"{"N":1,"n":"all"}"#, None),
+        ("n=all", r#"{"n":1}"#, None),
         ("", "{}", None),
         ("n=abc", "", None),
         ("n=-1", r#"{"n":[],"N":0,"n":null}"#, None),
@@ -33,24 +40,39 @@ fn a_request_reserves_for_its_largest_occurrence() {
 }
 
 #[test]
+fn a_field_that_is_known_to_be_a_list_counts_its_items() {
+    for route in [
+        "cost: { each: 1, reserve: 'n[]', count: 'n[]' }",
+        "cost: { each: 1, reserve: n, count: n }, clamp: { n: { max_items: 9 } }",
+    ] {
+        let config = load(&format!("routes: {{ r: {{ match: GET /, {route} }} }}"));
+        let cost = &config.routes["r"].cost;
+        for (query, body, units) in [("n=a", "", 1), ("n=700&n=800", "", 2), ("", r#"{"n":["a","b","c"]}"#, 3)] {
+            assert_eq!(cost.reservation(&payload(query, body, JSON)), Ok(units), "{route}: {query} {body}");
+        }
+        assert_eq!(cost.charge(9, Some(&Document::parse(r#"{"n":[{},{}]}"#).unwrap())), 2);
+    }
+}
+
+#[test]
 fn an_answer_is_charged_for_what_it_holds() {
     let counted = cost(2, Some("data.pages"));
     for (pages, credits) in [("3", 6), ("[1,2]", 4), ("2.5", 6), ("0", 0), ("-4", 0), ("99", 20), ("null", 2)] {
         let answer = format!(r#"{{"data":{{"pages":{pages}}}}}"#);
-        assert_eq!(counted.charge(20, Some(Some(&Document::parse(&answer).unwrap()))), credits, "{pages}");
+        assert_eq!(counted.charge(20, Some(&Document::parse(&answer).unwrap())), credits, "{pages}");
     }
     let empty = Document::parse("{}").unwrap();
-    assert_eq!(counted.charge(20, Some(Some(&empty))), 2);
-    assert_eq!(counted.charge(20, None), 20, "a streamed answer");
-    assert_eq!(cost(2, None).charge(20, Some(Some(&empty))), 20);
+    assert_eq!(counted.charge(20, Some(&empty)), 2);
+    assert_eq!(counted.charge(20, None), 2, "not JSON after all");
+    assert_eq!(cost(2, None).charge(20, Some(&empty)), 20);
     let lists = Document::parse(r#"{"r":[{"n":1},{},{"n":[1,2]}]}"#).unwrap();
-    assert_eq!(cost(2, Some("r[].n")).charge(20, Some(Some(&lists))), 6);
+    assert_eq!(cost(2, Some("r[].n")).charge(20, Some(&lists)), 6);
 }
 
 #[test]
 fn a_failed_job_keeps_only_what_it_delivered() {
     let (some, none) = (Document::parse(r#"{"pages":3}"#).unwrap(), Document::parse("{}").unwrap());
-    let kept = |count, done| [Some(&some), Some(&none)].map(|poll| cost(2, count).terms(20).kept(done, poll));
+    let kept = |count, done| [&some, &none].map(|poll| cost(2, count).terms(20).kept(done, poll));
     assert_eq!([kept(Some("pages"), true), kept(Some("pages"), false)], [[6, 2], [6, 0]]);
     assert_eq!([kept(None, true), kept(None, false)], [[20, 20], [0, 0]]);
 }
@@ -99,7 +121,7 @@ proptest! {
         let reserved = cost.reservation(&payload(&format!("n={asked}"), "", "")).unwrap();
         prop_assert_eq!(i128::from(reserved), (i128::from(each) * i128::from(asked)).min(i128::from(MAX_CREDITS) + 1));
         let answer = serde_json::json!({ "n": got }).to_string();
-        prop_assert!((0..=reserved).contains(&cost.charge(reserved, Some(Some(&Document::parse(&answer).unwrap())))));
+        prop_assert!((0..=reserved).contains(&cost.charge(reserved, Some(&Document::parse(&answer).unwrap()))));
     }
 
     #[test]

@@ -91,7 +91,7 @@ pub fn request(query: &str, body: &[u8], content_type: &str) {
 }
 
 pub fn clamp(query: &str, body: &[u8], content_type: &str) -> Option<(String, String)> {
-    let mut payload = Payload::read(query, body, Label { content_type, compressed: false }).ok()?;
+    let mut payload = Payload::read(query, body, Label { content_type, ..Label::default() }).ok()?;
     for clamp in CLAMPS.iter() {
         clamp.apply(&mut payload, false).ok()?;
     }

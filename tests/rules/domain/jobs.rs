@@ -56,7 +56,13 @@ fn every_id_that_a_backend_could_read_is_named() {
     };
     assert_eq!(named(None, "job=a;JOB=b&%6aob=a", r#"{"job":["c",4]}"#).unwrap(), "4 a b c");
     assert_eq!(named(Some("a%2Fb;c"), "", "").unwrap(), "a/b a/b;c");
-    for (parameter, query, body) in [(None, "", ""), (None, "job=a", r#"{"job":{}}"#), (Some("%ff"), "", "")] {
+    for (parameter, query, body) in [
+        (None, "", ""),
+        (None, "JOB=a", ""),
+        (None, "x=1;job=a", r#"{"Job":"a"}"#),
+        (None, "job=a", r#"{"job":{}}"#),
+        (Some("%ff"), "", ""),
+    ] {
         assert_eq!(named(parameter, query, body), Err(Reason::NotFound));
     }
     let many: Vec<_> = (0..=MAX_IDS_IN_A_REQUEST).map(|id| format!("job={id}")).collect();

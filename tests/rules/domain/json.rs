@@ -15,7 +15,7 @@ fn parse(text: &str) -> Value {
 
 fn merged(fields: &Value, text: &str) -> Option<String> {
     let facts = Facts { credits_charged: Some(2), ..Facts::default() };
-    Template::compile(fields).unwrap().merge(text, &Document::parse(text).unwrap(), &facts)
+    Template::compile(fields).unwrap().merge(&Document::parse(text).unwrap(), &facts)
 }
 
 fn merge_model(into: &mut Value, fields: &Value) {
@@ -93,4 +93,16 @@ proptest! {
         merge_model(&mut expected, &fields);
         prop_assert_eq!(parse(&merged(&fields, &answer).unwrap_or(answer)), expected);
     }
+}
+
+#[test]
+fn mending_changes_only_what_is_not_json() {
+    let mended = json::mend(b"{\"a\":[NaN,-Infinity, Infinity],\"NaN\\\"\":\"caf\xe9 Infinity\"}");
+    assert_eq!(parse(&mended), json!({ "a": [null, null, null], "NaN\"": "caf\u{fffd} Infinity" }));
+    proptest!(seeded(), |(text in r#"["\\NIaé-]{0,9}"#, bytes: Vec<u8>)| {
+        let valid = json!({ &text: [&text, -1] }).to_string();
+        prop_assert_eq!(json::mend(valid.as_bytes()), valid);
+        prop_assert_eq!(json::mend(text.as_bytes()).contains('é'), text.contains('é'));
+        prop_assert!(json::mend(&bytes).len() <= 3 * bytes.len());
+    });
 }

@@ -20,5 +20,5 @@ fn seeded() -> Config {
 }
 
 fn payload<'a>(query: &'a str, body: &'a str, content_type: &str) -> Payload<'a> {
-    Payload::read(query, body.as_bytes(), Label { content_type, compressed: false }).unwrap()
+    Payload::read(query, body.as_bytes(), Label { content_type, ..Label::default() }).unwrap()
 }

@@ -1,0 +1,111 @@
+//! One route, as requests meet it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Config;
+use super::file::Serve;
+use super::wire::AuthSource;
+use crate::domain::account::Token;
+use crate::domain::bucket::{Applied, Bucket, Overrides};
+use crate::domain::clamp::Clamp;
+use crate::domain::cost::Cost;
+use crate::domain::counter::BucketKey;
+use crate::domain::job::JobKind;
+use crate::domain::payload::Payload;
+use crate::domain::refusal::{Reason, Refusal};
+use crate::domain::router::Selected;
+use crate::domain::spelling;
+
+#[derive(Debug)]
+pub struct Route {
+    pub name: String,
+    pub draws: Vec<Draw>,
+    pub weight: u64,
+    pub cost: Cost,
+    pub timeout: Duration,
+    pub max_body: u64,
+    /// An index into the configuration's upstreams.
+    pub upstream: usize,
+    pub clamps: Vec<Clamp>,
+    /// Replaces `wire.auth`.
+    pub auth: Option<Vec<AuthSource>>,
+    pub public: bool,
+    pub websocket: bool,
+    pub serve: Option<Serve>,
+    pub starts_job: Option<Arc<JobKind>>,
+    pub reads_job: Option<Arc<JobKind>>,
+}
+
+/// One route's use of one bucket.
+#[derive(Debug)]
+pub struct Draw {
+    pub bucket: Arc<Bucket>,
+    /// `bucket.route`
+    pub qualified: String,
+    pub(super) shared_key: BucketKey,
+    pub(super) own_key: BucketKey,
+}
+
+impl Route {
+    pub fn draws_on(&self, bucket: &str) -> bool {
+        self.draws.iter().any(|draw| draw.bucket.name == bucket)
+    }
+
+    /// Whether its outcome is written to the database.
+    pub fn is_booked(&self) -> bool {
+        !self.cost.is_free() || self.starts_job.is_some()
+    }
+
+    pub fn check_caller(&self, is_suspended: bool, token: Option<&Token>) -> Result<(), Refusal> {
+        if is_suspended {
+            return Err(Reason::Forbidden.because("the account is suspended"));
+        }
+        if token.is_some_and(|token| !token.may_call(&self.name)) {
+            return Err(Reason::Forbidden.because("the token is confined to other routes"));
+        }
+        Ok(())
+    }
+
+    /// Whether a ceiling, the cost or the job depends on the fields of a request with this path.
+    pub fn reads_fields(&self, path: &Selected) -> bool {
+        let names_a_job = self.reads_job.is_some() && !path.pattern.has_parameter("id");
+        !self.clamps.is_empty() || self.cost.reserve.is_some() || names_a_job
+    }
+
+    /// Applies the ceilings, noting the fields that they change, and returns the credits to reserve.
+    pub fn enforce<'a>(
+        &'a self,
+        payload: &mut Payload,
+        extended: bool,
+        changed: &mut Vec<&'a str>,
+    ) -> Result<i64, Refusal> {
+        for clamp in &self.clamps {
+            if clamp.apply(payload, extended)? {
+                changed.push(clamp.field.as_str());
+            }
+        }
+        self.cost.reservation(payload)
+    }
+}
+
+impl Draw {
+    pub fn applied(&self, overrides: Overrides) -> Applied {
+        self.bucket.applied(&self.qualified, overrides)
+    }
+
+    /// `bucket.route` where the route has its own counter or limit, else `bucket`.
+    pub fn name(&self, applied: Applied) -> &String {
+        if applied.own_counter || applied.for_route { &self.qualified } else { &self.bucket.name }
+    }
+
+    pub fn key(&self, applied: Applied) -> BucketKey {
+        if applied.own_counter { self.own_key } else { self.shared_key }
+    }
+}
+
+impl Config {
+    pub fn route(&self, name: &str) -> Result<&Route, String> {
+        self.routes.get(name).ok_or_else(|| spelling::unknown("route", name, self.routes.keys().map(String::as_str)))
+    }
+}

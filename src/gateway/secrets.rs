@@ -1,0 +1,62 @@
+//! Finds secrets in a request, and takes them out of it.
+
+use std::borrow::Cow;
+
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use smallvec::SmallVec;
+
+use crate::config::AuthSource;
+use crate::domain::form::{self, Edit, Pair};
+use crate::domain::secret::bearer;
+
+pub type Offered = SmallVec<[u8; 64]>;
+
+/// The parts of a request that can carry a secret.
+pub struct Carriers<'r, 'q> {
+    pub headers: &'r mut HeaderMap,
+    pub query: &'r mut Option<Cow<'q, str>>,
+}
+
+impl Carriers<'_, '_> {
+    pub fn read(&self, source: &AuthSource) -> Option<Offered> {
+        match source {
+            AuthSource::Bearer => {
+                let mut values = self.headers.get_all(header::AUTHORIZATION).iter();
+                values.find_map(|value| bearer(value.as_bytes())).map(Offered::from_slice)
+            }
+            AuthSource::Header(name) => self.headers.get(name).map(whole),
+            AuthSource::Query(name) => Some(Offered::from_slice(form::get(self.query.as_deref()?, name)?.as_bytes())),
+        }
+    }
+
+    /// Empties `source`, and returns what it held.
+    pub fn take(&mut self, source: &AuthSource) -> Option<Offered> {
+        match source {
+            AuthSource::Bearer => self.read(source).inspect(|_| drop(self.headers.remove(header::AUTHORIZATION))),
+            AuthSource::Header(name) => self.headers.remove(name).as_ref().map(whole),
+            AuthSource::Query(name) => self.read(source).inspect(|_| self.remove_pairs(|pair| pair.name() == **name)),
+        }
+    }
+
+    /// Removes whatever repeats `secret`: a client may send it in more places than are read.
+    pub fn scrub(&mut self, secret: &[u8]) {
+        let repeats = |text: &[u8]| text.len() >= secret.len() && memchr::memmem::find(text, secret).is_some();
+        let leaking: Vec<HeaderName> =
+            self.headers.iter().filter(|(_, value)| repeats(value.as_bytes())).map(|(name, _)| name.clone()).collect();
+        leaking.into_iter().for_each(|name| drop(self.headers.remove(name)));
+        if self.query.as_ref().is_some_and(|query| query.len() >= secret.len()) {
+            self.remove_pairs(|pair| repeats(form::decode(pair.text).as_bytes()));
+        }
+    }
+
+    fn remove_pairs(&mut self, doomed: impl Fn(Pair) -> bool) {
+        let edit = |pair: Pair| if doomed(pair) { Edit::Remove } else { Edit::Keep };
+        if let Some(rest) = self.query.as_deref().and_then(|query| form::rewrite(query, edit)) {
+            *self.query = (!rest.is_empty()).then_some(Cow::Owned(rest));
+        }
+    }
+}
+
+fn whole(value: &HeaderValue) -> Offered {
+    Offered::from_slice(value.as_bytes().trim_ascii())
+}
