@@ -8,7 +8,7 @@ use super::output::{self, Output};
 use crate::domain::limit::Limit;
 use crate::domain::price::Price;
 use crate::manage::accounts::{self, AccountChange, AccountView, NewAccount};
-use crate::manage::input::Setting;
+use crate::manage::input::Patch;
 use crate::store::Store;
 
 #[derive(Subcommand)]
@@ -56,13 +56,13 @@ pub struct Settings {
     suspended: Option<bool>,
     /// A limit of its own, on BUCKET or BUCKET.ROUTE; `BUCKET=` removes it. May be repeated
     #[arg(long = "limit", value_name = "BUCKET=RATE", value_parser = limit)]
-    limits: Vec<(String, Setting<Limit>)>,
+    limits: Vec<(String, Patch<Limit>)>,
     /// Its own price for 1,000 credits; empty removes it
     #[arg(long, value_name = "PRICE")]
-    price_per_1000: Option<Setting<Price>>,
+    price_per_1000: Option<Patch<Price>>,
 }
 
-pub fn limit(text: &str) -> Result<(String, Setting<Limit>), String> {
+pub fn limit(text: &str) -> Result<(String, Patch<Limit>), String> {
     let (bucket, limit) = text.split_once('=').ok_or("write it like create=60/min, or create= to remove it")?;
     Ok((bucket.trim().to_owned(), limit.parse()?))
 }

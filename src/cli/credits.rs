@@ -8,7 +8,7 @@ use super::output::{self, counted};
 use crate::domain::cost::MAX_CREDITS;
 use crate::domain::price::Quote;
 use crate::domain::scalar;
-use crate::manage::credits::{self, Grant, Mismatch, Receipt, Verification};
+use crate::manage::credits::{self, Grant, GrantReceipt, Mismatch, Verification};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -43,8 +43,9 @@ pub struct Movement {
 }
 
 fn amount(text: &str) -> Result<i64, &'static str> {
-    let amount = scalar::whole_number(text).and_then(|amount| i64::try_from(amount).ok());
-    amount.filter(|amount| (1..=MAX_CREDITS).contains(amount)).ok_or("credits are a whole number from 1 to 10^15")
+    scalar::signed_number(text)
+        .filter(|amount| (1..=MAX_CREDITS).contains(amount))
+        .ok_or("credits are a whole number from 1 to 10^15")
 }
 
 pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
@@ -72,7 +73,7 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     }
 }
 
-fn receipt(Receipt { account, reference, granted, repeated, credits }: &Receipt) -> String {
+fn receipt(GrantReceipt { account, reference, granted, repeated, credits }: &GrantReceipt) -> String {
     match (repeated, *granted > 0) {
         (true, _) => {
             format!("`{reference}` was already counted, so nothing changed. The balance of {account} is {credits}.")

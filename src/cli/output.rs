@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::domain::bucket::Limits;
+pub use crate::domain::spelling::counted;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -79,9 +80,4 @@ pub fn limits(limits: &Limits) -> String {
 
 pub fn time(at: Timestamp) -> String {
     format!("{at:.0}")
-}
-
-/// `1 account`, `2 accounts`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use super::context::{Context, with_store};
 use super::output::{self, Output};
 use crate::domain::limit::Limit;
-use crate::manage::input::{Expiry, Setting};
+use crate::manage::input::{Expiry, Patch};
 use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange, TokenView};
 
 #[derive(Subcommand)]
@@ -49,7 +49,7 @@ pub struct Settings {
     name: Option<String>,
     /// A limit of its own, on a `per: token` BUCKET or BUCKET.ROUTE; `BUCKET=` removes it. May be repeated
     #[arg(long = "limit", value_name = "BUCKET=RATE", value_parser = super::account::limit)]
-    limits: Vec<(String, Setting<Limit>)>,
+    limits: Vec<(String, Patch<Limit>)>,
     /// The only routes that it may call; empty allows all
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     routes: Option<Vec<String>>,
@@ -101,7 +101,7 @@ impl From<Settings> for TokenChange {
         let named = |routes: Vec<String>| {
             routes.iter().map(|route| route.trim().to_owned()).filter(|route| !route.is_empty()).collect()
         };
-        let expires = expires.map_or(Setting::Keep, Setting::Set);
+        let expires = expires.map_or(Patch::Keep, Patch::Set);
         Self { name, limits: limits.into_iter().collect(), routes: routes.map(named), expires }
     }
 }

@@ -64,9 +64,14 @@ impl Token {
         [Some(self.hash), self.previous.map(|(hash, _)| hash)].into_iter().flatten()
     }
 
+    /// Neither revoked nor expired.
+    pub fn is_live(&self, now: Millis) -> bool {
+        !self.revoked && self.expires_at.is_none_or(|end| now < end)
+    }
+
     pub fn accepts(&self, hash: SecretHash, now: Millis) -> bool {
         let in_grace = || self.previous.is_some_and(|(previous, until)| previous == hash && now < until);
-        !self.revoked && self.expires_at.is_none_or(|end| now < end) && (self.hash == hash || in_grace())
+        self.is_live(now) && (self.hash == hash || in_grace())
     }
 
     pub fn may_call(&self, route: &str) -> bool {

@@ -58,6 +58,12 @@ pub fn whole_number(text: &str) -> Option<u64> {
     (grouped && is_digits(&digits)).then(|| digits.parse().ok())?
 }
 
+/// Like `whole_number`, after a hyphen or a minus sign if it is negative.
+pub fn signed_number(text: &str) -> Option<i64> {
+    let (sign, digits) = text.strip_prefix(['-', '−']).map_or((1, text), |digits| (-1, digits));
+    Some(sign * i64::try_from(whole_number(digits)?).ok()?)
+}
+
 pub fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -1,6 +1,7 @@
-//! Comparing names the way lenient backends, and people, do.
+//! Comparing names the way lenient backends, and people, do, and wording what is found.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 /// Folds letter case. Through upper case first, because some backends read `ſ` as `s` and `ı` as `i`.
 pub fn fold(text: &str) -> Cow<'_, str> {
@@ -29,4 +30,10 @@ pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a s
         None => "; none is configured".to_owned(),
     };
     format!("unknown {what} `{}`{hint}", name.escape_debug())
+}
+
+/// `1 account`, `2 accounts`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::input::{self, LimitChanges, Setting};
+use super::input::{self, LimitChanges, Patch};
 use super::{Error, Result, paging};
 use crate::config::Config;
 use crate::domain::account::Account;
@@ -34,7 +34,7 @@ pub struct NewAccount {
     pub limits: LimitChanges,
     #[serde(default)]
     #[schema(schema_with = super::schema::price)]
-    pub price_per_1000: Setting<Price>,
+    pub price_per_1000: Patch<Price>,
 }
 
 /// What is left out stays as it is.
@@ -46,9 +46,9 @@ pub struct AccountChange {
     pub suspended: Option<bool>,
     #[schema(schema_with = super::schema::limit_changes)]
     pub limits: LimitChanges,
-    #[serde(skip_serializing_if = "Setting::is_keep")]
+    #[serde(skip_serializing_if = "Patch::is_keep")]
     #[schema(schema_with = super::schema::price)]
-    pub price_per_1000: Setting<Price>,
+    pub price_per_1000: Patch<Price>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -29,7 +29,7 @@ pub struct Grant {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub struct Receipt {
+pub struct GrantReceipt {
     pub account: String,
     #[serde(rename = "ref")]
     pub reference: String,
@@ -56,7 +56,7 @@ pub struct Mismatch {
     pub ledger: i64,
 }
 
-pub async fn grant(store: &Store, account: &str, Grant { credits, reference }: Grant) -> Result<Receipt> {
+pub async fn grant(store: &Store, account: &str, Grant { credits, reference }: Grant) -> Result<GrantReceipt> {
     if credits == 0 || !(-MAX_CREDITS..=MAX_CREDITS).contains(&credits) {
         return Err(Error::field("credits", "an amount is from 1 to 10^15"));
     }
@@ -81,7 +81,7 @@ pub async fn grant(store: &Store, account: &str, Grant { credits, reference }: G
         }
     };
     let repeated = earlier.is_some();
-    Ok(Receipt { account: stored.account.name.into(), reference, granted: credits, repeated, credits: balance })
+    Ok(GrantReceipt { account: stored.account.name.into(), reference, granted: credits, repeated, credits: balance })
 }
 
 /// Returns the new balance.

@@ -18,7 +18,7 @@ use crate::domain::time::{self, DAY, Millis};
 
 /// A change to an optional setting: absent keeps it, and null or empty text clears it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Setting<T> {
+pub enum Patch<T> {
     #[default]
     Keep,
     Clear,
@@ -26,7 +26,7 @@ pub enum Setting<T> {
 }
 
 /// By `bucket` or `bucket.route`. Those not named are kept.
-pub type LimitChanges = BTreeMap<String, Setting<Limit>>;
+pub type LimitChanges = BTreeMap<String, Patch<Limit>>;
 
 /// When a token stops working.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub enum Expiry {
     At(Millis),
 }
 
-impl<T: Copy> Setting<T> {
+impl<T: Copy> Patch<T> {
     pub fn is_keep(&self) -> bool {
         matches!(self, Self::Keep)
     }
@@ -50,7 +50,7 @@ impl<T: Copy> Setting<T> {
     }
 }
 
-impl<T: FromStr> FromStr for Setting<T> {
+impl<T: FromStr> FromStr for Patch<T> {
     type Err = T::Err;
 
     fn from_str(text: &str) -> Result<Self, T::Err> {
@@ -58,7 +58,7 @@ impl<T: FromStr> FromStr for Setting<T> {
     }
 }
 
-impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Setting<T> {
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Patch<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(transparent, bound = "T: FromStr<Err: Display>")]
@@ -68,7 +68,7 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Setting<T> {
     }
 }
 
-impl<T: Copy + Serialize> Serialize for Setting<T> {
+impl<T: Copy + Serialize> Serialize for Patch<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.over(None).serialize(serializer)
     }
@@ -127,13 +127,13 @@ pub(super) fn change_limits(limits: &mut Limits, changes: &LimitChanges, holder:
     for (name, change) in changes {
         let check = |limit| config.check_limit(name, limit, holder).map_err(|problem| Error::field("limits", problem));
         match *change {
-            Setting::Keep => {}
-            Setting::Set(limit) => {
+            Patch::Keep => {}
+            Patch::Set(limit) => {
                 check(limit)?;
                 limits.insert(name.clone(), limit);
             }
             // A limit can be removed after its bucket has gone, but a misspelt name must not pass for done.
-            Setting::Clear => {
+            Patch::Clear => {
                 if limits.remove(name).is_none() {
                     check(Limit::Unlimited)?;
                 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::accounts::{self, LONGEST_NAME};
-use super::input::{self, Expiry, LimitChanges, Setting};
+use super::input::{self, Expiry, LimitChanges, Patch};
 use super::{Error, Result};
 use crate::config::Config;
 use crate::domain::account::Token;
@@ -27,9 +27,9 @@ pub struct TokenChange {
     /// The only routes that it may call. An empty list allows all.
     pub routes: Option<Vec<String>>,
     /// A length of time like `30d`, a date (its start, in UTC), an RFC 3339 time, or `never`.
-    #[serde(skip_serializing_if = "Setting::is_keep")]
+    #[serde(skip_serializing_if = "Patch::is_keep")]
     #[schema(value_type = Option<String>, example = "30d")]
-    pub expires: Setting<Expiry>,
+    pub expires: Patch<Expiry>,
 }
 
 #[derive(Debug, Default, Deserialize, ToSchema)]
@@ -160,7 +160,7 @@ impl TokenChange {
     /// Only an import has reason to bring a token that has already expired.
     fn refuse_the_past(&self, now: Millis) -> Result<()> {
         match self.expires {
-            Setting::Set(expiry)
+            Patch::Set(expiry)
                 if let Some(end) = expiry.end(now)
                     && end <= now =>
             {

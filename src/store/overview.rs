@@ -8,7 +8,7 @@ use crate::domain::time::Millis;
 
 /// Sums are floats, because many balances together can pass 64 bits.
 #[derive(Deserialize)]
-pub struct Holdings {
+pub struct BalanceTotals {
     pub accounts: i64,
     pub credits: f64,
     pub in_debt: i64,
@@ -30,7 +30,7 @@ pub struct Spender {
 }
 
 impl Session {
-    pub async fn holdings(&mut self) -> Result<Holdings> {
+    pub async fn balance_totals(&mut self) -> Result<BalanceTotals> {
         let columns = format!("COUNT(*), {}, COUNT(*) FILTER (WHERE credits < 0)", sum("credits"));
         Ok(self.find(&columns, "balances", &[]).await?.ok_or(sqlx::Error::RowNotFound)?)
     }

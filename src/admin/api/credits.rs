@@ -8,7 +8,7 @@ use super::Answer;
 use crate::admin::input::{Body, Named, Query};
 use crate::admin::{App, Running};
 use crate::domain::price::Quote;
-use crate::manage::credits::{self, Grant, Receipt, Verification};
+use crate::manage::credits::{self, Grant, GrantReceipt, Verification};
 use crate::store::{Role, Store};
 
 #[derive(Deserialize, IntoParams)]
@@ -24,9 +24,9 @@ pub struct Purchase {
 /// Grant or remove credits, once for each `ref`
 #[utoipa::path(
     post, path = "/v1/accounts/{name}/credits", params(("name" = String, Path, example = "acme")),
-    request_body = Grant, responses((status = 200, body = Receipt))
+    request_body = Grant, responses((status = 200, body = GrantReceipt))
 )]
-pub async fn grant_credits(app: App, Named(name): Named, Body(grant): Body<Grant>) -> Answer<Receipt> {
+pub async fn grant_credits(app: App, Named(name): Named, Body(grant): Body<Grant>) -> Answer<GrantReceipt> {
     Ok(Json(credits::grant(&app.store, &name, grant).await?))
 }
 

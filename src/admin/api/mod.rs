@@ -1,4 +1,4 @@
-//! The admin API. Each handler is one call to `manage`, and /openapi.json is made from the handlers.
+//! The admin API. Its handlers leave the rules to `manage`, and /openapi.json is made from them.
 
 mod accounts;
 mod credits;

@@ -5,11 +5,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::session::{Operator, Posted};
-use super::widgets::{self, account_link, account_path, badge, balance, card, encoded, table};
+use super::widgets::{self, account_link, account_path, badge, balance, card, table};
 use super::{ACCOUNTS, forms, layout};
 use crate::admin::failure::Failure;
 use crate::admin::input::Query;
 use crate::admin::{App, State};
+use crate::domain::form;
 use crate::manage::accounts::{self, AccountChange, AccountView, NewAccount};
 
 const PAGE_SIZE: &str = "25";
@@ -58,7 +59,7 @@ async fn page(
     notice: Markup,
 ) -> Result<Markup, Failure> {
     let found = accounts::list(&state.store, Some(&search.q), Some(PAGE_SIZE), search.cursor.as_deref()).await?;
-    let first = format!("{ACCOUNTS}?q={}", encoded(&search.q));
+    let first = format!("{ACCOUNTS}?q={}", form::encode(&search.q));
     let next = found.next_cursor.map(|cursor| format!("{first}&cursor={cursor}"));
     let headings = html! { th { "Name" } th { "Plan" } th.wide { "Created (UTC)" } th.number { "Balance" } };
     let rows = html! {

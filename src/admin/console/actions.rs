@@ -45,7 +45,7 @@ pub enum Done {
     Revoked,
 }
 
-enum Outcome {
+enum NextPage {
     Done(Done),
     Issued(Box<IssuedToken>),
 }
@@ -68,12 +68,12 @@ pub async fn perform(
     Posted(operator, form): Posted<Submission>,
 ) -> Result<Response, Failure> {
     let (status, feedback) = match carry_out(&app, &name, &form).await {
-        Ok(Outcome::Done(done)) => {
+        Ok(NextPage::Done(done)) => {
             let query = serde_urlencoded::to_string([("done", done)]).unwrap_or_default();
             return Ok(Redirect::to(&format!("{}?{query}", account_path(&name))).into_response());
         }
         // No redirect, which would need the secret in a URL or a cookie.
-        Ok(Outcome::Issued(issued)) => {
+        Ok(NextPage::Issued(issued)) => {
             let notice = html! {
                 p.notice.good role="status" {
                     "Copy the new token's secret now. It is not shown again." code.secret { (issued.secret) }
@@ -86,18 +86,20 @@ pub async fn perform(
     Ok((status, account::page(&app, &operator, &name, &View::default(), feedback).await?).into_response())
 }
 
-async fn carry_out(state: &State, name: &str, form: &Submission) -> Result<Outcome, Failure> {
+async fn carry_out(state: &State, name: &str, form: &Submission) -> Result<NextPage, Failure> {
     let (store, config) = (&state.store, state.config.load_full());
     let mut change = AccountChange::default();
     match form.action.as_str() {
         "grant" => {
             let receipt = credits::grant(store, name, form.grant()?).await?;
-            return Ok(Outcome::Done(if receipt.repeated { Done::Repeated } else { Done::Granted }));
+            return Ok(NextPage::Done(if receipt.repeated { Done::Repeated } else { Done::Granted }));
         }
         "create_token" => {
-            return Ok(Outcome::Issued(tokens::create(store, &config, name, form.new_token()?).await?.into()));
+            return Ok(NextPage::Issued(tokens::create(store, &config, name, form.new_token()?).await?.into()));
         }
-        "revoke_token" => return Ok(tokens::revoke(store, &form.token).await.map(|_| Outcome::Done(Done::Revoked))?),
+        "revoke_token" => {
+            return Ok(tokens::revoke(store, &form.token).await.map(|_| NextPage::Done(Done::Revoked))?);
+        }
         "limit" => change.limits = [(form.bucket.clone(), form.limit.parse().map_err(Failure::invalid)?)].into(),
         "plan" => (change.plan, change.extended) = (Some(form.plan.clone()), Some(form.extended)),
         "suspend" => change.suspended = Some(true),
@@ -105,16 +107,13 @@ async fn carry_out(state: &State, name: &str, form: &Submission) -> Result<Outco
         _ => return Err(Failure::invalid("`action`: there is no such form")),
     }
     accounts::set(store, &config, name, change).await?;
-    Ok(Outcome::Done(Done::Saved))
+    Ok(NextPage::Done(Done::Saved))
 }
 
 impl Submission {
     fn grant(&self) -> Result<Grant, Failure> {
-        let written = self.credits.trim();
-        let (sign, digits) = written.strip_prefix(['-', '−']).map_or((1, written), |digits| (-1, digits));
-        let credits = scalar::whole_number(digits).and_then(|amount| i64::try_from(amount).ok());
-        let credits =
-            sign * credits.ok_or_else(|| Failure::invalid("`credits`: write a whole number, like 5000 or -200"))?;
+        let credits = scalar::signed_number(self.credits.trim())
+            .ok_or_else(|| Failure::invalid("`credits`: write a whole number, like 5000 or -200"))?;
         let reference = Some(self.reference.trim()).filter(|typed| !typed.is_empty()).unwrap_or(&self.fallback_ref);
         Ok(Grant { credits, reference: reference.to_owned() })
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::chart;
 use crate::domain::time::{self, Millis};
-use crate::store::overview::{Holdings, Spender, Spending};
+use crate::store::overview::{BalanceTotals, Spender, Spending};
 use crate::store::{self, Store};
 
 /// How long a page waits for fresh sums.
@@ -17,7 +17,7 @@ const TOP_SPENDERS: i64 = 8;
 
 pub struct Digest {
     pub at: Millis,
-    pub holdings: Holdings,
+    pub balance_totals: BalanceTotals,
     /// Up to the day of `at`.
     pub days: Vec<Spending>,
     pub spenders: Vec<Spender>,
@@ -52,5 +52,10 @@ async fn add_up(store: &Store) -> store::Result<Digest> {
     for day in chart::days_up_to(today) {
         days.push(db.spending_on(day).await?);
     }
-    Ok(Digest { at, days, holdings: db.holdings().await?, spenders: db.top_spenders_on(today, TOP_SPENDERS).await? })
+    Ok(Digest {
+        at,
+        days,
+        balance_totals: db.balance_totals().await?,
+        spenders: db.top_spenders_on(today, TOP_SPENDERS).await?,
+    })
 }

@@ -5,11 +5,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::session::Operator;
-use super::widgets::{self, account_link, account_path, badge, card, counted, encoded, moment, table};
+use super::widgets::{self, account_link, account_path, badge, card, counted, moment, table};
 use super::{ACCOUNTS, account, layout};
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Named, Query};
+use crate::domain::form;
 use crate::domain::time;
 use crate::manage::reports::{self, FoundRequest};
 
@@ -23,12 +24,12 @@ pub async fn find(app: App, Query(Search { q }): Query<Search>) -> Result<Redire
     let path = if db.account_named(text).await?.is_some() {
         account_path(text)
     } else if text.starts_with("req_") {
-        format!("/console/requests/{}", encoded(text))
+        format!("/console/requests/{}", form::encode(text))
     } else if let Ok(id) = text.parse() {
         let token = db.token(id).await?.ok_or_else(|| Failure::not_found(format!("there is no token {id}")))?;
         format!("{}?token={id}#tokens", account_path(&db.account_name(token.account).await?))
     } else {
-        format!("{ACCOUNTS}?q={}", encoded(text))
+        format!("{ACCOUNTS}?q={}", form::encode(text))
     };
     Ok(Redirect::to(&path))
 }

@@ -68,12 +68,12 @@ fn figures(Traffic { total, .. }: &Traffic, digest: Option<&Digest>) -> Markup {
         dl.figures {
             (figure("Requests", number(total.requests), format!("{} failed at the backend", number(total.failed))))
             (figure("Refused", number(total.refused), percent(total.refused, total.requests) + " of requests"))
-            @if let Some(Digest { days, holdings, .. }) = digest {
+            @if let Some(Digest { days, balance_totals, .. }) = digest {
                 @let today = days.last().copied().unwrap_or_default();
                 (widgets::charged("Charged today", today))
-                (figure("Credits held", number(holdings.credits), html! {
-                    "by " (counted(holdings.accounts, "account"))
-                    @if holdings.in_debt > 0 { ", " (number(holdings.in_debt)) " in debt" }
+                (figure("Credits held", number(balance_totals.credits), html! {
+                    "by " (counted(balance_totals.accounts, "account"))
+                    @if balance_totals.in_debt > 0 { ", " (number(balance_totals.in_debt)) " in debt" }
                 }))
             }
         }

@@ -24,8 +24,8 @@ pub struct TokenList {
 impl TokenList {
     /// Working tokens come first, the newest at the top. The page begins at the id `first`.
     pub fn new(mut tokens: Vec<Token>, first: Option<&str>, now: Millis) -> Self {
-        tokens.sort_by_key(|token| Reverse((works(token, now), token.created_at)));
-        let (count, working_count) = (tokens.len(), tokens.iter().filter(|token| works(token, now)).count());
+        tokens.sort_by_key(|token| Reverse((token.is_live(now), token.created_at)));
+        let (count, working_count) = (tokens.len(), tokens.iter().filter(|token| token.is_live(now)).count());
         let first = first.and_then(|id| id.parse().ok());
         let skipped = tokens.iter().position(|token| Some(token.id) == first).unwrap_or(0);
         let mut rest = tokens.into_iter().skip(skipped);
@@ -34,7 +34,7 @@ impl TokenList {
     }
 
     pub fn working(&self) -> impl Iterator<Item = &Token> {
-        self.shown.iter().filter(|token| works(token, self.now))
+        self.shown.iter().filter(|token| token.is_live(self.now))
     }
 
     pub fn render(&self, forms: &Forms) -> Markup {
@@ -56,7 +56,7 @@ impl TokenList {
                     td.number {
                         @if token.revoked {
                             (badge("bad", "Revoked"))
-                        } @else if !works(token, self.now) {
+                        } @else if !token.is_live(self.now) {
                             (badge("warn", "Expired"))
                         } @else {
                             (forms.revoke(token.id))
@@ -69,8 +69,4 @@ impl TokenList {
         let next = self.next.as_ref().map(|token| format!("{}?token={}#tokens", forms.path, token.id));
         html! { (table(headings, rows, "There are no tokens yet.")) (widgets::pager(first, next)) }
     }
-}
-
-fn works(token: &Token, now: Millis) -> bool {
-    token.accepts(token.hash, now)
 }

@@ -4,19 +4,13 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::ACCOUNTS;
+use crate::domain::{form, spelling};
 use crate::store::overview::Spending;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-pub fn encoded(text: &str) -> impl Display {
-    utf8_percent_encode(text, RESERVED)
-}
-
 pub fn account_path(name: &str) -> String {
-    format!("{ACCOUNTS}/{}", encoded(name))
+    format!("{ACCOUNTS}/{}", form::encode(name))
 }
 
 pub fn account_link(name: &str) -> Markup {
@@ -24,7 +18,7 @@ pub fn account_link(name: &str) -> Markup {
 }
 
 pub fn request_link(id: &str) -> Markup {
-    html! { a href={ "/console/requests/" (encoded(id)) } { code { (id) } } }
+    html! { a href={ "/console/requests/" (form::encode(id)) } { code { (id) } } }
 }
 
 /// A whole number, with commas between its thousands.
@@ -36,8 +30,7 @@ pub fn number(whole: impl Display) -> String {
 }
 
 pub fn counted(count: impl Display, noun: &str) -> String {
-    let count = number(count);
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+    spelling::counted(number(count), noun)
 }
 
 pub fn balance(credits: i64) -> Markup {

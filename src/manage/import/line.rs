@@ -13,7 +13,7 @@ use crate::domain::price::Price;
 use crate::domain::secret::{Secret, SecretHash};
 use crate::domain::{scalar, spelling};
 use crate::manage::accounts::{self, AccountChange};
-use crate::manage::input::{Expiry, LimitChanges, Setting};
+use crate::manage::input::{Expiry, LimitChanges, Patch};
 use crate::manage::tokens::TokenChange;
 
 /// Checked against the configuration, and with its secrets already hashed.
@@ -42,9 +42,9 @@ struct WrittenAccount {
     suspended: Option<bool>,
     limits: Option<LimitChanges>,
     #[serde(default)]
-    price_per_1000: Setting<Price>,
+    price_per_1000: Patch<Price>,
     #[serde(default)]
-    credits: Setting<Balance>,
+    credits: Patch<Balance>,
     created_at: Option<Timestamp>,
     tokens: Option<Vec<WrittenToken>>,
 }
@@ -58,7 +58,7 @@ struct WrittenToken {
     limits: Option<LimitChanges>,
     routes: Option<Vec<String>>,
     #[serde(default, alias = "expires_at")]
-    expires: Setting<Expiry>,
+    expires: Patch<Expiry>,
     revoked: Option<bool>,
     created_at: Option<Timestamp>,
 }
@@ -109,10 +109,10 @@ impl FromStr for Balance {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
         // No separators: in a file from another system, `1,000` may as well be one.
-        let amount = digits.parse::<i64>().ok().filter(|amount| scalar::is_digits(digits) && *amount <= MAX_CREDITS);
-        amount.map(|amount| Self(sign * amount)).ok_or("must be a whole number within ±10^15, in plain digits")
+        let amount =
+            scalar::signed_number(text).filter(|amount| !text.contains([',', '_']) && amount.abs() <= MAX_CREDITS);
+        amount.map(Self).ok_or("must be a whole number within ±10^15, in plain digits")
     }
 }
 

@@ -8,7 +8,7 @@ mod plan;
 use serde::Serialize;
 
 pub use self::file::ImportFile;
-use self::plan::{Planner, Stored, Writes};
+use self::plan::{Planner, StoredBatch, Writes};
 use super::{Error, Result, credits};
 use crate::config::Config;
 use crate::store::Store;
@@ -45,7 +45,7 @@ pub async fn apply(
     let mut edit = store.edit().await?;
     let mut planner = Planner::new(&mut edit, config, store.now()).await?;
     for lines in file.lines.chunks(LINES_AT_ONCE) {
-        let (mut stored, mut writes) = (Stored::read(&mut edit, lines).await?, Writes::default());
+        let (mut stored, mut writes) = (StoredBatch::read(&mut edit, lines).await?, Writes::default());
         for line in lines {
             planner.plan(line, &mut stored, &mut writes).map_err(at(line.number))?;
         }

@@ -26,7 +26,7 @@ pub struct Planner<'a> {
 }
 
 /// What is stored of one batch of lines.
-pub struct Stored {
+pub struct StoredBatch {
     accounts: HashMap<String, Account>,
     memories: HashMap<AccountId, Memory>,
     /// All of these accounts', and any other that has one of their secrets.
@@ -41,7 +41,7 @@ pub struct Writes {
     memories: Vec<(AccountId, Memory)>,
 }
 
-impl Stored {
+impl StoredBatch {
     pub async fn read(edit: &mut Edit, lines: &[Line]) -> Result<Self> {
         let accounts = edit.accounts_named(lines.iter().map(|line| line.name.as_str())).await?;
         let ids: Vec<_> = accounts.iter().map(|account| account.id).collect();
@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
         Ok(Self { config, now, next_id, previous_hashes, grants: Vec::new(), summary: Summary::default() })
     }
 
-    pub fn plan(&mut self, line: &Line, stored: &mut Stored, writes: &mut Writes) -> Result<()> {
+    pub fn plan(&mut self, line: &Line, stored: &mut StoredBatch, writes: &mut Writes) -> Result<()> {
         let before = stored.accounts.remove(&line.name);
         let mut account = before.clone().unwrap_or_else(|| self.new_account(line));
         let remembered = stored.memories.remove(&account.id).unwrap_or_default();
@@ -120,7 +120,7 @@ impl<'a> Planner<'a> {
         line: &TokenLine,
         owner: AccountId,
         memory: &mut Memory,
-        stored: &mut Stored,
+        stored: &mut StoredBatch,
     ) -> Result<Option<Token>> {
         let id = memory.tokens.get(&line.hash).map(|(id, _)| id).or_else(|| stored.by_hash.get(&line.hash));
         let before = id.and_then(|id| stored.tokens.get(id));
