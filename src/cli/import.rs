@@ -56,14 +56,21 @@ fn bar(template: &str, length: u64) -> anyhow::Result<ProgressBar> {
         .with_finish(ProgressFinish::AndClear))
 }
 
-fn describe(Summary { dry_run, accounts, tokens, credits_granted }: &Summary) -> String {
+fn describe(Summary { dry_run, accounts, tokens, credits_granted, balances_left_alone }: &Summary) -> String {
     let tally = |Tally { created, changed, unchanged }: &Tally| {
         format!("{created} created, {changed} changed, {unchanged} unchanged")
+    };
+    let left_alone = match balances_left_alone {
+        0 => String::new(),
+        count => format!(
+            "; {} exported from this database left alone (use `credits add` or `credits remove`)",
+            output::counted(count, "balance")
+        ),
     };
     let fields = output::fields([
         ("accounts", tally(accounts)),
         ("tokens", tally(tokens)),
-        ("credits", format!("{credits_granted} granted")),
+        ("credits", format!("{credits_granted} granted{left_alone}")),
     ]);
     if *dry_run { format!("A dry run, so nothing was changed. The import would give:\n{fields}") } else { fields }
 }

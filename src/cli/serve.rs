@@ -90,7 +90,7 @@ impl Server {
         let tls = startup.tls.as_ref().map(listener::acceptor).transpose()?;
         let store = Store::open(&startup.database, Role::Gateway).await?;
         let (limiter, alone) = match &startup.redis {
-            Some(redis) => (Limiter::shared(redis, &store.instance().await?).await.context("cannot use Redis")?, None),
+            Some(redis) => (Limiter::shared(redis, store.instance()).await.context("cannot use Redis")?, None),
             None => Alone::start(&store).await.map(|(limiter, alone)| (limiter, Some(alone)))?,
         };
         let (metrics, capacity) = (Arc::new(Metrics::new()?), capacity());

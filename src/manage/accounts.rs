@@ -66,6 +66,8 @@ pub struct AccountView {
     pub price_per_1000: Option<Price>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    /// Names the database, so that `import` does not grant a balance to the account that it was read from.
+    pub database: String,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -86,7 +88,7 @@ pub async fn create(store: &Store, config: &Config, new: NewAccount) -> Result<A
     change.apply(&mut account, config)?;
     edit.save_accounts(slice::from_ref(&account)).await?;
     edit.commit().await?;
-    Ok(AccountView::new(account, 0))
+    Ok(AccountView::new(store, account, 0))
 }
 
 pub async fn set(store: &Store, config: &Config, name: &str, change: AccountChange) -> Result<AccountView> {
@@ -95,11 +97,11 @@ pub async fn set(store: &Store, config: &Config, name: &str, change: AccountChan
     change.apply(&mut stored.account, config)?;
     edit.save_accounts(slice::from_ref(&stored.account)).await?;
     edit.commit().await?;
-    Ok(stored.into())
+    Ok(AccountView::of(store, stored))
 }
 
 pub async fn show(store: &Store, name: &str) -> Result<AccountView> {
-    find(store, name).await.map(AccountView::from)
+    Ok(AccountView::of(store, find(store, name).await?))
 }
 
 pub async fn find(store: &Store, name: &str) -> Result<StoredAccount> {
@@ -138,7 +140,7 @@ async fn matching(store: &Store, search: Option<&str>, first: &str, count: i64) 
     let search = search.unwrap_or_default().trim();
     input::check_text("search", search, 0..=LONGEST_NAME)?;
     let found = store.session().await?.accounts_from(first, search, count).await?;
-    Ok(found.into_iter().map(AccountView::from).collect())
+    Ok(found.into_iter().map(|stored| AccountView::of(store, stored)).collect())
 }
 
 pub(super) async fn named(db: &mut Session, name: &str) -> Result<StoredAccount> {
@@ -183,15 +185,14 @@ impl AccountChange {
 }
 
 impl AccountView {
-    fn new(account: Account, credits: i64) -> Self {
+    pub fn of(store: &Store, stored: StoredAccount) -> Self {
+        Self::new(store, stored.account, stored.balance.amount)
+    }
+
+    fn new(store: &Store, account: Account, credits: i64) -> Self {
         let Account { name, plan, extended, suspended, limits, price, created_at, .. } = account;
         let (name, plan, created_at) = (name.into(), plan.into(), time::timestamp(created_at));
-        Self { name, plan, extended, suspended, limits, credits, price_per_1000: price, created_at }
-    }
-}
-
-impl From<StoredAccount> for AccountView {
-    fn from(stored: StoredAccount) -> Self {
-        Self::new(stored.account, stored.balance.amount)
+        let database = store.instance().to_owned();
+        Self { name, plan, extended, suspended, limits, credits, price_per_1000: price, created_at, database }
     }
 }

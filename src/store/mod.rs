@@ -21,8 +21,8 @@ pub mod snapshots;
 mod sql;
 pub mod work;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use sqlx::AnyPool;
@@ -56,6 +56,7 @@ pub struct Store(Arc<Shared>);
 
 struct Shared {
     location: Database,
+    instance: OnceLock<String>,
     pool: AnyPool,
     dialect: Dialect,
     patience: Duration,
@@ -74,6 +75,7 @@ impl Store {
         let store = Self(Arc::new(Shared {
             pool: opened.map_err(|error| StoreError(format!("cannot open the database ({location}): {error}")))?,
             location: location.clone(),
+            instance: OnceLock::new(),
             dialect: Dialect::of(location),
             patience: if role == Role::Gateway { REQUEST_PATIENCE } else { COMMAND_PATIENCE },
             write_turn: Arc::default(),
@@ -81,7 +83,9 @@ impl Store {
             readable: AtomicBool::new(true),
             writable: AtomicBool::new(true),
         }));
-        store.session().await?.revision().await?;
+        let mut db = store.session().await?;
+        db.revision().await?;
+        let _ = store.0.instance.set(db.value("instance", "meta", &[]).await?);
         Ok(store)
     }
 
@@ -99,9 +103,9 @@ impl Store {
         self.is_readable() && self.0.writable.load(Relaxed)
     }
 
-    /// Tells this database from others that have used the same Redis.
-    pub async fn instance(&self) -> Result<String> {
-        self.session().await?.value("instance", "meta", &[]).await
+    /// Tells this database from others, in a Redis that they share and in an export.
+    pub fn instance(&self) -> &str {
+        self.0.instance.get().map_or("", String::as_str)
     }
 
     /// Lets SQLite fold its log into the main file.

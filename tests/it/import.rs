@@ -106,6 +106,35 @@ fn what_differs_from_the_last_import_is_applied() {
 }
 
 #[test]
+fn an_export_moves_no_credits_in_its_own_database_and_all_of_them_into_another() {
+    let export = |fleet: &Fleet| fleet.cli("account list").as_array().unwrap().clone();
+    let balances = |fleet: &Fleet| ["acme", "moved"].map(|name| fleet.balance(name));
+    for fleet in databases() {
+        fleet.funded("acme", 70);
+        let moved = |credits| [json!({ "name": "moved", "credits": credits, "created_at": "2020-05-01T00:00:00Z" })];
+        import(&fleet, &moved(500));
+        fleet.cli("credits remove moved 100 --ref spent");
+
+        let mut edited = export(&fleet);
+        edited.iter_mut().for_each(|account| account["plan"] = json!("pro"));
+        fleet.cli("credits remove acme 20 --ref spent-since-the-export");
+        assert_eq!(pick(&import(&fleet, &edited), ["credits_granted", "balances_left_alone"]), json!([0, 2]));
+        assert!(fleet.run("import in.jsonl").stdout.contains("`credits add`"));
+        assert_eq!((balances(&fleet), &fleet.cli("account show acme")["plan"]), ([50, 400], &json!("pro")));
+        import(&fleet, &moved(650));
+        assert_eq!(balances(&fleet), [50, 550]);
+
+        let other = Fleet::with(CONFIG).replicas(0).start();
+        import(&other, &export(&fleet));
+        other.cli("credits remove moved 1 --ref spent");
+        import(&other, &export(&other));
+        fleet.cli("credits add moved 5 --ref bought");
+        import(&other, &export(&fleet));
+        assert_eq!(balances(&other), [50, 554]);
+    }
+}
+
+#[test]
 fn a_late_conflict_or_a_dry_run_changes_nothing() {
     // More than one batch, so that some were written before the last line fails.
     let mut lines: Vec<_> = (0..5001).map(|n| json!({ "name": format!("new-{n:04}"), "credits": 1 })).collect();

@@ -72,7 +72,7 @@ pub async fn page(
     let positions = limits::positions(state, &config, &account, tokens.working()).await;
 
     let days: Vec<_> = month.clone().map(|day| spent(&usage, day..=day)).collect();
-    let shown = AccountView::from(stored);
+    let shown = AccountView::of(store, stored);
     let forms = Forms { operator, config: &config, account: &shown, path: &path, draft: &feedback.draft };
     let content = html! {
         div.heading {

@@ -22,6 +22,8 @@ pub struct Line {
     pub name: String,
     pub account: AccountChange,
     pub credits: Option<i64>,
+    /// In an export, the database that it was read from.
+    pub database: Option<String>,
     pub created_at: Option<Timestamp>,
     pub tokens: Vec<TokenLine>,
 }
@@ -45,6 +47,7 @@ struct WrittenAccount {
     price_per_1000: Patch<Price>,
     #[serde(default)]
     credits: Patch<Balance>,
+    database: Option<String>,
     created_at: Option<Timestamp>,
     tokens: Option<Vec<WrittenToken>>,
 }
@@ -76,8 +79,18 @@ impl Line {
         json.end()
             .map_err(|error| format!("a line holds one object, but more follows at column {}", error.column()))?;
 
-        let WrittenAccount { name, plan, extended, suspended, limits, price_per_1000, credits, created_at, tokens } =
-            written;
+        let WrittenAccount {
+            name,
+            plan,
+            extended,
+            suspended,
+            limits,
+            price_per_1000,
+            credits,
+            database,
+            created_at,
+            tokens,
+        } = written;
         let account = AccountChange { plan, extended, suspended, limits: limits.unwrap_or_default(), price_per_1000 };
         let mut blank = Account::new(AccountId::NOBODY, "", "", 0);
         accounts::check_name(&name)
@@ -87,7 +100,15 @@ impl Line {
             token.check(config).map_err(|problem| format!("`tokens[{index}]`: {problem}"))
         };
         let tokens = tokens.into_iter().flatten().enumerate().map(token).collect::<Result<_, _>>()?;
-        Ok(Self { number, name, account, credits: credits.over(None).map(|balance| balance.0), created_at, tokens })
+        Ok(Self {
+            number,
+            name,
+            account,
+            credits: credits.over(None).map(|balance| balance.0),
+            database,
+            created_at,
+            tokens,
+        })
     }
 }
 

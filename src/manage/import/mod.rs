@@ -24,6 +24,8 @@ pub struct Summary {
     pub tokens: Tally,
     /// Less what was removed.
     pub credits_granted: i128,
+    /// Of accounts that were exported from this same database.
+    pub balances_left_alone: usize,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -43,7 +45,7 @@ pub async fn apply(
 ) -> Result<Summary> {
     let at = |number| move |problem| Error::Invalid(file.at(number, problem));
     let mut edit = store.edit().await?;
-    let mut planner = Planner::new(&mut edit, config, store.now()).await?;
+    let mut planner = Planner::new(store, &mut edit, config).await?;
     for lines in file.lines.chunks(LINES_AT_ONCE) {
         let (mut stored, mut writes) = (StoredBatch::read(&mut edit, lines).await?, Writes::default());
         for line in lines {

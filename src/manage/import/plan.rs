@@ -12,11 +12,13 @@ use crate::domain::secret::SecretHash;
 use crate::domain::time::Millis;
 use crate::manage::tokens::TokenChange;
 use crate::manage::{Error, Result};
+use crate::store::Store;
 use crate::store::registry::Edit;
 
 /// What holds for the whole import.
 pub struct Planner<'a> {
     config: &'a Config,
+    database: &'a str,
     now: Millis,
     next_id: AccountId,
     previous_hashes: HashMap<SecretHash, AccountId>,
@@ -73,10 +75,11 @@ impl Writes {
 }
 
 impl<'a> Planner<'a> {
-    pub async fn new(edit: &mut Edit, config: &'a Config, now: Millis) -> Result<Self> {
+    pub async fn new(store: &'a Store, edit: &mut Edit, config: &'a Config) -> Result<Self> {
         let next_id = edit.next_account_id().await?;
         let previous_hashes = edit.previous_hashes().await?.into_iter().collect();
-        Ok(Self { config, now, next_id, previous_hashes, grants: Vec::new(), summary: Summary::default() })
+        let (database, now) = (store.instance(), store.now());
+        Ok(Self { config, database, now, next_id, previous_hashes, grants: Vec::new(), summary: Summary::default() })
     }
 
     pub fn plan(&mut self, line: &Line, stored: &mut StoredBatch, writes: &mut Writes) -> Result<()> {
@@ -86,7 +89,10 @@ impl<'a> Planner<'a> {
         let mut memory = remembered.clone();
         memory::account_news(&line.account, &mut memory.account).apply(&mut account, self.config)?;
 
-        let grant = line.credits.map_or(0, |credits| credits - memory.credits);
+        // An export shows a balance that the account has had already, and has perhaps spent from since.
+        let is_own_export = before.is_some() && line.database.as_deref() == Some(self.database);
+        self.summary.balances_left_alone += usize::from(is_own_export && line.credits.is_some());
+        let grant = line.credits.filter(|_| !is_own_export).map_or(0, |credits| credits - memory.credits);
         if grant != 0 {
             memory.credits += grant;
             self.grants.push((line.number, account.id, grant));
