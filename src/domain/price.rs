@@ -47,8 +47,10 @@ impl Prices {
             return Err(format!("`credits` must be from {} to {MAX_CREDITS}", self.minimum));
         }
         let tier = || self.tiers.iter().find(|tier| tier.up_to.is_none_or(|top| credits <= top));
-        let price =
-            own.or_else(|| tier().map(|tier| tier.price)).ok_or("`prices` has no tier for this number of `credits`")?;
+        let price = own.or_else(|| tier().map(|tier| tier.price)).ok_or(match self.tiers[..] {
+            [] => "there are no `prices` in the configuration",
+            _ => "`prices` has no tier for this number of `credits`",
+        })?;
         let per_cent = u128::from(1000 * ONE / 100);
         let cents = (u128::from(credits.unsigned_abs()) * u128::from(price.0) + per_cent / 2) / per_cent;
         let total = format!("{}.{:02}", cents / 100, cents % 100);

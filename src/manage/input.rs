@@ -89,14 +89,24 @@ impl FromStr for Expiry {
 
     fn from_str(written: &str) -> Result<Self, String> {
         let text = written.trim();
-        let never = text.eq_ignore_ascii_case("never").then_some(Self::Never);
+        // Other systems write their last day for never, and it is past the last time that can be shown.
+        if text.eq_ignore_ascii_case("never") || text.starts_with("9999-") {
+            return Ok(Self::Never);
+        }
         // Four digits, so that `01-02-27` is not taken for a day in the year 1.
         let has_year = text.split_once('-').is_some_and(|(year, _)| year.len() == 4);
-        never
-            .or_else(|| time::parse_day(text).filter(|_| has_year).map(|day| Self::At(day * DAY)))
-            .or_else(|| text.parse::<Timestamp>().ok().map(|at| Self::At(at.as_millisecond())))
-            .or_else(|| time::parse_duration(text).ok().map(Self::After))
-            .ok_or_else(|| format!("`{text}` is not an expiry; write 30d, 2030-01-31, 2030-01-31T12:00:00Z or never"))
+        let day = time::parse_day(text).filter(|_| has_year).map(|day| day * DAY);
+        if let Some(end) = day.or_else(|| text.parse().ok().map(Timestamp::as_millisecond)) {
+            return Ok(Self::At(end));
+        }
+        match time::parse_duration(text) {
+            Ok(Duration::ZERO) => Err(format!("`{text}` would expire it at once; for no expiry, write never")),
+            Ok(_) if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") => {
+                Err(format!("`{text}` could mean months or minutes; write it like 12months or 12min"))
+            }
+            Ok(duration) => Ok(Self::After(duration)),
+            Err(_) => Err(format!("`{text}` is not an expiry; write 30d, 2030-01-31, 2030-01-31T12:00:00Z or never")),
+        }
     }
 }
 

@@ -79,6 +79,7 @@ fn bad_input_names_its_cause_and_changes_nothing() {
             ("token create acme --routes search,scrap", "did you mean `scrape`"),
             ("token create acme --expires soon", "not an expiry"),
             ("token create acme --expires 2020-01-01", "has passed"),
+            ("token create acme --expires 12M", "months or minutes"),
             (&format!("token rotate {} --grace 5", token.id), "`grace`"),
             ("token revoke tok_0000000000000001", "no token"),
             ("credits add acme 0 --ref a", "from 1 to 10^15"),
@@ -136,6 +137,9 @@ fn a_token_shows_its_secret_once_and_keeps_its_id() {
 
         let set = |options: &str| fleet.cli(&format!("token set {} {options}", token.id));
         assert_eq!(set("--expires 2999-01-31T12:00:00+02:00")["expires_at"], "2999-01-31T10:00:00Z");
+        assert!(set("--expires 12months")["expires_at"].is_string());
+        assert!(set("--expires 9999-12-31T23:59:59Z")["expires_at"].is_null());
+        set("--expires 30D");
         assert_eq!(
             settings(&set("--routes= --limit create= --expires never")),
             json!(["acme", "ci", {}, [], null, false])

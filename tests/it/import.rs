@@ -177,6 +177,8 @@ fn a_mistake_gives_its_line_and_never_the_secret() {
         (r#"{"name": "a", "tokens": [{"secret": "SECRET "}]}"#, "no spaces"),
         (r#"{"name": "a", "tokens": [{"name": "ci"}]}"#, "either `secret` or `sha256`"),
         (r#"{"name": "a", "tokens": [{"secret": "SECRET"}}"#, "not valid JSON"),
+        (r#"{"name": "a", "tokens": [{"secret": "SECRET", "expires": 0}]}"#, "write never"),
+        (r#"{"name": "a", "credits": "1,000"}"#, "plain digits"),
         (r#"{"name": "a", "plna": "pro"}"#, "did you mean `plan`"),
         (r#"{"name": "a", "plan": "gold"}"#, "unknown plan `gold`"),
         (r#"{"name": "a", "credits": 1, "credits": 2}"#, "duplicate field `credits`"),

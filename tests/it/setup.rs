@@ -66,6 +66,11 @@ fn with_no_file_the_commands_and_the_gateway_share_the_defaults() {
 }
 
 #[test]
+fn a_quote_says_when_there_are_no_prices() {
+    assert_fails(Ran::of(&mut fresh(&TempDir::new().unwrap(), "credits quote 5000")), "there are no `prices`");
+}
+
+#[test]
 fn check_passes_with_warnings_and_fails_with_errors() {
     let fleet = Fleet::with(&CONFIG.replace("weight: 5", "weight: 500")).replicas(0).start();
     let ran = fleet.run("check");
