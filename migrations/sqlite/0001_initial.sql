@@ -36,7 +36,7 @@ CREATE TABLE tokens (
     revision INTEGER NOT NULL
 );
 CREATE INDEX tokens_by_revision ON tokens (revision, id);
-CREATE INDEX tokens_by_account ON tokens (account_id);
+CREATE INDEX tokens_by_account ON tokens (account_id, created_at, id);
 
 -- What each account's last import said, so that a repeat changes only what differs.
 CREATE TABLE imports (

@@ -68,9 +68,9 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::Rotate { id, grace } => show_secret(&tokens::rotate(store, &id, Rotation { grace }).await?, output),
         Command::Set { id, settings } => show(tokens::set(store, config, &id, settings.into()).await?),
         Command::Revoke { id } => show(tokens::revoke(store, &id).await?),
-        Command::List { account } => {
-            output.show(&tokens::list(store, &account).await?, |tokens| output::table(NAMES, tokens.iter().map(cells)))
-        }
+        Command::List { account } => output.show(&tokens::list(store, &account, None, None).await?.tokens, |tokens| {
+            output::table(NAMES, tokens.iter().map(cells))
+        }),
     })
 }
 

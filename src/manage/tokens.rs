@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::accounts::{self, LONGEST_NAME};
 use super::input::{self, Expiry, LimitChanges, Patch};
-use super::{Error, Result};
+use super::{Error, Result, paging};
 use crate::config::Config;
 use crate::domain::account::Token;
 use crate::domain::bucket::{Limits, Scope};
@@ -55,6 +55,13 @@ pub struct TokenView {
     pub revoked: bool,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TokenPage {
+    pub tokens: Vec<TokenView>,
+    /// Null on the last page.
+    pub next_cursor: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -107,12 +114,20 @@ pub async fn rotate(store: &Store, id: &str, rotation: Rotation) -> Result<Issue
     Ok(IssuedToken { token: update(store, id, rotate).await?, secret: secret.expose().to_owned() })
 }
 
-/// Oldest first, revoked ones too.
-pub async fn list(store: &Store, account: &str) -> Result<Vec<TokenView>> {
+/// Oldest first, revoked ones too. With no `limit`, all of them.
+pub async fn list(store: &Store, account: &str, limit: Option<&str>, cursor: Option<&str>) -> Result<TokenPage> {
+    let size = paging::given(limit).map(|_| paging::size(limit)).transpose()?;
     let mut db = store.session().await?;
     let account = accounts::named(&mut db, account).await?.account;
-    let tokens = db.tokens_of(account.id).await?;
-    Ok(tokens.into_iter().map(|token| TokenView::new(token, account.name.to_string())).collect())
+    let mut first = None;
+    if let Some(cursor) = paging::given(cursor) {
+        let token = db.token(cursor.parse().map_err(|()| paging::bad_cursor())?).await?;
+        first = Some(token.filter(|token| token.account == account.id).ok_or_else(paging::bad_cursor)?);
+    }
+    let mut tokens = db.tokens_from(account.id, first.as_ref(), size.map_or(i64::MAX, |size| size as i64 + 1)).await?;
+    let next_cursor = size.and_then(|size| paging::take_next(&mut tokens, size)).map(|next| next.id.to_string());
+    let tokens = tokens.into_iter().map(|token| TokenView::new(token, account.name.to_string())).collect();
+    Ok(TokenPage { tokens, next_cursor })
 }
 
 /// The token, and its account's name.

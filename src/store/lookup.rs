@@ -4,6 +4,7 @@ use super::registry::StoredAccount;
 use super::{Result, Session};
 use crate::domain::account::Token;
 use crate::domain::id::{AccountId, TokenId};
+use crate::domain::time::Millis;
 
 impl Session {
     pub async fn account_name(&mut self, id: AccountId) -> Result<String> {
@@ -25,7 +26,14 @@ impl Session {
     }
 
     pub async fn tokens_of(&mut self, account: AccountId) -> Result<Vec<Token>> {
-        let found = self.tokens_where("account_id = $1 ORDER BY created_at, id", &[account.into()]).await?;
+        self.tokens_from(account, None, i64::MAX).await
+    }
+
+    /// Up to `count` of the account's tokens, oldest first, from `first` on.
+    pub async fn tokens_from(&mut self, account: AccountId, first: Option<&Token>, count: i64) -> Result<Vec<Token>> {
+        let (at, id) = first.map_or((Millis::MIN, TokenId::NONE), |token| (token.created_at, token.id));
+        let condition = "account_id = $1 AND (created_at, id) >= ($2, $3) ORDER BY created_at, id LIMIT $4";
+        let found = self.tokens_where(condition, &[account.into(), at.into(), id.into(), count.into()]).await?;
         Ok(found.into_iter().map(|stored| stored.token).collect())
     }
 }

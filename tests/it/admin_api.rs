@@ -86,6 +86,21 @@ fn a_token_is_issued_confined_rotated_and_revoked() {
 }
 
 #[test]
+fn tokens_of_one_moment_are_paged_and_a_cursor_fits_only_its_account() {
+    let tokens: Vec<_> = (0..7).map(|n| json!({ "secret": format!("imported-{n}") })).collect();
+    for fleet in Fleet::with(CONFIG).on_each_database() {
+        let line = json!({ "name": "acme", "tokens": tokens });
+        std::fs::write(fleet.folder().join("in.jsonl"), line.to_string()).unwrap();
+        fleet.cli("import in.jsonl");
+        let all: Vec<_> =
+            fleet.cli("token list acme").as_array().unwrap().iter().map(|token| token["id"].clone()).collect();
+        assert_eq!((all.len(), paged(&fleet, "/v1/accounts/acme/tokens?", "tokens", "id")), (7, json!(all)));
+        let foreign = fleet.admin(&format!("GET /v1/accounts/acme/tokens?cursor={}", fleet.account("other").id)).send();
+        assert!(foreign.status == 400 && foreign.text().contains("`next_cursor`"), "{}", foreign.text());
+    }
+}
+
+#[test]
 fn credits_are_granted_once_and_accounted_for() {
     for fleet in Fleet::with(CONFIG).on_each_database() {
         fleet.cli("account create acme --price-per-1000 1");

@@ -1,34 +1,25 @@
 //! Tokens.
 
-use std::num::NonZeroUsize;
-
 use axum::Json;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::Answer;
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
-use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange, TokenView};
+use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange, TokenPage, TokenView};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct TokenPaging {
-    /// By default, all.
+    /// At most 1000. Without it, all come at once.
     #[param(value_type = Option<usize>, minimum = 1)]
-    limit: Option<NonZeroUsize>,
+    limit: Option<String>,
     /// The `next_cursor` of the page before.
     cursor: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct TokenPage {
-    tokens: Vec<TokenView>,
-    /// Null on the last page.
-    next_cursor: Option<String>,
 }
 
 /// List an account's tokens, oldest first, without their secrets
@@ -37,16 +28,7 @@ pub struct TokenPage {
     responses((status = 200, body = TokenPage))
 )]
 pub async fn list_tokens(app: App, Named(name): Named, Query(page): Query<TokenPaging>) -> Answer<TokenPage> {
-    let all = tokens::list(&app.store, &name).await?;
-    let unknown = || Failure::invalid("`cursor`: must be the `next_cursor` of an earlier page of this list");
-    let first = match page.cursor.filter(|cursor| !cursor.is_empty()) {
-        Some(id) => all.iter().position(|token| token.id == id).ok_or_else(unknown)?,
-        None => 0,
-    };
-    let mut rest = all.into_iter().skip(first);
-    let tokens = rest.by_ref().take(page.limit.map_or(usize::MAX, NonZeroUsize::get)).collect();
-    let next_cursor = rest.next().map(|next| next.id);
-    Ok(Json(TokenPage { tokens, next_cursor }))
+    Ok(Json(tokens::list(&app.store, &name, page.limit.as_deref(), page.cursor.as_deref()).await?))
 }
 
 /// Create a token
