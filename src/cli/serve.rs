@@ -94,8 +94,8 @@ impl Server {
             None => Alone::start(&store).await.map(|(limiter, alone)| (limiter, Some(alone)))?,
         };
         let (metrics, capacity) = (Arc::new(Metrics::new()?), capacity());
-        let access_log =
-            AccessLog::start(logs::format(&startup), metrics.dropped_lines().context("cannot register a metric")?)?;
+        let dropped_lines = metrics.dropped_lines().context("cannot register a metric")?;
+        let access_log = AccessLog::start(logs::format(&startup, &std::io::stdout()), dropped_lines)?;
         let parts = gateway::Parts {
             config: config.clone(),
             store: store.clone(),

@@ -8,8 +8,9 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::{LogFormat, Startup};
 
-pub fn format(startup: &Startup) -> LogFormat {
-    startup.log_format.unwrap_or(if stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json })
+/// Each stream goes by itself, so that one sent to a file is JSON even while the other is on a terminal.
+pub fn format(startup: &Startup, stream: &impl IsTerminal) -> LogFormat {
+    startup.log_format.unwrap_or(if stream.is_terminal() { LogFormat::Text } else { LogFormat::Json })
 }
 
 pub fn start(startup: &Startup) {
@@ -19,7 +20,7 @@ pub fn start(startup: &Startup) {
         .with_writer(stderr)
         .log_internal_errors(false)
         .with_target(startup.log_level > Level::INFO);
-    let layer = match format(startup) {
+    let layer = match format(startup, &stderr()) {
         LogFormat::Text => layer.with_ansi(stderr().is_terminal()).boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };

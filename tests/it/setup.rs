@@ -71,6 +71,16 @@ fn a_quote_says_when_there_are_no_prices() {
 }
 
 #[test]
+fn an_access_log_sent_to_a_file_is_json_while_events_go_to_a_terminal() {
+    let fleet = Fleet::with(&format!("{CONFIG}\n    log: {{ access: true }}")).replicas(0).start();
+    let replica = fleet.launch_through(&["sh", "-c", r#"exec "$0" "$@" 2<>/dev/ptmx"#], &[]);
+    replica.wait_until_ready();
+    Call::to(replica.port, "GET /search").send();
+    replica.process.wait_until("a line is written", || replica.process.stdout().ends_with('\n'));
+    assert_eq!(serde_json::from_str::<Value>(&replica.process.stdout()).unwrap()["status"], 401);
+}
+
+#[test]
 fn check_passes_with_warnings_and_fails_with_errors() {
     let fleet = Fleet::with(&CONFIG.replace("weight: 5", "weight: 500")).replicas(0).start();
     let ran = fleet.run("check");
