@@ -1,6 +1,6 @@
 # Two independent per-token windows, one for creating work and one for polling it, and ceilings on each call.
-listen: ${LISTEN:-127.0.0.1:8080}
-admin: { listen: "${ADMIN_LISTEN:-127.0.0.1:9090}" }
+listen: ${METERGATE_LISTEN:-127.0.0.1:8080}
+admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGATE_ADMIN_TOKEN:-}" }
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
 redis: { url: "${REDIS_URL:-}" }
 upstreams:

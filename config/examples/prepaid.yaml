@@ -1,6 +1,6 @@
 # Prepaid credits charged by outcome, token buckets per account, and capacity that all accounts share.
-listen: ${LISTEN:-127.0.0.1:8080}
-admin: { listen: "${ADMIN_LISTEN:-127.0.0.1:9090}" }
+listen: ${METERGATE_LISTEN:-127.0.0.1:8080}
+admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGATE_ADMIN_TOKEN:-}" }
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
 redis: { url: "${REDIS_URL:-}" }
 upstreams:

@@ -8,8 +8,8 @@
 #   curl -H "Authorization: Bearer $TOKEN" "localhost:8080/status.json?job=$JOB"
 #
 # What has no route is not reachable: uploading code, listing everyone's jobs, and the logs.
-listen: ${LISTEN:-127.0.0.1:8080}
-admin: { listen: "${ADMIN_LISTEN:-127.0.0.1:9090}" }
+listen: ${METERGATE_LISTEN:-127.0.0.1:8080}
+admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGATE_ADMIN_TOKEN:-}" }
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
 redis: { url: "${REDIS_URL:-}" } # needed for more than one replica
 upstreams:

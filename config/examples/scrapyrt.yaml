@@ -8,8 +8,8 @@
 #
 # Clients choose the URL that ScrapyRT fetches. Give each spider `allowed_domains`, turn off the `file` download
 # handler, and run ScrapyRT where it cannot reach your private network.
-listen: ${LISTEN:-127.0.0.1:8080}
-admin: { listen: "${ADMIN_LISTEN:-127.0.0.1:9090}" }
+listen: ${METERGATE_LISTEN:-127.0.0.1:8080}
+admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGATE_ADMIN_TOKEN:-}" }
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
 redis: { url: "${REDIS_URL:-}" } # needed for more than one replica
 upstreams:

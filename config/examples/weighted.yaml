@@ -1,6 +1,6 @@
 # Windows by plan, weighted routes, separate buckets per account, batch jobs, and credits shown in each body.
-listen: ${LISTEN:-127.0.0.1:8080}
-admin: { listen: "${ADMIN_LISTEN:-127.0.0.1:9090}" }
+listen: ${METERGATE_LISTEN:-127.0.0.1:8080}
+admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGATE_ADMIN_TOKEN:-}" }
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
 redis: { url: "${REDIS_URL:-}" }
 upstreams:

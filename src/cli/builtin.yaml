@@ -1,9 +1,13 @@
-# What holds when there is no configuration file. Its plans and buckets are those that `init` writes,
-# so accounts made now still fit then.
+# What holds when there is no configuration file. Its variables, plans and buckets are those that `init` writes,
+# so accounts made now are still there, and still fit, then.
 listen: ${METERGATE_LISTEN:-}
 admin:
   listen: ${METERGATE_ADMIN_LISTEN:-}
   token: ${METERGATE_ADMIN_TOKEN:-}
+database:
+  url: ${DATABASE_URL:-}
+redis:
+  url: ${REDIS_URL:-}
 
 upstreams:
   default:

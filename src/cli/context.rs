@@ -66,7 +66,8 @@ pub fn with_store<T>(config: &Config, work: impl AsyncFnOnce(&Store) -> anyhow::
 
 /// By the configuration's own rules, but with a message about the option.
 pub fn check_upstream(url: &str) -> anyhow::Result<()> {
-    built_in(url).parse().map(drop).map_err(|error| match error.to_string().split_once("upstreams.default.url: ") {
+    let without_stores = built_in(url).with_variable("DATABASE_URL", "").with_variable("REDIS_URL", "");
+    without_stores.parse().map(drop).map_err(|error| match error.to_string().split_once("upstreams.default.url: ") {
         Some((_, problem)) => anyhow!("--upstream: {problem}"),
         None => error.into(),
     })

@@ -27,6 +27,14 @@ fn avoid_the_minutes_end() {
 }
 
 #[test]
+fn every_example_takes_the_admin_token_from_the_variable_that_the_manual_names() {
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config/examples")).unwrap() {
+        let fleet = Fleet::with(&std::fs::read_to_string(file.unwrap().path()).unwrap()).start();
+        assert_eq!(fleet.admin("GET /v1/accounts").send().status, 200);
+    }
+}
+
+#[test]
 fn create_poll_gives_each_token_sixty_creates_and_sixty_polls_a_minute() {
     let fleet = create_poll();
     let (token, sibling) = (fleet.account("acme"), fleet.token("acme"));

@@ -66,6 +66,16 @@ fn with_no_file_the_commands_and_the_gateway_share_the_defaults() {
 }
 
 #[test]
+fn the_database_url_holds_with_no_file_as_it_does_after_init() {
+    let folder = TempDir::new().unwrap();
+    let run = |line, url| printed(fresh(&folder, line).env("DATABASE_URL", url));
+    run("account create acme", "sqlite://named.db");
+    assert!(!folder.path().join("metergate.db").exists());
+    run("init", "mysql://meant-for-another-program");
+    assert_eq!(names(&run("account list", "sqlite://named.db")), ["acme"]);
+}
+
+#[test]
 fn a_quote_says_when_there_are_no_prices() {
     assert_fails(Ran::of(&mut fresh(&TempDir::new().unwrap(), "credits quote 5000")), "there are no `prices`");
 }

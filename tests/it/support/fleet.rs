@@ -73,6 +73,7 @@ impl Blueprint {
         let postgres = self.has_postgres.then(Postgres::start);
         let own = [
             ("ADMIN_TOKEN", ADMIN_TOKEN.to_owned()),
+            ("METERGATE_ADMIN_TOKEN", ADMIN_TOKEN.to_owned()),
             ("UPSTREAM_URL", backend.url()),
             ("REDIS_URL", redis.as_ref().map(Redis::url).unwrap_or_default()),
             ("DATABASE_URL", postgres.as_ref().map_or("sqlite://metergate.db".to_owned(), Postgres::url)),
@@ -126,7 +127,8 @@ impl Fleet {
             }
         }
         let text = lines.join("\n") + "\n";
-        assert!(text.contains("${LISTEN") && text.contains("${ADMIN_LISTEN"), "tests listen only on their own ports");
+        let names = text.replace("${METERGATE_", "${");
+        assert!(names.contains("${LISTEN") && names.contains("${ADMIN_LISTEN"), "tests listen only on their own ports");
         text
     }
 
@@ -144,7 +146,11 @@ impl Fleet {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]);
         command.current_dir(self.folder()).env_remove("METERGATE_CONFIG").envs(&self.env);
-        command.env("LISTEN", format!("127.0.0.1:{port}")).env("ADMIN_LISTEN", format!("127.0.0.1:{admin_port}"));
+        // The files that ship read the longer names.
+        for (name, port) in [("LISTEN", port), ("ADMIN_LISTEN", admin_port)] {
+            let address = format!("127.0.0.1:{port}");
+            command.env(name, &address).env(format!("METERGATE_{name}"), address);
+        }
         command
     }
 
