@@ -8,6 +8,8 @@ CREATE TABLE meta (
 );
 INSERT INTO meta VALUES (lower(hex(randomblob(6))), 0);
 
+-- Accounts and tokens are paged by `(x, id) > (?, ?)`. If `id` were the rowid, SQLite would seek by `x` alone,
+-- and scan the rows of one import from their start for every page.
 CREATE TABLE accounts (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
@@ -18,7 +20,7 @@ CREATE TABLE accounts (
     price TEXT,
     created_at INTEGER NOT NULL,
     revision INTEGER NOT NULL
-);
+) WITHOUT ROWID;
 CREATE INDEX accounts_by_revision ON accounts (revision, id);
 
 CREATE TABLE tokens (
@@ -34,7 +36,7 @@ CREATE TABLE tokens (
     revoked INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
     revision INTEGER NOT NULL
-);
+) WITHOUT ROWID;
 CREATE INDEX tokens_by_revision ON tokens (revision, id);
 CREATE INDEX tokens_by_account ON tokens (account_id, created_at, id);
 
