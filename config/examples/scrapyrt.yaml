@@ -31,7 +31,7 @@ routes:
   crawl:
     match: GET /crawl.json
     # ScrapyRT reads a GET's query only.
-    max_body: 0
+    max_body: 0B
     clamp:
       # ScrapyRT takes a missing `max_requests`, or 0, for no limit at all.
       max_requests: &pages { max: 20, extended: 200, default: 10 }

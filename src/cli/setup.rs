@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::context::{self, Context, DEFAULT_UPSTREAM};
 use super::output::{self, counted};
+use crate::listener;
 
 const TEMPLATE: &str = include_str!("../../config/metergate.yaml");
 
@@ -39,7 +40,11 @@ pub fn init(context: &Context, upstream: Option<&str>) -> anyhow::Result<()> {
 pub fn check(context: &Context) -> anyhow::Result<()> {
     let name = context.path().display().to_string();
     let source = context.file()?.with_context(|| format!("there is no {name} here; `metergate init` writes one"))?;
-    let (config, warnings) = source.check()?;
+    let (config, mut warnings) = source.check()?;
+    // Only a warning, since the files may be on the server alone.
+    if let Some(Err(error)) = config.startup.tls.as_ref().map(listener::acceptor) {
+        warnings.push(format!("{name}: {error:#}"));
+    }
     if !context.output.json {
         warnings.iter().for_each(|warning| output::remark(&format!("warning: {warning}")));
     }

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::section::{section, written};
 use super::setting::{Choice, Described, Either, Flag, Listen, Many, Network, Setting, Size, Span, Whole};
 use crate::domain::bucket::{Kind, Scope};
 use crate::domain::field::Field;
@@ -21,9 +22,19 @@ type Text = Setting<String>;
 macro_rules! sections {
     ($($(#[$about:meta])* $name:ident { $($(#[$note:meta])* $key:ident: $type:ty,)* })*) => {$(
         $(#[$about])*
-        #[derive(Default, Deserialize, JsonSchema)]
+        #[derive(Default, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name { $($(#[$note])* pub $key: $type,)* }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                #[derive(Default, Deserialize)]
+                #[serde(default, deny_unknown_fields)]
+                struct Keys { $($(#[$note])* $key: $type,)* }
+
+                section(deserializer).map(|Keys { $($key,)* }| Self { $($key,)* })
+            }
+        }
     )*};
 }
 
@@ -47,19 +58,24 @@ sections! {
         database: Database,
         redis: Redis,
         /// Backends by name. Routes go to `default` unless they say otherwise.
+        #[serde(deserialize_with = "section")]
         upstreams: IndexMap<String, Upstream>,
         /// Limits by name, for routes to draw on.
+        #[serde(deserialize_with = "section")]
         buckets: IndexMap<String, Bucket>,
         /// New accounts get the first. Unset: one plan, `default`.
+        #[serde(deserialize_with = "section")]
         plans: IndexMap<String, Plan>,
         defaults: Defaults,
         /// What may be called. Anything else is not found.
+        #[serde(deserialize_with = "section")]
         routes: IndexMap<String, Route>,
         wire: Wire,
         /// The first rule that fits an answer decides its charge. Default: 2xx is charged.
         outcomes: Option<Vec<OutcomeRule>>,
         prices: Prices,
         /// Kinds of long-running work, by name.
+        #[serde(deserialize_with = "section")]
         jobs: IndexMap<String, Job>,
     }
 
@@ -130,6 +146,7 @@ sections! {
         /// One URL or several, used in turn. A path in it is put before the request's.
         url: Many<String>,
         /// Set on every request to this backend.
+        #[serde(deserialize_with = "section")]
         headers: IndexMap<String, Text>,
     }
 
@@ -148,6 +165,7 @@ sections! {
 
     Plan {
         /// By `bucket` or `bucket.route`.
+        #[serde(deserialize_with = "section")]
         limits: IndexMap<String, Setting<Limit>>,
     }
 
@@ -176,6 +194,7 @@ sections! {
         max_body: Setting<Size>,
         upstream: Text,
         /// Rules by field: `limit`, `a.b`, `a[].b`.
+        #[serde(deserialize_with = "section")]
         clamp: IndexMap<String, Clamp>,
         /// Replaces `wire.auth`.
         auth: Many<String>,
@@ -223,8 +242,10 @@ sections! {
         headers: Headers,
         /// The body of a refusal, with placeholders like <code> and <message>.
         error: Option<Value>,
+        #[serde(deserialize_with = "section")]
         errors: IndexMap<Reason, ErrorShape>,
         /// Merged, at depth, into 2xx JSON objects.
+        #[serde(deserialize_with = "section")]
         success_fields: Map<String, Value>,
     }
 
@@ -247,8 +268,10 @@ sections! {
 
     OutcomeRule {
         /// Like 404 or 2xx, or a list of these.
-        status: Many<Statuses>,
+        #[serde(deserialize_with = "written")]
+        status: Option<Many<Statuses>>,
         /// Fields of a JSON answer, each with a value or a list of values.
+        #[serde(deserialize_with = "section")]
         body: Map<String, Value>,
         then: Setting<Choice<Outcome>>,
     }
@@ -259,6 +282,7 @@ sections! {
         currency: Text,
         /// The smallest purchase, in credits.
         minimum: Setting<Whole>,
+        #[serde(deserialize_with = "section")]
         tiers: Vec<Tier>,
     }
 

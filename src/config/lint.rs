@@ -1,13 +1,17 @@
 //! What is legal but surely a mistake.
 
+use serde_json::Value;
+
+use super::file::File;
 use super::mistake::{Mistake, Place};
+use super::setting::Size;
 use super::{Config, Route, Serve};
 use crate::domain::bucket::{Origin, Overrides, Scope};
 use crate::domain::clamp::{Range, Rule};
 use crate::domain::field::Step;
 use crate::domain::outcome::Outcome;
 
-pub fn warnings(config: &Config) -> Vec<Mistake> {
+pub fn warnings(file: &File, config: &Config) -> Vec<Mistake> {
     let mut found = Vec::new();
     for route in config.routes.values() {
         let place = Place::of("routes").key(&route.name);
@@ -29,6 +33,8 @@ pub fn warnings(config: &Config) -> Vec<Mistake> {
             );
         }
     }
+    no_body(file, &mut found);
+    lists_without_brackets(file, &mut found);
     unused(config, &mut found);
     outcomes(config, &mut found);
     found
@@ -64,6 +70,41 @@ fn cost_problem(route: &Route) -> Option<String> {
             Some(format!("`{field}` defaults to 0, and a request for no units is refused"))
         }
         _ => None,
+    }
+}
+
+fn no_body(file: &File, found: &mut Vec<Mistake>) {
+    let own = file.routes.iter().map(|(name, route)| (&route.max_body, Place::of("routes").key(name)));
+    for (size, place) in own.chain([(&file.defaults.max_body, Place::of("defaults"))]) {
+        if size.get().is_some_and(Size::is_bare_zero) {
+            found.push(
+                place
+                    .key("max_body")
+                    .mistake("0 does not lift the limit, but refuses every body; write 0B if that is meant"),
+            );
+        }
+    }
+}
+
+/// Nothing else would show these, since any text can be a state or the value of a field.
+fn lists_without_brackets(file: &File, found: &mut Vec<Mistake>) {
+    fn look(value: &Value, place: Place, found: &mut Vec<Mistake>) {
+        match value {
+            Value::String(text) if text.contains(',') => {
+                found
+                    .push(place.mistake(r#"this is one value; write [a, b] for several, or ["a, b"] if one is meant"#));
+            }
+            Value::Object(fields) => fields.iter().for_each(|(name, inner)| look(inner, place.key(name), found)),
+            _ => {}
+        }
+    }
+    for (name, job) in &file.jobs {
+        for (key, states) in [("done", &job.done), ("failed", &job.failed)] {
+            states.iter().for_each(|states| look(states, Place::of("jobs").key(name).key(key), found));
+        }
+    }
+    for (index, rule) in file.outcomes.iter().flatten().enumerate() {
+        look(&rule.body.clone().into(), Place::of("outcomes").index(index).key("body"), found);
     }
 }
 

@@ -1,14 +1,16 @@
 //! From bytes to a `Config`, or to an error that gives the file and the line.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
+use serde_json::Map;
 use serde_saphyr::path_map::PathMap;
-use serde_saphyr::{Error as YamlError, MessageFormatter, PropertySyntax, UserMessageFormatter};
+use serde_saphyr::{Error as YamlError, MessageFormatter, Options, PropertySyntax, UserMessageFormatter};
 
 use super::file::File;
-use super::mistake::Mistake;
+use super::mistake::{Mistake, Place};
 use super::{Config, lint};
 use crate::domain::spelling;
 
@@ -53,52 +55,47 @@ impl Source {
     }
 
     pub fn parse(&self) -> Result<Config, ConfigError> {
-        self.compile().map(|(config, _)| config)
+        self.compile().map(|(config, ..)| config)
     }
 
     /// Also lists what is legal but surely a mistake.
     pub fn check(&self) -> Result<(Config, Vec<String>), ConfigError> {
-        let (config, lines) = self.compile()?;
+        let (config, file, lines) = self.compile()?;
         let mut warnings = self.unset_variables();
-        warnings.extend(lint::warnings(&config).iter().map(|warning| self.locate(warning, &lines)));
+        warnings.extend(lint::warnings(&file, &config).iter().map(|warning| self.locate(warning, &lines)));
         Ok((config, warnings))
     }
 
-    fn compile(&self) -> Result<(Config, PathMap), ConfigError> {
-        let (file, lines) =
-            self.deserialize(PropertySyntax::DockerCompose).map_err(|error| ConfigError(self.explain(&error)))?;
+    fn compile(&self) -> Result<(Config, File, PathMap), ConfigError> {
+        let options = options(PropertySyntax::DockerCompose).with_properties(self.variables.clone());
+        let (file, lines) = self.deserialize(options).map_err(|error| ConfigError(self.explain(&error)))?;
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let config = Config::compile(&file, folder).map_err(|mistake| ConfigError(self.locate(&mistake, &lines)))?;
-        Ok((config, lines))
+        Ok((config, file, lines))
     }
 
-    fn deserialize(&self, syntax: PropertySyntax) -> Result<(File, PathMap), YamlError> {
-        let options = serde_saphyr::options! {
-            property_syntax: syntax,
-            with_snippet: false,
-            // So that a job's state or an error's code can be `no` or `on`.
-            strict_booleans: true,
-            // So that `free:` is an empty section.
-            null_as_string: true,
-            budget: serde_saphyr::budget! { max_nodes: 2_000_000, max_events: 4_000_000, enforce_alias_anchor_ratio: false },
-        };
-        let options = options.with_properties(self.variables.clone());
+    fn deserialize<T: DeserializeOwned>(&self, options: Options) -> Result<(T, PathMap), YamlError> {
         serde_saphyr::with_deserializer_from_reader_with_options(&self.bytes[..], options, |yaml| {
-            yaml.deserialize_with_path_map::<File>()
+            yaml.deserialize_with_path_map()
         })
     }
 
-    /// Found by a stricter syntax, in which they are errors. A name is not shown: it may be the end of a password.
+    /// A name is not shown: it may be the end of a password.
     fn unset_variables(&self) -> Vec<String> {
-        let (mut source, mut warnings) = (self.clone(), Vec::new());
-        while let Err(error) = source.deserialize(PropertySyntax::BracedOrBare)
-            && let YamlError::UnresolvedProperty { name, .. } = error.original_error()
-            && source.variables.insert(name.clone(), String::new()).is_none()
-        {
-            let advice = "write ${NAME:-} if that is meant, or $$ for a dollar sign";
-            warnings.push(self.at(line_of(&error), &format!("a variable here is not set, so it is empty; {advice}")));
-        }
-        warnings
+        // Given no variables, this syntax leaves every value as it is written.
+        let mut as_written = options(PropertySyntax::Braced);
+        // A token in hex can look like a number too large to read.
+        as_written.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::AsString;
+        let Ok((unexpanded, lines)) = self.deserialize::<Map<_, _>>(as_written) else {
+            return Vec::new();
+        };
+        let strict = options(PropertySyntax::BracedOrBare).with_properties(self.variables.clone());
+        let texts = unexpanded.iter().flat_map(|(key, value)| Place::of(key).texts(value));
+        let unset = texts.filter(|(text, _)| text.contains('$') && lacks_a_variable(text, strict.clone()));
+        let numbers: BTreeSet<_> = unset.map(|(_, place)| place.line(&lines)).collect();
+        let warning =
+            "a variable here is not set, so it is empty; write ${NAME:-} if that is meant, or $$ for a dollar sign";
+        numbers.into_iter().map(|line| self.at(line, warning)).collect()
     }
 
     fn explain(&self, error: &YamlError) -> String {
@@ -117,6 +114,25 @@ impl Source {
         let line = line.filter(|line| *line > 0).map(|line| format!(":{line}")).unwrap_or_default();
         format!("{}{line}: {message}", self.path.display())
     }
+}
+
+fn options(syntax: PropertySyntax) -> Options {
+    serde_saphyr::options! {
+        property_syntax: syntax,
+        with_snippet: false,
+        // So that a job's state or an error's code can be `no` or `on`.
+        strict_booleans: true,
+        // So that `free:` is an empty section.
+        null_as_string: true,
+        budget: serde_saphyr::budget! { max_nodes: 2_000_000, max_events: 4_000_000, enforce_alias_anchor_ratio: false },
+    }
+}
+
+/// The `strict` syntax fails on an unset variable, but only in an unquoted value, so it is given `text` as one.
+fn lacks_a_variable(text: &str, strict: Options) -> bool {
+    let unquoted = text.replace(|c: char| !c.is_ascii_alphanumeric() && !"_${}:-+?".contains(c), "/");
+    let read = serde_saphyr::from_str_with_options::<String>(&format!("/{unquoted}/"), strict);
+    read.is_err_and(|error| matches!(error.original_error(), YamlError::UnresolvedProperty { .. }))
 }
 
 fn line_of(error: &YamlError) -> Option<u64> {
@@ -141,6 +157,10 @@ fn cause(error: &YamlError) -> String {
         }
         YamlError::InvalidPropertyName { .. } => {
             "a variable is written ${NAME} or ${NAME:-fallback}, and a dollar sign $$".to_owned()
+        }
+        YamlError::PropertyRequiredButUnset { name, message, .. }
+        | YamlError::PropertyRequiredButEmpty { name, message, .. } => {
+            format!("the variable `{name}` is unset or empty{}{message}", if message.is_empty() { "" } else { ": " })
         }
         YamlError::UnknownAnchor { .. } => "no anchor has this name; quote a value that begins with *".to_owned(),
         // The bytes are in memory, so only decoding them can fail.

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use indexmap::IndexMap;
+use serde_json::Value;
 use serde_saphyr::path_map::{PathKey, PathMap};
 
 use crate::domain::spelling;
@@ -41,6 +42,16 @@ impl Place {
     fn inner(&self, step: impl FnOnce(PathKey) -> PathKey, shown: String) -> Self {
         let own = self.paths.last().cloned().map(step);
         Self { paths: self.paths.iter().cloned().chain(own).collect(), shown }
+    }
+
+    /// Every text in the `value` at this place, each with its own.
+    pub fn texts(self, value: &Value) -> Vec<(&str, Self)> {
+        match value {
+            Value::String(text) => vec![(text, self)],
+            Value::Array(list) => list.iter().enumerate().flat_map(|(at, inner)| self.index(at).texts(inner)).collect(),
+            Value::Object(fields) => fields.iter().flat_map(|(key, inner)| self.key(key).texts(inner)).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// Where the setting is written or, if it is missing, the nearest section around it.

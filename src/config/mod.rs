@@ -10,6 +10,7 @@ mod mistake;
 mod money;
 mod route;
 mod routes;
+mod section;
 mod setting;
 mod stores;
 mod upstreams;

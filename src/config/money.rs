@@ -1,10 +1,10 @@
 //! Costs, outcomes and prices.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::file::{self, File};
 use super::mistake::{Checked, Place};
-use super::setting::{Either, Setting, Whole};
+use super::setting::{Either, Many, Setting, Whole};
 use crate::domain::cost::{Cost, MAX_CREDITS};
 use crate::domain::field::Field;
 use crate::domain::outcome::{OutcomeRule, Outcomes};
@@ -33,13 +33,12 @@ pub fn outcomes(file: &File) -> Checked<Outcomes> {
     };
     let rule = |(index, rule): (usize, &file::OutcomeRule)| {
         let place = Place::of("outcomes").index(index);
+        let statuses: Vec<_> = rule.status.iter().flat_map(Many::values).cloned().collect();
+        let is_blank = rule.status.is_some() && statuses.is_empty();
+        place.key("status").require(!is_blank, "this is empty; name a status, or leave the key out to fit any")?;
         let mut body = Vec::new();
         conditions("", &rule.body, &place.key("body"), &mut body)?;
-        Ok(OutcomeRule {
-            statuses: rule.status.values().cloned().collect(),
-            body,
-            then: rule.then.required(&place.key("then"))?.0,
-        })
+        Ok(OutcomeRule { statuses, body, then: rule.then.required(&place.key("then"))?.0 })
     };
     rules.iter().enumerate().map(rule).collect::<Checked<_>>().map(Outcomes)
 }
@@ -53,6 +52,10 @@ fn conditions(
 ) -> Checked<()> {
     for (name, value) in fields {
         let (path, place) = (format!("{prefix}{name}"), place.key(name));
+        place.require(
+            *value != json!({}) && *value != json!([]),
+            "this is empty; give a value, or leave the field out",
+        )?;
         match value {
             Value::Object(inner) => conditions(&format!("{path}."), inner, &place, into)?,
             _ => into.push((path.parse().map_err(|problem| place.mistake(problem))?, scalars(value, &place)?)),

@@ -137,8 +137,9 @@ impl<'de, S: FromStr<Err: Display> + Default, L: Deserialize<'de>> Visitor<'de> 
         self.visit_str(&number.to_string())
     }
 
-    fn visit_f64<E: Error>(self, number: f64) -> Result<Self::Value, E> {
-        self.visit_str(&number.to_string())
+    /// By now `1.000` cannot be told from `1.0`.
+    fn visit_f64<E: Error>(self, _: f64) -> Result<Self::Value, E> {
+        Err(E::custom("expected a whole number with no point or exponent; write a thousand as 1000"))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
@@ -219,13 +220,24 @@ impl Setting<Whole> {
     }
 }
 
+/// Refuses the likes of `1.500`, which is fifteen hundred in much of the world.
+fn unambiguous(text: &str) -> Result<&str, String> {
+    let is_thousands = |number: &str| {
+        number.split_once('.').is_some_and(|(whole, fraction)| !matches!(whole, "" | "0") && fraction.len() == 3)
+    };
+    if text.split(|c: char| !c.is_ascii_digit() && c != '.').any(is_thousands) {
+        return Err(format!("the point in `{text}` may separate thousands; write it like 1500 or 1.5"));
+    }
+    Ok(text)
+}
+
 pub struct Span(Duration);
 
 impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        time::parse_duration(text).map(Self)
+        time::parse_duration(unambiguous(text)?).map(Self)
     }
 }
 
@@ -239,15 +251,23 @@ impl Setting<Span> {
     }
 }
 
-/// A number of bytes.
-pub struct Size(pub u64);
+/// A number of bytes, and whether it was written with a unit.
+pub struct Size(pub u64, bool);
+
+impl Size {
+    /// Elsewhere, that is how "no limit" is written.
+    pub fn is_bare_zero(&self) -> bool {
+        self.0 == 0 && !self.1
+    }
+}
 
 impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let size = bytesize::ByteSize::from_str(text.trim());
-        size.map(|size| Self(size.as_u64())).map_err(|_| format!("`{text}` is not a size; write it like 64KiB or 10MB"))
+        let size = bytesize::ByteSize::from_str(unambiguous(text)?.trim());
+        size.map(|size| Self(size.as_u64(), text.contains(char::is_alphabetic)))
+            .map_err(|_| format!("`{text}` is not a size; write it like 64KiB or 10MB"))
     }
 }
 

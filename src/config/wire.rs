@@ -10,7 +10,7 @@ use super::file::{self, File, Rename};
 use super::mistake::{Checked, Place};
 use super::setting::Many;
 use crate::domain::refusal::Reason;
-use crate::domain::template::{Placeholder, Template};
+use crate::domain::template::{Placeholder, Template, placeholder_in};
 
 /// These frame a message, so only the connection may set them.
 const FRAMING: [HeaderName; 4] =
@@ -155,6 +155,13 @@ fn headers(written: &file::Headers, place: &Place) -> Checked<Headers> {
 
 fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape> {
     let status = written.status.within(200..=599, &place.key("status"))?;
+    for (key, value) in [("code", json!(written.code)), ("message", json!(written.message.get()))] {
+        if let Some((name, _)) = placeholder_in(&value.to_string()) {
+            let problem = format!("`{name}` would be sent as it is; placeholders work in `error` and `success_fields`");
+            return Err(place.key(key).mistake(problem));
+        }
+        Template::compile(&value).map_err(|misspelt| place.key(key).mistake(misspelt))?;
+    }
     Ok(ErrorShape {
         code: written.code.clone().filter(|code| code != ""),
         status: status.and_then(|status| StatusCode::from_u16(status as u16).ok()),

@@ -158,8 +158,12 @@ fn entries(members: &Map<String, Value>) -> Result<Vec<Entry>, String> {
     members.iter().map(entry).collect()
 }
 
+pub fn placeholder_in(text: &str) -> Option<(&'static str, Placeholder)> {
+    PLACEHOLDERS.into_iter().find(|(name, _)| text.contains(name))
+}
+
 fn placeholder(text: &str) -> Result<Option<Placeholder>, String> {
-    if let Some((name, placeholder)) = PLACEHOLDERS.into_iter().find(|(name, _)| text.contains(name)) {
+    if let Some((name, placeholder)) = placeholder_in(text) {
         return if text == name {
             Ok(Some(placeholder))
         } else {

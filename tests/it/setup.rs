@@ -101,6 +101,20 @@ fn check_passes_with_warnings_and_fails_with_errors() {
 }
 
 #[test]
+fn check_warns_of_tls_files_that_cannot_be_served() {
+    let fleet = Fleet::with(&format!("{CONFIG}\n    tls: {{ cert: cert.pem, key: key.pem }}")).replicas(0).start();
+    let warnings = || fleet.cli("check")["warnings"].to_string();
+    let write = |name, text| fs::write(fleet.folder().join(name), text).unwrap();
+    assert!(warnings().contains("tls.cert: cannot read"));
+    let [own, other] = ["a", "b"].map(|name| rcgen::generate_simple_self_signed([name.to_owned()]).unwrap());
+    write("cert.pem", own.cert.pem());
+    write("key.pem", other.signing_key.serialize_pem());
+    assert!(warnings().contains("does not fit"));
+    write("key.pem", own.signing_key.serialize_pem());
+    assert!(!warnings().contains("tls"));
+}
+
+#[test]
 fn explain_says_whose_limits_apply_and_what_is_forwarded() {
     let fleet = Fleet::with(CONFIG).replicas(0).start();
     let anyone = fleet.cli("explain get https://api.example/SEARCH/?limit=500");

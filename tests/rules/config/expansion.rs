@@ -100,7 +100,7 @@ fn a_secret_read_from_a_file_may_end_in_a_line_break() {
 #[test]
 fn a_failed_expansion_has_its_line() {
     assert_mistakes(&[
-        ("log: {}\nlisten: ${NEVER_SET:?set it} #!", "NEVER_SET"),
+        ("log: {}\nlisten: ${NEVER_SET:?set it} #!", "the variable `NEVER_SET` is unset or empty: set it"),
         ("log: {}\nlisten: ${NEVER_SET #!", "${"),
         ("upstreams:\n  default:\n    url: ${NEVER_SET} #!", "missing or empty"),
         ("log: {}\nthreads: ${NEVER_SET:-many} #!", "whole number"),

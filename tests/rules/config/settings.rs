@@ -170,3 +170,15 @@ fn settings_that_need_a_restart_are_named() {
     let (before, after) = (load(""), load("threads: 2\nredis: { url: redis://a }\nshutdown_delay: 1s"));
     assert_eq!(before.startup.differences(&after.startup), ["threads", "redis"]);
 }
+
+#[test]
+fn null_is_an_empty_section() {
+    let config = load(
+        "plans: { free: null, pro: { limits: ~ } }
+tls: null
+buckets: null
+prices: { tiers: null }
+routes: { a: { match: GET /a, clamp: null, timeout: 0.250s } }",
+    );
+    assert_eq!((config.default_plan(), config.plans.len(), config.routes["a"].timeout.as_millis()), ("free", 2, 250));
+}
