@@ -61,6 +61,11 @@ fn weights_that_never_fit(config: &Config, route: &Route) -> Vec<String> {
 
 fn cost_problem(route: &Route) -> Option<String> {
     let field = route.cost.reserve.as_ref()?;
+    if field.steps().contains(&Step::Each) {
+        return Some(format!(
+            "this reserves for the largest `{field}`, not for their sum, and no more is ever charged"
+        ));
+    }
     let rule = route.clamps.iter().find(|clamp| clamp.field == *field)?.standard;
     match rule {
         Rule::Remove => {

@@ -126,6 +126,11 @@ impl Worker {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
         let mut messages = Vec::new();
         while inbox.recv_many(&mut messages, usize::MAX).await > 0 {
+            if messages.len() > 1 {
+                // Under load, what has reached the sockets meanwhile can share this call. Nothing is waited for.
+                tokio::task::yield_now().await;
+                messages.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MOST_CLAIMS));
+            }
             let mut mode = Mode::Run;
             for message in messages.drain(..) {
                 match message {

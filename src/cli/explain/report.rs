@@ -173,7 +173,7 @@ impl Report {
 impl Sender {
     fn may_call(&self, route: &Route) -> Result<(), Refusal> {
         let token = self.token.as_ref();
-        if token.is_some_and(|token| !token.accepts(token.hash, self.now)) {
+        if token.is_some_and(|token| !token.is_live(self.now)) {
             return Err(Reason::Unauthorized.because("the token is revoked or has expired"));
         }
         route.check_caller(self.account.as_ref().is_some_and(|account| account.suspended), token)
