@@ -41,30 +41,37 @@ impl Cost {
         let Some(field) = &self.reserve else {
             return Ok(self.each);
         };
-        let wrong = || {
-            Reason::InvalidRequest.because(format!("`{field}` is required: a positive number, or a list with items"))
-        };
-        // Every occurrence must have units, since some backends read 0, -1 or null as "no limit".
-        let positive = |units: Option<i64>| units.filter(|units| *units > 0).ok_or_else(wrong);
-        let (mut largest, mut in_form, mut is_list, mut has_word) = (0, 0, false, false);
-        for occurrence in payload.occurrences(field)? {
+        let units = self.units_asked(payload.occurrences(field)?).ok_or_else(|| {
+            let wanted = "a positive number or a list with items, each time that it is sent";
+            Reason::InvalidRequest.because(format!("`{field}` is required: {wanted}"))
+        })?;
+        Ok(self.each.saturating_mul(units).min(MAX_CREDITS + 1))
+    }
+
+    /// The largest occurrence. Each must have units, since some backends read 0, -1 or null as "no limit".
+    fn units_asked(&self, occurrences: Vec<Occurrence>) -> Option<i64> {
+        let positive = |units: &i64| *units > 0;
+        let (mut largest, mut largest_stray) = (None, None);
+        let (mut in_form, mut is_list, mut has_word) = (0, false, false);
+        for occurrence in occurrences {
             match occurrence {
-                Occurrence::Json(value) => largest = largest.max(positive(units(value))?),
+                Occurrence::Json(value) => largest = largest.max(Some(units(value).filter(positive)?)),
+                Occurrence::Stray(text) => largest_stray = largest_stray.max(number(&text)),
                 Occurrence::Form(text, shape) => {
                     in_form += 1;
                     match number(&text) {
                         _ if self.reserves_list || shape == Shape::Element => is_list = true,
                         None => has_word = true,
-                        units => largest = largest.max(positive(units)?),
+                        units => largest = largest.max(Some(units.filter(positive)?)),
                     }
                 }
             }
         }
-        // A form writes a list by repeating the name.
+        // A form writes a list by repeating the name, so a lone word is none.
         if is_list || has_word {
-            largest = largest.max(positive((is_list || in_form > 1).then_some(in_form))?);
+            largest = largest.max(Some((is_list || in_form > 1).then_some(in_form)?));
         }
-        Ok(self.each.saturating_mul(positive(Some(largest))?).min(MAX_CREDITS + 1))
+        largest.map(|largest| largest.max(largest_stray.unwrap_or(0)))
     }
 
     /// The charge for a chargeable answer that was read whole. It has no document if it is not JSON after all.

@@ -73,7 +73,7 @@ impl JobKind {
         }
         for occurrence in self.poll.field.as_ref().map_or(Ok(Vec::new()), |field| payload.occurrences(field))? {
             match occurrence {
-                Occurrence::Form(id, _) => ids.push(id.into_owned()),
+                Occurrence::Form(id, _) | Occurrence::Stray(id) => ids.push(id.into_owned()),
                 Occurrence::Json(value) => {
                     let values = json::each(value).unwrap_or_default().into_iter();
                     ids.extend(values.map(|value| id_text(value).unwrap_or_default().into_owned()));

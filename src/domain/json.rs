@@ -101,24 +101,23 @@ pub fn nests_deeper_than(most: usize, text: &str) -> bool {
     false
 }
 
-/// Makes JSON of what common writers emit in its place: `NaN`, `Infinity`, and strings in another encoding.
+/// Makes JSON of what common writers emit in its place, byte for byte: `NaN` and `Infinity` become empty strings,
+/// and what is not UTF-8 becomes a control character.
 pub fn mend(sloppy: &[u8]) -> String {
-    let text = String::from_utf8_lossy(sloppy);
-    let (mut mended, mut rest) = (String::with_capacity(text.len()), &text[..]);
-    while let Some(at) = memchr::memchr3(b'"', b'N', b'I', rest.as_bytes()) {
-        let (before, found) = rest.split_at(at);
-        if let Some(later) = found.strip_prefix("NaN").or_else(|| found.strip_prefix("Infinity")) {
-            mended.extend([before.strip_suffix('-').unwrap_or(before), "null"]);
-            rest = later;
-        } else {
-            let later =
-                if found.starts_with('"') { after_string(&found.as_bytes()[1..]).len() } else { found.len() - 1 };
-            let kept;
-            (kept, rest) = rest.split_at(rest.len() - later);
-            mended.push_str(kept);
+    let mut mended = Vec::with_capacity(sloppy.len());
+    for chunk in sloppy.utf8_chunks() {
+        mended.extend_from_slice(chunk.valid().as_bytes());
+        mended.extend(chunk.invalid().iter().map(|_| b'\x7f'));
+    }
+    let mut at = 0;
+    while let Some(rest @ [first, later @ ..]) = mended.get(at..) {
+        match ["NaN", "Infinity", "-Infinity"].iter().find(|word| rest.starts_with(word.as_bytes())) {
+            Some(word) => mended[at..][..word.len()].copy_from_slice(&br#"""       "#[..word.len()]),
+            None if *first == b'"' => at = mended.len() - after_string(later).len(),
+            None => at += 1,
         }
     }
-    mended + rest
+    String::from_utf8(mended).unwrap_or_default()
 }
 
 /// What follows a string's closing quote, given what follows its opening one.

@@ -46,6 +46,8 @@ pub struct Label<'a> {
 pub enum Occurrence<'a> {
     Json(&'a str),
     Form(Cow<'a, str>, Shape),
+    /// Inside JSON that was sent as a form, such as in a URL that it holds.
+    Stray(Cow<'a, str>),
 }
 
 impl<'a> Payload<'a> {
@@ -60,8 +62,11 @@ impl<'a> Payload<'a> {
     /// Every occurrence of `field` that some backend could read.
     pub fn occurrences(&self, field: &Field) -> Result<Vec<Occurrence<'_>>, Refusal> {
         let mut found: Vec<_> = in_form(&self.query, field).collect();
-        if matches!(self.format, Format::Form | Format::JsonSentAsForm) {
+        if self.format == Format::Form {
             found.extend(in_form(&self.body, field));
+        } else if self.format == Format::JsonSentAsForm {
+            let strays = form::pairs(&self.body).filter(|pair| pair.holds(field).is_some());
+            found.extend(strays.map(|pair| Occurrence::Stray(pair.value())));
         }
         if matches!(self.format, Format::Json | Format::JsonSentAsForm) {
             let document = Document::parse(&self.body).map_err(not_json)?;

@@ -7,6 +7,8 @@ use sha2::{Digest, Sha256};
 /// Shorter ones can be guessed, and turn up by chance in the headers that are searched for them.
 pub const SHORTEST: usize = 8;
 pub const LONGEST: usize = 1024;
+/// Of those that metergate makes.
+pub const PREFIX: &str = "mg_";
 
 #[derive(Debug, Clone)]
 pub struct Secret(SecretString);
@@ -17,7 +19,7 @@ pub struct SecretHash([u8; 32]);
 
 impl Secret {
     pub fn generate() -> Self {
-        Self(format!("mg_{}", hex::encode(rand::random::<[u8; 24]>())).into())
+        Self(format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 24]>())).into())
     }
 
     /// Accepts a secret that another system made.

@@ -27,9 +27,9 @@ impl Exchange<'_> {
         let offered: SmallVec<[_; 1]> = sources.iter().filter_map(|source| request.take(source).filter(fits)).collect();
         // Where only other routes look, a secret does not count, and must not be passed on either.
         for source in wire.any_auth.iter().filter(|source| !sources.contains(source)) {
-            self.recognise(request.read(source).as_slice(), &mut request);
+            self.withhold(request.read(source).filter(fits).as_slice(), &mut request);
         }
-        let mut found = self.recognise(&offered, &mut request);
+        let mut found = self.withhold(&offered, &mut request);
         if public {
             return Ok(());
         }
@@ -39,7 +39,7 @@ impl Exchange<'_> {
         if found.is_none() {
             // It may have been created an instant ago.
             Box::pin(self.gateway.feed.catch_up()).await.map_err(|_| Refusal::unavailable())?;
-            found = self.recognise(&offered, &mut request);
+            found = self.withhold(&offered, &mut request);
         }
         let (caller, _) = found
             .filter(|(caller, hash)| caller.token.accepts(*hash, self.clock.arrived_at))
@@ -49,15 +49,18 @@ impl Exchange<'_> {
         Ok(())
     }
 
-    /// The first that is a token's secret. Each that is one is scrubbed from the request; other text is left alone.
-    fn recognise(&self, offered: &[Offered], request: &mut Carriers) -> Option<(Caller, SecretHash)> {
+    /// Scrubs the secrets among `offered` from the request, and returns the first one's caller. Other text, such as
+    /// a script's `undefined`, is left alone.
+    fn withhold(&self, offered: &[Offered], request: &mut Carriers) -> Option<(Caller, SecretHash)> {
         let mut first = None;
-        for secret in offered {
-            let hash = SecretHash::of(secret);
-            if let Some(caller) = self.gateway.feed.directory.by_secret(hash) {
-                request.scrub(secret);
-                first.get_or_insert((caller, hash));
+        for text in offered {
+            let hash = SecretHash::of(text);
+            let caller = self.gateway.feed.directory.by_secret(hash);
+            // One that is too new or too old to be known is still a secret.
+            if caller.is_some() || text.starts_with(secret::PREFIX.as_bytes()) {
+                request.scrub(text);
             }
+            first = first.or(caller.map(|caller| (caller, hash)));
         }
         first
     }

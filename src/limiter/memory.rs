@@ -14,9 +14,21 @@ const OTHERS_KEEP_SLOTS: Millis = 12_000;
 #[derive(Default)]
 pub struct Holdings(HashMap<Counter, i64>);
 
-/// How much of each rate was used when Redis last said, or how many slots other replicas had; and until when that matters.
+/// What Redis last said of each counter.
 #[derive(Default)]
-pub struct LastKnown(HashMap<Counter, (i64, Millis)>);
+pub struct LastKnown {
+    /// How much was used, and until when that matters.
+    rates: HashMap<Counter, (i64, Millis)>,
+    slots: HashMap<Counter, TakenSlots>,
+}
+
+#[derive(Clone, Copy)]
+struct TakenSlots {
+    by_jobs: i64,
+    by_others: i64,
+    own: i64,
+    until: Millis,
+}
 
 impl Holdings {
     /// Follows a step that the script has run.
@@ -45,32 +57,31 @@ impl Holdings {
 }
 
 impl LastKnown {
-    /// `own` has followed this step already.
-    pub fn follow(&mut self, step: &[Claim], own: &Holdings, now: Millis) {
+    /// `holdings` has followed this step already.
+    pub fn follow(&mut self, step: &[Claim], holdings: &Holdings, now: Millis) {
         for claim in step {
             let (used, Reading { mark, .. }) = (claim.limit - claim.reading.left, claim.reading);
             if claim.is_rate() {
-                self.0.insert(claim.counter, (used, mark));
+                self.rates.insert(claim.counter, (used, mark));
             } else if claim.measure != Measure::Balance && claim.limit > 0 {
-                let others = used - mark - own.0.get(&claim.counter).unwrap_or(&0);
-                self.0.insert(claim.counter, (others, now + OTHERS_KEEP_SLOTS));
+                let (own, until) = (*holdings.0.get(&claim.counter).unwrap_or(&0), now + OTHERS_KEEP_SLOTS);
+                self.slots
+                    .insert(claim.counter, TakenSlots { by_jobs: mark, by_others: used - mark - own, own, until });
             }
         }
     }
 
-    /// Lowers the limits of slots by what other replicas had, so that only what was left is shared out.
-    pub fn leave_others_their_slots(&self, steps: &mut [Vec<Claim>], now: Millis) {
-        for claim in steps.iter_mut().flatten().filter(|claim| !claim.is_rate()) {
-            if let Some((others, _)) = self.0.get(&claim.counter).filter(|(_, until)| *until > now) {
-                claim.limit -= others;
-            }
-        }
+    /// The limit to give the script, whose share of it is then this replica's own slots and its part of those left.
+    pub fn limit_to_share(&self, claim: &Claim, sharers: i64, now: Millis) -> i64 {
+        let Some(taken) = self.slots.get(&claim.counter).filter(|taken| taken.until > now) else { return claim.limit };
+        let left = claim.limit - taken.by_jobs - taken.by_others - taken.own;
+        taken.by_jobs + taken.own * sharers + if left > 0 { left.max(sharers) } else { left }
     }
 
     /// The claims that start the counters of `steps` from what Redis last said. Each is given once.
     pub fn seeds(&mut self, steps: &[Vec<Claim>], now: Millis) -> Vec<Claim> {
         let seed = |claim: &Claim| {
-            let (used, until) = self.0.remove(&claim.counter)?;
+            let (used, until) = self.rates.remove(&claim.counter)?;
             let used = match (claim.measure, claim.period) {
                 // It has gone on refilling, and lacks no more than will have come back by `until`.
                 (Measure::TokenBucket, Period::Seconds(seconds)) => {
@@ -89,6 +100,7 @@ impl LastKnown {
     }
 
     pub fn forget_before(&mut self, now: Millis) {
-        self.0.retain(|_, (_, until)| *until > now);
+        self.rates.retain(|_, (_, until)| *until > now);
+        self.slots.retain(|_, taken| taken.until > now);
     }
 }

@@ -106,10 +106,15 @@ impl Partition {
 
     async fn run_here(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> bool {
         let now = self.now();
-        self.last_known.leave_others_their_slots(steps, now);
         let seeds = self.last_known.seeds(steps, now);
         let seeded = if seeds.is_empty() { Ok(()) } else { self.run_as_member(Mode::Run, &mut [seeds]).await };
+        let mut limits = Vec::new();
+        for claim in steps.iter_mut().flatten() {
+            limits.push(claim.limit);
+            claim.limit = self.last_known.limit_to_share(claim, self.member.sharers, now);
+        }
         let result = seeded.and(self.run_as_member(mode, steps).await);
+        steps.iter_mut().flatten().zip(limits).for_each(|(claim, limit)| claim.limit = limit);
         result.inspect_err(|error| tracing::error!(%error, "the limit script failed")).is_ok()
     }
 

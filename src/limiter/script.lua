@@ -99,6 +99,7 @@ while at <= last do
     local cell, terms = input[i], input[i + 1]
     local measure, action, amount, limit = input[terms], input[terms + 1], input[terms + 2], input[terms + 3]
     local value, left, mark, wait = cells[cell], 0, 0, 0
+    -- What took, with a wait of 0, is undone. The rest only look, so a step is never refused twice.
     if undoing then action = action < PEEK and reply[count + 3] == 0 and UNDO or PEEK end
 
     if measure <= TOKEN_BUCKET then
@@ -150,7 +151,7 @@ while at <= last do
 
       left = limit - used
       if measure == TOKEN_BUCKET then mark = refilled(used, earned, limit, period, now) end
-      -- Saved even on a refusal, since the wait that it reports holds only under this limit.
+      -- Changed even on a refusal, since the wait that it reports holds only under this limit.
       if action ~= PEEK then
         cells[cell] = measure == WINDOW and pack('<ddd', mark, used, period)
           or pack('<dddddd', mark, used, earned, now, limit, period)
@@ -221,7 +222,8 @@ if mode == SWEEP then
   cursor = tonumber(found[1])
 end
 
--- One write for the whole batch, since a script that fails halfway is not rolled back.
+-- One write for the whole batch, since a script that fails halfway is not rolled back. Cells that were only read
+-- go back as they were, which is cheaper than keeping track.
 roster = mode == LEAVE and pack('<dd', generation, cursor)
   or pack('<dddddd', generation, cursor, replica, holder, sequence, now + LEASE)
 local fields, writes, size = ARGV, { ARGV[2], roster .. peers, 0, 0, 0, 0 }, 2

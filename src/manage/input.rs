@@ -90,7 +90,7 @@ impl FromStr for Expiry {
     fn from_str(written: &str) -> Result<Self, String> {
         let text = written.trim();
         // Other systems write their last day for never, and it is past the last time that can be shown.
-        if text.eq_ignore_ascii_case("never") || text.starts_with("9999-") {
+        if text.eq_ignore_ascii_case("never") || text.starts_with("9999-12-31") {
             return Ok(Self::Never);
         }
         // Four digits, so that `01-02-27` is not taken for a day in the year 1.

@@ -15,6 +15,7 @@ struct Posting<'a> {
     books: Books<'a>,
     kept_their_keys: HashSet<String>,
     opened_jobs: HashSet<String>,
+    /// Each drops out once its refund is posted.
     closed_jobs: HashSet<String>,
     /// The requests that are refunded, with what stands of each one's charge.
     charged: HashMap<&'a str, (&'a RequestRow, i64)>,
@@ -79,7 +80,7 @@ impl<'a> Posting<'a> {
         let (id, superseded) = (charge.request.as_str(), is_superseded(charge, &self.kept_their_keys));
         let (credits, slots) = match &charge.job {
             _ if superseded => (0, &[][..]),
-            Some(job) if self.opened_jobs.contains(id) => (job.terms.reserved, self.move_slots(&job.slots, 1)),
+            Some(job) if self.opened_jobs.contains(id) => (job.terms.reserved, self.tally_slots(&job.slots, 1)),
             _ => (charge.credits, &[][..]),
         };
         if let Some(route) = &charge.route {
@@ -93,7 +94,7 @@ impl<'a> Posting<'a> {
         let (mut booked, mut slots) = (Booked::default(), &[][..]);
         if let Some(job) = &refund.job {
             let closes = self.closed_jobs.remove(&refund.request);
-            slots = self.move_slots(&job.slots, -i64::from(closes));
+            slots = self.tally_slots(&job.slots, -i64::from(closes));
             // A job settles once, whoever else has seen it end.
             if !closes && refund.kind != EntryKind::Reversal {
                 return (booked, slots);
@@ -110,7 +111,7 @@ impl<'a> Posting<'a> {
         (booked, slots)
     }
 
-    fn move_slots(&mut self, counters: &'a [Counter], by: i64) -> &'a [Counter] {
+    fn tally_slots(&mut self, counters: &'a [Counter], by: i64) -> &'a [Counter] {
         counters.iter().for_each(|counter| *self.slots.entry(*counter).or_default() += by);
         counters
     }

@@ -131,7 +131,7 @@ fn a_secret_is_withheld_wherever_any_route_reads_one_and_other_text_is_left_alon
     let fleet = Fleet::with(CONFIG).start();
     let (token, other) = (fleet.account("acme"), fleet.token("acme"));
     for call in [
-        fleet.call(&other, "GET /work"),
+        fleet.call(&other, &format!("GET /health?copy={}", other.secret)),
         fleet.call(&other, &format!("GET /logo?key={}", token.secret)),
         fleet.call(&token, &format!("GET /work?key={}", other.secret)),
         fleet.anonymous(&format!("GET /health?key={}", token.secret)),

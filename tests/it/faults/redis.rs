@@ -88,6 +88,16 @@ fn without_redis_the_slots_that_another_replica_had_are_not_shared_out() {
 }
 
 #[test]
+fn without_redis_a_replica_keeps_its_slots_and_gets_a_part_of_those_left() {
+    let (fleet, token, relay, _redis) = behind_a_relay("local");
+    let paid = fleet.call(&token, "POST /paid");
+    let _held = [0, 1, 0].map(|replica| fleet.hold(paid.clone().on(replica), Answer::ok()));
+    relay.cut();
+    let _last = fleet.hold(paid.clone().on(0), Answer::ok());
+    assert_eq!(paid.on(0).send().verdict(), "429 concurrency_limited");
+}
+
+#[test]
 fn a_frozen_redis_holds_up_only_the_first_requests() {
     let (fleet, token, _relay, redis) = behind_a_relay("local");
     redis.process.signal("STOP");

@@ -6,7 +6,7 @@ use metergate::domain::outcome::Outcome;
 use metergate::domain::price::{Price, Prices};
 use proptest::prelude::*;
 
-use super::{JSON, payload, seeded};
+use super::{FORM, JSON, payload, seeded};
 use crate::config::load;
 
 fn cost(each: i64, count: Option<&str>) -> Cost {
@@ -36,6 +36,14 @@ fn a_request_reserves_for_its_largest_occurrence() {
         ("n=-1", r#"{"n":[],"N":0,"n":null}"#, None),
     ] {
         assert_eq!(cost(2, None).reservation(&payload(query, body, JSON)).ok(), credits, "{query} {body}");
+    }
+}
+
+#[test]
+fn a_url_in_json_that_was_sent_as_a_form_can_only_raise_a_reservation() {
+    for (query, units) in [("a=1&n=20", 5), ("a=1&n=0&b", 5), ("a=1&n=20&b", 20)] {
+        let body = format!(r#"{{"n":5,"url":"https://shop.example/?{query}"}}"#);
+        assert_eq!(cost(1, None).reservation(&payload("", &body, FORM)), Ok(units), "{query}");
     }
 }
 

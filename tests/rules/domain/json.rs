@@ -98,11 +98,11 @@ proptest! {
 #[test]
 fn mending_changes_only_what_is_not_json() {
     let mended = json::mend(b"{\"a\":[NaN,-Infinity, Infinity],\"NaN\\\"\":\"caf\xe9 Infinity\"}");
-    assert_eq!(parse(&mended), json!({ "a": [null, null, null], "NaN\"": "caf\u{fffd} Infinity" }));
+    assert_eq!(parse(&mended), json!({ "a": ["", "", ""], "NaN\"": "caf\u{7f} Infinity" }));
     proptest!(seeded(), |(text in r#"["\\NIaé-]{0,9}"#, bytes: Vec<u8>)| {
         let valid = json!({ &text: [&text, -1] }).to_string();
         prop_assert_eq!(json::mend(valid.as_bytes()), valid);
         prop_assert_eq!(json::mend(text.as_bytes()).contains('é'), text.contains('é'));
-        prop_assert!(json::mend(&bytes).len() <= 3 * bytes.len());
+        prop_assert_eq!(json::mend(&bytes).len(), bytes.len());
     });
 }
