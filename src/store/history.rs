@@ -11,13 +11,12 @@ use super::{Result, Session};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::time::Millis;
 
-const REQUEST_COLUMNS: &str = "id, kind, request_id, account_id, at, route, token_id, status,
+const REQUEST_COLUMNS: &str = "id, request_id, account_id, at, route, token_id, status,
     (SELECT -SUM(credits) FROM ledger related WHERE related.request_id = entry.request_id)";
 
 #[derive(Deserialize)]
 pub struct RequestRow {
     pub entry: i64,
-    kind: EntryKind,
     pub id: String,
     pub account: AccountId,
     pub at: Millis,
@@ -83,11 +82,10 @@ impl Session {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let (condition, ids) = sql::among(Text("request_id"), ids.iter())?;
-        // With the kind in the condition, a plan made for a small ledger would walk all its charges.
-        let source = format!("ledger entry WHERE {condition}");
-        let entries: Vec<RequestRow> = self.select(REQUEST_COLUMNS, &source, &[(&ids).into()]).await?;
-        Ok(entries.into_iter().filter(|entry| entry.kind == EntryKind::Charge).collect())
+        // Analysed when it held only grants, the ledger seems to have no requests, and `IN` would read them all.
+        let given = sql::given(&[Text("id")]);
+        let source = format!("ledger entry WHERE request_id = ANY(ARRAY({given})) AND kind = 'charge'");
+        self.select(REQUEST_COLUMNS, &source, &[(&sql::rows(ids.iter().map(|id| (id,)))?).into()]).await
     }
 
     pub async fn usage(&mut self, account: AccountId, days: RangeInclusive<i64>) -> Result<Vec<UsageRow>> {

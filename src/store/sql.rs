@@ -11,8 +11,9 @@ use crate::config::Database;
 use crate::domain::id::{AccountId, TokenId};
 
 /// SQLite's words for the same things. It locks the whole file, so it needs no row locks.
-const IN_SQLITE: [(&str, &str); 6] = [
+const IN_SQLITE: [(&str, &str); 7] = [
     ("jsonb_array_elements(CAST($1 AS jsonb))", "jsonb_each($1)"),
+    ("= ANY(ARRAY(", "IN (SELECT * FROM ("),
     ("json_build_array", "json_array"),
     (" FOR UPDATE SKIP LOCKED", ""),
     (" FOR UPDATE", ""),

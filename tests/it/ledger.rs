@@ -188,3 +188,22 @@ fn after_random_traffic_the_books_balance_and_nothing_is_still_reserved() {
 fn the_books_balance_on_a_lone_gateway_with_no_redis() {
     trade(&Fleet::with(CONFIG).start(), 3);
 }
+
+#[test]
+fn a_request_is_found_by_its_id_even_if_postgres_last_saw_only_grants() {
+    let fleet = Fleet::with("routes: { work: { match: GET /work, cost: 1 } }").postgres().start();
+    let (token, postgres) = (fleet.funded("acme", 5), fleet.postgres.as_ref().unwrap());
+    postgres.sql("ALTER TABLE ledger SET (autovacuum_enabled = false); ANALYZE");
+    let charged = fleet.call(&token, "GET /work").send();
+    postgres.sql(
+        "INSERT INTO ledger (id, account_id, at, kind, credits, request_id)
+         SELECT -n, 1, 0, 'charge', 0, 'earlier' || n FROM generate_series(1, 5000) AS n",
+    );
+    assert_eq!(fleet.admin(&format!("GET /v1/requests/{}", charged.request_id())).send().status, 200);
+    // A connection reports what it has read as it ends.
+    fleet.replicas[0].process.signal("TERM");
+    let read =
+        || postgres.sql("SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = 'ledger_by_request'");
+    eventually("the reads are reported", || read() != "0");
+    assert!(read().parse::<u32>().unwrap() < 10, "{} entries were read", read());
+}
