@@ -8,6 +8,7 @@ use http::header::{self, HeaderMap};
 use http_body::Body;
 use http_body_util::BodyExt;
 
+use super::body::SLICE;
 use super::gather::{Gathered, gather};
 use super::gzip;
 use crate::domain::json::{self, Document};
@@ -16,8 +17,6 @@ use crate::upstream::{Download, Failure, headers};
 
 /// Before and after gzip. A larger answer is streamed, unread.
 const LARGEST_DOCUMENT: usize = 32 << 20;
-/// A larger body hardly comes in the same read as its head.
-const SMALL_ANSWER: u64 = 64 << 10;
 
 pub struct Content {
     /// As it goes to the client: all of it, or the start of it that has been read.
@@ -78,9 +77,9 @@ impl Content {
         Ok(())
     }
 
-    /// Takes in a small body that has come with its head, so that the two can leave together.
+    /// Takes in a body of one slice that has come with its head, so that the two can leave together.
     pub fn take_arrived(&mut self) -> Result<(), Failure> {
-        let is_small = |rest: &&mut Download| rest.size_hint().exact().is_some_and(|size| size <= SMALL_ANSWER);
+        let is_small = |rest: &&mut Download| rest.size_hint().exact().is_some_and(|size| size <= SLICE as u64);
         if let Some(rest) = self.rest.as_mut().filter(is_small).filter(|_| self.start.is_empty())
             && let Some(Some(frame)) = rest.frame().now_or_never()
         {

@@ -154,12 +154,12 @@ impl Session {
         }
         self.begin().await?;
         let jobs = self.jobs_where(&format!("{due} FOR UPDATE SKIP LOCKED"), &up_to(most)).await?;
-        let polls: Vec<_> = jobs.iter().map(|job| (&job.key.kind, &job.key.id, job.next_poll(now))).collect();
+        let polls = sql::rows(jobs.iter().map(|job| (&job.key.kind, &job.key.id, job.next_poll(now))))?;
         let update = format!(
             "UPDATE jobs SET next_poll = taken.at FROM ({}) AS taken WHERE jobs.kind = taken.kind AND jobs.id = taken.id",
             sql::given(&[Text("kind"), Text("id"), Int("at")])
         );
-        self.run(&update, &[(&serde_json::to_string(&polls)?).into()]).await?;
+        self.run(&update, &[(&polls).into()]).await?;
         self.commit().await?;
         Ok(jobs)
     }

@@ -35,8 +35,7 @@ impl Session {
         );
         let columns =
             "wanted.account_id, wanted.counter, COALESCE(credits, taken, 0), COALESCE(b.version, s.version, 0)";
-        let keys =
-            serde_json::to_string(&counters.iter().map(|counter| (counter.account, counter.key)).collect::<Vec<_>>())?;
+        let keys = sql::rows(counters.iter().map(|counter| (counter.account, counter.key)))?;
         let rows: Vec<(AccountId, i64, i64, i64)> = self.select(columns, &source, &[(&keys).into()]).await?;
         let found: HashMap<_, _> = rows
             .into_iter()
