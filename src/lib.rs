@@ -9,5 +9,6 @@ pub mod manage;
 pub mod meter;
 pub mod net;
 pub mod store;
+pub mod supervisor;
 pub mod telemetry;
 pub mod upstream;

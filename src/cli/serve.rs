@@ -26,6 +26,7 @@ use crate::limiter::Limiter;
 use crate::listener::{self, Handler, Listener, Peer};
 use crate::net;
 use crate::store::{Role, Store};
+use crate::supervisor;
 use crate::telemetry::access::AccessLog;
 use crate::telemetry::{Metrics, logs};
 
@@ -137,8 +138,10 @@ impl Server {
         if let Some(source) = watched {
             tokio::spawn(Reloader { source, gateway, admin: admin.clone() }.run(hangup));
         }
-        stop.heard().await;
-        tracing::info!("shutting down");
+        tokio::select! {
+            () = stop.heard() => tracing::info!("shutting down"),
+            failure = supervisor::failure() => return Err(failure.into()),
+        }
         admin.ready.store(false, Relaxed);
         let config = admin.config.load_full();
         let finish = async {

@@ -1,7 +1,5 @@
 //! What a request reserves, and how much of that its answer is charged.
 
-use serde::{Deserialize, Serialize};
-
 use super::field::{Field, Step};
 use super::form::Shape;
 use super::json::{self, Document, Names};
@@ -21,14 +19,6 @@ pub struct Cost {
     pub reserves_list: bool,
     /// The answer's field that says how many it got.
     pub count: Option<Field>,
-}
-
-/// The terms on which one request was admitted. A job keeps them, whatever the configuration becomes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Terms {
-    pub reserved: i64,
-    each: i64,
-    count: Option<String>,
 }
 
 impl Cost {
@@ -80,24 +70,10 @@ impl Cost {
         let units = answer.and_then(|answer| counted(answer, field)).unwrap_or(1);
         self.each.saturating_mul(units).min(reserved)
     }
-
-    pub fn terms(&self, reserved: i64) -> Terms {
-        Terms { reserved, each: self.each, count: self.count.as_ref().map(Field::to_string) }
-    }
-}
-
-impl Terms {
-    /// What a job that has ended keeps of its charge, going by its last poll.
-    pub fn kept(&self, done: bool, poll: &Document) -> i64 {
-        let count = self.count.as_ref().and_then(|name| name.parse().ok());
-        let cost = Cost { each: self.each, count, ..Cost::default() };
-        let has_count = cost.count.as_ref().and_then(|field| counted(poll, field)).is_some();
-        if done || has_count { cost.charge(self.reserved, Some(poll)) } else { 0 }
-    }
 }
 
 /// The units in an answer's field; for `a[].b`, those of all elements.
-fn counted(answer: &Document, field: &Field) -> Option<i64> {
+pub fn counted(answer: &Document, field: &Field) -> Option<i64> {
     if field.steps().contains(&Step::Each) {
         return answer.find(field, Names::Exact).into_iter().filter_map(units).reduce(i64::saturating_add);
     }

@@ -22,4 +22,5 @@ pub mod secret;
 pub mod spelling;
 pub mod splice;
 pub mod template;
+pub mod terms;
 pub mod time;

@@ -50,6 +50,7 @@ use crate::store::jobs::Jobs;
 use crate::store::keys::Keys;
 use crate::store::snapshots::Publish;
 use crate::store::{Store, StoreError};
+use crate::supervisor;
 use crate::telemetry::Metrics;
 use crate::telemetry::access::AccessLog;
 use crate::upstream::Connector;
@@ -108,8 +109,8 @@ impl Gateway {
             metrics,
             access_log,
         }));
-        tokio::spawn(gateway.poll_jobs());
-        tokio::spawn(gateway.keep_gauges());
+        supervisor::spawn("job poller", gateway.poll_jobs());
+        supervisor::spawn("gauges", gateway.keep_gauges());
         Ok(gateway)
     }
 

@@ -14,6 +14,7 @@ use crate::domain::counter::Snapshot;
 use crate::domain::json::Document;
 use crate::domain::outcome::Outcome;
 use crate::domain::refusal::Refusal;
+use crate::domain::terms::Terms;
 use crate::domain::time::millis;
 use crate::limiter::Release;
 use crate::store::books::EntryKind;
@@ -139,7 +140,7 @@ impl Exchange<'_> {
             token: charge.token,
             request: self.id.to_string(),
             upstream: self.config.upstreams.get_index(route.upstream)?.0.clone(),
-            terms: route.cost.terms(self.reserved),
+            terms: Terms::new(&route.cost, self.reserved),
             slots: slots.map(|claim| claim.counter).collect(),
             open: true,
             opened_at: now,

@@ -11,10 +11,10 @@ use super::batcher::Batcher;
 use super::sql::Column::{Int, Text};
 use super::sql::{self, Arg, Conflict, Insert};
 use super::{Result, Session, Store};
-use crate::domain::cost::Terms;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::job::End;
+use crate::domain::terms::Terms;
 use crate::domain::time::Millis;
 
 /// Between two polls of a job, chosen at random: its end is seen within 10 s, and polls do not bunch.

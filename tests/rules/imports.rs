@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const ROWS: [&[&str]; 7] = [
     &["domain"],
     &["config"],
-    &["telemetry", "net"],
+    &["telemetry", "net", "supervisor"],
     &["limiter", "store", "upstream", "listener"],
     &["meter", "manage"],
     &["gateway", "admin"],

@@ -4,6 +4,7 @@ use metergate::domain::cost::{Cost, MAX_CREDITS};
 use metergate::domain::json::Document;
 use metergate::domain::outcome::Outcome;
 use metergate::domain::price::{Price, Prices};
+use metergate::domain::terms::Terms;
 use proptest::prelude::*;
 
 use super::{FORM, JSON, payload, seeded};
@@ -80,7 +81,7 @@ fn an_answer_is_charged_for_what_it_holds() {
 #[test]
 fn a_failed_job_keeps_only_what_it_delivered() {
     let (some, none) = (Document::parse(r#"{"pages":3}"#).unwrap(), Document::parse("{}").unwrap());
-    let kept = |count, done| [&some, &none].map(|poll| cost(2, count).terms(20).kept(done, poll));
+    let kept = |count, done| [&some, &none].map(|poll| Terms::new(&cost(2, count), 20).kept(done, poll));
     assert_eq!([kept(Some("pages"), true), kept(Some("pages"), false)], [[6, 2], [6, 0]]);
     assert_eq!([kept(None, true), kept(None, false)], [[20, 20], [0, 0]]);
 }

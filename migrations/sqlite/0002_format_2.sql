@@ -1,0 +1,1 @@
+-- Format 2. The conventions are those of format 1.
