@@ -30,7 +30,7 @@ pub use self::file::{LogFormat, OnFailure, Serve};
 pub use self::load::{ConfigError, Source};
 use self::mistake::{Checked, Place};
 pub use self::route::{Draw, Route};
-pub use self::stores::{Database, Redis, RedisNodes};
+pub use self::stores::{Database, Private, Redis, RedisNodes};
 pub use self::upstreams::{Address, Upstream};
 pub use self::wire::{AuthSource, Cors, Wire};
 use crate::domain::bucket::{Bucket, Limits};

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::call::{MOST_CLAIMS, Mode};
 use super::claim::{Claim, is_granted};
 use super::partition::Partition;
-use super::remote::{Connection, Fault};
+use super::pool::{Fault, Pooled};
 
 /// Renews the replica's lease, and notices a fault, while there is no traffic.
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -40,7 +40,7 @@ pub struct Receipt {
 enum Message {
     Step(Step),
     Beat,
-    Connected(Result<Connection, Fault>),
+    Connected(Result<Pooled, Fault>),
     Leave(oneshot::Sender<()>),
 }
 
@@ -74,7 +74,7 @@ impl Lane {
             outage_logged: false,
         };
         if let Some(redis) = &worker.partition.redis {
-            let first = redis.remote.connect(&redis.key).await;
+            let first = redis.remote.pool.get().await;
             worker.connected(first).await;
         }
         tokio::spawn(worker.run(messages));
@@ -187,7 +187,7 @@ impl Worker {
         }
     }
 
-    async fn connected(&mut self, result: Result<Connection, Fault>) {
+    async fn connected(&mut self, result: Result<Pooled, Fault>) {
         match result {
             Ok(connection) => {
                 self.partition.switch(Some(connection));
@@ -202,10 +202,10 @@ impl Worker {
             tracing::error!(error = %fault, "Redis is down; `redis.on_failure` applies until it is back");
         }
         if let Some(redis) = &self.partition.redis {
-            let (remote, key, inbox) = (redis.remote.clone(), redis.key.clone(), self.lane.inbox.clone());
+            let (pool, inbox) = (redis.remote.pool.clone(), self.lane.inbox.clone());
             tokio::spawn(async move {
                 sleep(RECONNECT_INTERVAL).await;
-                let _ = inbox.send(Message::Connected(remote.connect(&key).await));
+                let _ = inbox.send(Message::Connected(pool.get().await));
             });
         }
     }

@@ -10,10 +10,10 @@ pub mod embedded;
 mod lane;
 mod memory;
 mod partition;
+mod pool;
 mod remote;
+mod shared_map;
 mod verdict;
-
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 
@@ -21,8 +21,9 @@ pub use self::cells::Cells;
 pub use self::claim::{Action, Claim, Measure, Reading};
 use self::lane::Lane;
 use self::partition::{Partition, Redis};
-pub use self::remote::Fault;
+pub use self::pool::Fault;
 use self::remote::Remote;
+pub use self::shared_map::SharedMap;
 pub use self::verdict::{Release, Verdict};
 use crate::config::{self, OnFailure};
 use crate::domain::counter::{Counter, Snapshot};
@@ -46,7 +47,7 @@ impl Limiter {
     pub async fn shared(config: &config::Redis, instance: &str) -> Result<Self, Fault> {
         let mut starting = Vec::new();
         for key in remote::partition_keys(config, instance) {
-            let redis = Redis::new(Arc::new(Remote::new(config)?), key);
+            let redis = Redis::new(Remote::new(config, key)?);
             let fallback = (config.on_failure == OnFailure::Local).then(Cells::default);
             starting.push(Lane::start(Partition::new(Some(redis), fallback)));
         }

@@ -1,6 +1,5 @@
 //! Runs one partition's batches: on Redis while it answers, else in this process.
 
-use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use super::call::{self, Call, MOST_CLAIMS, Member, Mode, Reply};
@@ -8,7 +7,8 @@ use super::cells::Cells;
 use super::claim::Claim;
 use super::embedded;
 use super::memory::{Holdings, LastKnown};
-use super::remote::{Connection, Fault, Remote, other};
+use super::pool::{Fault, Pooled, other};
+use super::remote::Remote;
 use crate::domain::time::{self, Millis};
 
 pub struct Partition {
@@ -22,9 +22,8 @@ pub struct Partition {
 }
 
 pub struct Redis {
-    pub remote: Arc<Remote>,
-    pub key: String,
-    connection: Option<Connection>,
+    pub remote: Remote,
+    connection: Option<Pooled>,
     /// Redis's time when it last answered, and when that was. An outage runs on from it.
     clock: Option<(Millis, Instant)>,
     replicas: i64,
@@ -38,8 +37,8 @@ pub struct Ran {
 }
 
 impl Redis {
-    pub fn new(remote: Arc<Remote>, key: String) -> Self {
-        Self { remote, key, connection: None, clock: None, replicas: 1 }
+    pub fn new(remote: Remote) -> Self {
+        Self { remote, connection: None, clock: None, replicas: 1 }
     }
 }
 
@@ -66,10 +65,11 @@ impl Partition {
     }
 
     /// Moves to Redis, or with `None` away from it.
-    pub fn switch(&mut self, connection: Option<Connection>) {
+    pub fn switch(&mut self, connection: Option<Pooled>) {
         if let Some(redis) = &mut self.redis {
             self.member.sharers = if connection.is_some() { 1 } else { redis.replicas };
-            redis.connection = connection;
+            // After a fault, a connection may lead to a server that is no longer the primary, so it is not used again.
+            drop(std::mem::replace(&mut redis.connection, connection).map(Pooled::take));
             // The new host will not know this holder, and so will be told all that is held.
             self.member.change_holder();
         }
@@ -137,9 +137,7 @@ impl Partition {
         self.member.sequence += 1;
         self.call.encode(mode, self.member, steps);
         let reply = match &mut self.redis {
-            Some(Redis { remote, key, connection: Some(connection), .. }) => {
-                remote.run(connection, key, &self.call).await?
-            }
+            Some(Redis { remote, connection: Some(connection), .. }) => remote.run(connection, &self.call).await?,
             _ => embedded::run(&self.call, self.cells.as_ref().ok_or(Fault::Timeout)?, self.now()).map_err(other)?,
         };
         match call::decode(&reply, steps).ok_or_else(|| other("its reply is unreadable"))? {

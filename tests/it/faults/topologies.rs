@@ -1,7 +1,10 @@
 //! Redis behind TLS, a password, sentinels, and as a cluster.
 
 use std::fs;
+use std::time::Duration;
 
+use metergate::config::{self, OnFailure, Private, RedisNodes};
+use metergate::limiter::SharedMap;
 use tempfile::TempDir;
 
 use super::{YAML, admitted, limits_are_shared, notices, recovers_from_redis, settles_at};
@@ -146,4 +149,23 @@ fn a_shard_that_is_down_affects_only_its_own_accounts() {
 
 fn secret(index: usize) -> String {
     format!("an-imported-secret-number-{index:08}")
+}
+
+#[test]
+fn a_shared_map_works_on_one_server_and_on_a_cluster() {
+    let (single, (shards, _)) = (Redis::start(), cluster());
+    let url = |redis: &Redis| redis.url().parse().unwrap();
+    for nodes in [RedisNodes::Single(Private(url(&single))), RedisNodes::Cluster(Private(vec![url(&shards[0])]))] {
+        let timeout = Duration::from_secs(2);
+        let config = config::Redis { nodes, prefix: "metergate".into(), timeout, on_failure: OnFailure::Local };
+        let map = SharedMap::new(&config, "id", "owed").unwrap();
+        let entries: Vec<_> = (1000..3500).map(|n: u32| (n.to_string(), n.to_be_bytes().to_vec())).collect();
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            map.put(&entries).await.unwrap();
+            map.remove(&["1000".to_owned()]).await.unwrap();
+            let mut found = map.entries().await.unwrap();
+            found.sort();
+            assert_eq!(found, entries[1..]);
+        });
+    }
 }

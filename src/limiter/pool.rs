@@ -1,0 +1,168 @@
+//! Connections to Redis: one server, a cluster, or the primary that sentinels name.
+//!
+//! deadpool opens, checks and replaces them. deadpool-redis's own managers cannot give a cluster or sentinels a
+//! client certificate, and their check passes on a server that has become read-only, so this file has its own.
+
+use std::time::Duration;
+
+use deadpool::managed::{self, Metrics, Object, PoolError, RecycleResult};
+use deadpool_redis::Runtime;
+use redis::aio::MultiplexedConnection;
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
+use redis::io::tcp::TcpSettings;
+use redis::sentinel::{SentinelClient, SentinelClientBuilder, SentinelServerType};
+use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+use url::Url;
+
+use crate::config::{self, RedisNodes};
+
+/// No request waits for this. A frozen node of a cluster costs the client two of its own one-second timeouts.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("it did not respond in time")]
+    Timeout,
+    #[error("{0}")]
+    Redis(#[from] RedisError),
+    #[error("{0}")]
+    Other(String),
+}
+
+/// The connection for one key. Keys do not share one, since a cluster's client holds up every command while it
+/// looks for a shard that is frozen.
+#[derive(Clone)]
+pub struct Pool(managed::Pool<Manager>);
+
+pub type Pooled = Object<Manager>;
+
+pub struct Manager {
+    client: Client,
+    key: String,
+    timeout: Duration,
+}
+
+enum Client {
+    Single(deadpool_redis::Manager),
+    Cluster(ClusterClient),
+    Sentinel(Mutex<SentinelClient>),
+}
+
+pub enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+impl Pool {
+    /// Does not connect yet.
+    pub fn new(config: &config::Redis, key: String) -> Result<Self, Fault> {
+        let manager = Manager { client: Client::new(config)?, key, timeout: config.timeout };
+        let pool = managed::Pool::builder(manager).max_size(1).runtime(Runtime::Tokio1);
+        Ok(Self(pool.create_timeout(Some(CONNECT_TIMEOUT + config.timeout)).build().map_err(other)?))
+    }
+
+    pub fn key(&self) -> &str {
+        &self.0.manager().key
+    }
+
+    /// A connection on which the key has just proved writable, in time.
+    pub async fn get(&self) -> Result<Pooled, Fault> {
+        self.0.get().await.map_err(|error| match error {
+            PoolError::Backend(fault) => fault,
+            _ => Fault::Timeout,
+        })
+    }
+}
+
+impl managed::Manager for Manager {
+    type Type = Connection;
+    type Error = Fault;
+
+    async fn create(&self) -> Result<Connection, Fault> {
+        let mut connection = match &self.client {
+            Client::Single(manager) => Connection::Single(manager.create().await?),
+            Client::Cluster(client) => Connection::Cluster(client.get_async_connection().await?),
+            Client::Sentinel(client) => {
+                Connection::Single(client.lock().await.get_async_connection_with_config(&untimed()).await?)
+            }
+        };
+        self.check(&mut connection).await.map(|()| connection)
+    }
+
+    async fn recycle(&self, connection: &mut Connection, _: &Metrics) -> RecycleResult<Fault> {
+        Ok(self.check(connection).await?)
+    }
+}
+
+impl Manager {
+    /// A write that changes nothing. A former primary would still respond to a `PING`.
+    async fn check(&self, connection: &mut Connection) -> Result<(), Fault> {
+        let write = redis::cmd("HDEL").arg(&self.key).arg("").take();
+        Ok(timeout(self.timeout, connection.query(&write)).await.map_err(|_| Fault::Timeout)??)
+    }
+}
+
+impl Client {
+    fn new(config: &config::Redis) -> Result<Self, Fault> {
+        let tcp = TcpSettings::default().set_nodelay(true);
+        Ok(match &config.nodes {
+            RedisNodes::Single(url) => {
+                let address = url.0.as_str().into_connection_info()?.set_tcp_settings(tcp);
+                Self::Single(deadpool_redis::Manager::new_with_config(address, untimed())?)
+            }
+            RedisNodes::Cluster(urls) => {
+                let builder = ClusterClient::builder(addresses(&urls.0)?).tcp_settings(tcp);
+                Self::Cluster(builder.build()?)
+            }
+            RedisNodes::Sentinel { master, nodes, username, password } => {
+                let sentinels = addresses(&nodes.0)?;
+                let hosts = sentinels.iter().map(|sentinel| sentinel.addr().clone());
+                let mut builder = SentinelClientBuilder::new(hosts, master, SentinelServerType::Master)?
+                    .set_client_to_redis_tcp_settings(tcp);
+                let login = sentinels.first().map(ConnectionInfo::redis_settings);
+                let (user, secret) = login.map_or((None, None), |login| (login.username(), login.password()));
+                builder = with(builder, user, SentinelClientBuilder::set_client_to_sentinel_username);
+                builder = with(builder, secret, SentinelClientBuilder::set_client_to_sentinel_password);
+                let (user, secret) = (username.as_deref().or(user), password.0.as_deref().or(secret));
+                builder = with(builder, user, SentinelClientBuilder::set_client_to_redis_username);
+                builder = with(builder, secret, SentinelClientBuilder::set_client_to_redis_password);
+                let tls = nodes.0.iter().any(|url| url.scheme() == "rediss").then_some(redis::TlsMode::Secure);
+                builder = with(builder, tls, SentinelClientBuilder::set_client_to_redis_tls_mode);
+                Self::Sentinel(Mutex::new(builder.build()?))
+            }
+        })
+    }
+}
+
+impl Connection {
+    pub async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
+        match self {
+            Self::Single(connection) => command.query_async(connection).await,
+            Self::Cluster(connection) => command.query_async(connection).await,
+        }
+    }
+}
+
+/// The client's own timeouts must not come before ours.
+fn untimed() -> AsyncConnectionConfig {
+    AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None)
+}
+
+fn addresses(urls: &[Url]) -> RedisResult<Vec<ConnectionInfo>> {
+    urls.iter().map(|url| url.as_str().into_connection_info()).collect()
+}
+
+/// Applies a builder's setter if there is a value for it.
+fn with<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+    match value {
+        Some(value) => set(builder, value),
+        None => builder,
+    }
+}
+
+pub fn other(error: impl ToString) -> Fault {
+    Fault::Other(error.to_string())
+}
