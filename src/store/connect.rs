@@ -1,14 +1,15 @@
 //! Connections with the settings that durability needs, and migrations.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection};
+use sqlx::migrate::{Migrate, MigrateError, Migrator};
+use sqlx::pool::PoolOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection, Executor, PgConnection, SqliteConnection};
 
+use super::driver::Pool;
 use super::{Role, lock};
 use crate::config::Database;
 
@@ -31,19 +32,40 @@ const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin =
     SET jit = off; SET client_min_messages = error; SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
-pub async fn open(location: &Database, role: Role) -> anyhow::Result<AnyPool> {
-    sqlx::any::install_default_drivers();
-    let options = options(location)?;
-    let is_sqlite = matches!(location, Database::Sqlite(_));
-    // PostgreSQL has a migration lock of its own.
-    let _turn = match location {
-        Database::Sqlite(path) => Some(lock::migration_turn(path).await?),
-        Database::Postgres(_) => None,
-    };
-    let connecting = tokio::time::timeout(CONNECT_PATIENCE, options.connect());
-    let mut connection = connecting.await.context("it does not answer")??;
-    configure(&mut connection, is_sqlite, Role::Command).await?;
-    match if is_sqlite { &SQLITE } else { &POSTGRES }.run_direct(None, &mut connection, false).await {
+pub async fn open(location: &Database, role: Role) -> anyhow::Result<Pool> {
+    // Statements are never logged: they carry what must not reach a log.
+    match location {
+        Database::Sqlite(path) => {
+            let options =
+                SqliteConnectOptions::new().filename(path).create_if_missing(true).disable_statement_logging();
+            // PostgreSQL has a migration lock of its own.
+            let _turn = lock::migration_turn(path).await?;
+            let mut connection = connect(&options).await?;
+            configure_sqlite(&mut connection).await?;
+            migrate(&SQLITE, connection).await?;
+            let pool = pool().after_connect(|connection, _| Box::pin(configure_sqlite(connection)));
+            Ok(Pool::Sqlite(pool.connect_lazy_with(options)))
+        }
+        Database::Postgres(url) => {
+            // PgBouncer refuses a client that sends `extra_float_digits`, and no column holds a float.
+            let options = PgConnectOptions::from_url(&url.0)?.extra_float_digits(None).disable_statement_logging();
+            let mut connection = connect(&options).await?;
+            configure_postgres(&mut connection, Role::Command).await?;
+            migrate(&POSTGRES, connection).await?;
+            let pool = pool()
+                .before_acquire(|connection, _| Box::pin(check(connection)))
+                .after_connect(move |connection, _| Box::pin(configure_postgres(connection, role)));
+            Ok(Pool::Postgres(pool.connect_lazy_with(options)))
+        }
+    }
+}
+
+async fn connect<O: ConnectOptions<Connection: Sized>>(options: &O) -> anyhow::Result<O::Connection> {
+    Ok(tokio::time::timeout(CONNECT_PATIENCE, options.connect()).await.context("it does not answer")??)
+}
+
+async fn migrate(migrator: &Migrator, mut connection: impl Connection + Migrate) -> anyhow::Result<()> {
+    match migrator.run_direct(None, &mut connection, false).await {
         Err(MigrateError::VersionMissing(version)) => {
             bail!(
                 "it has format {version}, from a newer version of metergate; upgrade this program. Nothing was changed"
@@ -51,42 +73,23 @@ pub async fn open(location: &Database, role: Role) -> anyhow::Result<AnyPool> {
         }
         result => result?,
     }
-    connection.close().await?;
-
-    Ok(AnyPoolOptions::new()
-        .max_connections(MOST_CONNECTIONS)
-        .acquire_timeout(CONNECT_PATIENCE)
-        .test_before_acquire(false)
-        .before_acquire(move |connection, _| Box::pin(check(connection, is_sqlite)))
-        .after_connect(move |connection, _| Box::pin(configure(connection, is_sqlite, role)))
-        .connect_lazy_with(options))
+    Ok(connection.close().await?)
 }
 
-fn options(location: &Database) -> Result<AnyConnectOptions, sqlx::Error> {
-    let url = match location {
-        Database::Sqlite(path) => sqlite_url(path),
-        Database::Postgres(url) => url.0.to_string(),
-    };
-    // Statements carry what must not reach a log.
-    Ok(url.parse::<AnyConnectOptions>()?.disable_statement_logging())
+fn pool<DB: sqlx::Database>() -> PoolOptions<DB> {
+    PoolOptions::new().max_connections(MOST_CONNECTIONS).acquire_timeout(CONNECT_PATIENCE).test_before_acquire(false)
 }
 
-fn sqlite_url(path: &Path) -> String {
-    format!("sqlite:{}?mode=rwc", percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC))
-}
-
-async fn check(connection: &mut AnyConnection, is_sqlite: bool) -> Result<bool, sqlx::Error> {
-    if !is_sqlite {
-        tokio::time::timeout(CHECK_PATIENCE, connection.ping()).await.map_err(std::io::Error::from)??;
-    }
+async fn check(connection: &mut PgConnection) -> Result<bool, sqlx::Error> {
+    tokio::time::timeout(CHECK_PATIENCE, connection.ping()).await.map_err(std::io::Error::from)??;
     Ok(true)
 }
 
-async fn configure(connection: &mut AnyConnection, is_sqlite: bool, role: Role) -> Result<(), sqlx::Error> {
-    use sqlx::Executor;
-    if is_sqlite {
-        return connection.execute(SQLITE_SETTINGS).await.map(drop);
-    }
+async fn configure_sqlite(connection: &mut SqliteConnection) -> Result<(), sqlx::Error> {
+    connection.execute(SQLITE_SETTINGS).await.map(drop)
+}
+
+async fn configure_postgres(connection: &mut PgConnection, role: Role) -> Result<(), sqlx::Error> {
     // A process that freezes in a transaction must not keep others from the rows that it has locked.
     // Nor may statements that a gateway has stopped waiting for pile up behind a lock.
     let abandoned = match role {

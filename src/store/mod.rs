@@ -6,6 +6,7 @@ pub mod books;
 mod connect;
 pub mod counters;
 pub mod directory;
+mod driver;
 pub mod feed;
 pub mod history;
 mod imports;
@@ -24,8 +25,6 @@ pub mod work;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
-
-use sqlx::AnyPool;
 
 pub use self::session::Session;
 use self::sql::Dialect;
@@ -57,7 +56,7 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     location: Database,
     instance: OnceLock<String>,
-    pool: AnyPool,
+    pool: driver::Pool,
     dialect: Dialect,
     patience: Duration,
     /// SQLite has one writer, and makes the others sleep and retry. Within a process, they queue here.

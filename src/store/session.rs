@@ -2,13 +2,10 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::any::AnyArguments;
-use sqlx::pool::PoolConnection;
-use sqlx::query::Query;
-use sqlx::{Any, AnyConnection, AssertSqlSafe, Row};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::timeout;
 
+use super::driver::{Cell, Connection};
 use super::sql::{Arg, Dialect, Insert};
 use super::{Result, Store, StoreError};
 
@@ -18,7 +15,7 @@ const ROWS_AT_ONCE: usize = 5000;
 /// Dropping it in a transaction rolls that back.
 pub struct Session {
     pub(super) store: Store,
-    connection: Option<PoolConnection<Any>>,
+    connection: Option<Connection>,
     /// A statement was left unfinished, so the connection's state is unknown.
     interrupted: bool,
     in_transaction: bool,
@@ -50,11 +47,11 @@ impl Session {
 
     /// Returns the number of rows changed.
     pub(super) async fn run(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
-        let query = self.query(sql, args);
+        let sql = self.dialect().translate(sql);
         let (store, connection) = self.start()?;
-        let done = patiently(store, query.execute(connection)).await??;
+        let changed = patiently(store, connection.execute(sql, args)).await??;
         self.interrupted = false;
-        Ok(done.rows_affected())
+        Ok(changed)
     }
 
     /// `SELECT columns FROM source`, with each row read as a tuple or, in order, as a struct's fields.
@@ -93,15 +90,12 @@ impl Session {
     }
 
     /// The first column of the first row, as the database has it.
-    pub(super) async fn cell<T>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Option<T>>
-    where
-        T: for<'r> sqlx::Decode<'r, Any> + sqlx::Type<Any>,
-    {
-        let query = self.query(sql, args);
+    pub(super) async fn cell<T: Cell>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Option<T>> {
+        let sql = self.dialect().translate(sql);
         let (store, connection) = self.start()?;
-        let row = patiently(store, query.fetch_optional(connection)).await??;
+        let cell = patiently(store, connection.cell(sql, args)).await??;
         self.interrupted = false;
-        Ok(row.map(|row| row.try_get(0)).transpose()?)
+        Ok(cell)
     }
 
     /// Each row is a tuple in the order of the columns. Returns the number written.
@@ -121,19 +115,9 @@ impl Session {
         self.reusable = false;
     }
 
-    fn query(&self, sql: &str, args: &[Arg]) -> Query<'static, Any, AnyArguments> {
-        // Only constants are ever formatted into a statement; values go in `args`.
-        let query = sqlx::query(AssertSqlSafe(self.dialect().translate(sql)));
-        args.iter().fold(query, |query, arg| match *arg {
-            Arg::Int(number) => query.bind(number),
-            Arg::Text(text) => query.bind(text),
-            Arg::Blob(bytes) => query.bind(bytes),
-        })
-    }
-
-    fn start(&mut self) -> Result<(&Store, &mut AnyConnection)> {
+    fn start(&mut self) -> Result<(&Store, &mut Connection)> {
         self.interrupted = true;
-        Ok((&self.store, self.connection.as_deref_mut().ok_or_else(StoreError::down)?))
+        Ok((&self.store, self.connection.as_mut().ok_or_else(StoreError::down)?))
     }
 }
 
@@ -141,7 +125,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         if self.interrupted || self.in_transaction || !self.reusable {
             // Closing needs no answer from the database, as a ROLLBACK would.
-            drop(self.connection.take().map(PoolConnection::detach));
+            self.connection.take().into_iter().for_each(Connection::discard);
         }
     }
 }

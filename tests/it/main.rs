@@ -11,6 +11,7 @@ mod commands;
 mod concurrency;
 mod credits;
 mod demo;
+mod deployment;
 mod examples;
 mod faults;
 mod guarantees;

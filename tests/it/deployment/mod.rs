@@ -1,0 +1,3 @@
+//! What the page on deployment tells an operator to do, with the real programs.
+
+mod pgbouncer;
