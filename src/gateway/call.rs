@@ -20,7 +20,7 @@ impl Call {
     pub fn new(request: Request<Incoming>) -> (Self, Uri) {
         let (mut head, body) = request.into_parts();
         let body = Upload::new(&head, body);
-        let outgoing = Outgoing { method: head.method, target: String::new(), headers: head.headers, body };
+        let outgoing = Outgoing { method: head.method, target: String::new(), headers: head.headers, body, node: None };
         (Self { outgoing, version: head.version, upgrade: head.extensions.remove(), retry: None }, head.uri)
     }
 

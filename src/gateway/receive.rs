@@ -21,7 +21,7 @@ impl Exchange<'_> {
         query: Option<&str>,
         call: &mut Call,
     ) -> Result<(), Refusal> {
-        let Outgoing { method, target, headers, body } = &mut call.outgoing;
+        let Outgoing { method, target, headers, body, .. } = &mut call.outgoing;
         let key = Retry::key(route, headers)?;
         body.limit(route.max_body).map_err(UploadError::refusal)?;
         if (route.reads_fields(selected) || key.is_some()) && matches!(body, Upload::Streamed(_)) {

@@ -50,11 +50,18 @@ pub struct Outgoing {
     pub target: String,
     pub headers: HeaderMap,
     pub body: Upload,
+    /// The node to try first, such as the one that has the job. Once there is a response, the node that gave it.
+    pub node: Option<Node>,
 }
+
+/// One of an upstream's URLs.
+pub type Node = Arc<str>;
 
 /// One upstream, which may have several addresses.
 pub struct Client {
     pools: Vec<Arc<Pool>>,
+    /// For each pool.
+    nodes: Vec<Node>,
     headers: Vec<(HeaderName, HeaderValue)>,
     turn: AtomicUsize,
 }
@@ -62,7 +69,8 @@ pub struct Client {
 impl Client {
     pub fn new(upstream: &Upstream, connector: &Arc<Connector>) -> Self {
         let pools = upstream.addresses.iter().map(|address| Pool::start(address.clone(), connector.clone())).collect();
-        Self { pools, headers: upstream.headers.clone(), turn: AtomicUsize::new(0) }
+        let nodes = upstream.addresses.iter().map(node).collect();
+        Self { pools, nodes, headers: upstream.headers.clone(), turn: AtomicUsize::new(0) }
     }
 
     /// Returns at the answer's head. A request that a backend may have begun is sent again only if it is a GET or HEAD.
@@ -77,13 +85,16 @@ impl Client {
         let upload = outgoing.body.error_note();
         let mut may_reuse = true;
         loop {
-            let mut connection = self.connection(repeatable, may_reuse).await?;
+            let (index, mut connection) = self.connection(outgoing.node.as_ref(), repeatable, may_reuse).await?;
             // A backend may close an idle connection just as it is used again.
             let spare = outgoing.body.try_clone().filter(|_| connection.reused && repeatable);
             let has_spare = spare.is_some();
             let request = self.request(outgoing, spare, connection.address(), &identify)?;
             let mut failed = match connection.link.sender.try_send_request(request).await {
-                Ok(response) => return Ok(response.map(|body| Download::new(body, connection, upload))),
+                Ok(response) => {
+                    outgoing.node = self.nodes.get(index).cloned();
+                    return Ok(response.map(|body| Download::new(body, connection, upload)));
+                }
                 Err(failed) => failed,
             };
             match failed.take_message().filter(|_| connection.reused).map(Request::into_parts) {
@@ -95,22 +106,28 @@ impl Client {
         }
     }
 
-    /// From each address in turn. One that refuses connections is passed over.
-    async fn connection(&self, repeatable: bool, may_reuse: bool) -> Result<Connection, Failure> {
-        let first = if self.pools.len() > 1 { self.turn.fetch_add(1, Relaxed) % self.pools.len() } else { 0 };
+    /// From the `wanted` node, or else from each in turn. One that refuses connections is passed over.
+    async fn connection(
+        &self,
+        wanted: Option<&Node>,
+        repeatable: bool,
+        may_reuse: bool,
+    ) -> Result<(usize, Connection), Failure> {
+        let (count, wanted) = (self.pools.len(), wanted.and_then(|node| self.nodes.iter().position(|own| own == node)));
+        let first = wanted.unwrap_or_else(|| if count > 1 { self.turn.fetch_add(1, Relaxed) % count } else { 0 });
         if let Some(idle) = self.pools.get(first).filter(|_| may_reuse).and_then(|pool| pool.reuse(repeatable)) {
-            return Ok(idle);
+            return Ok((first, idle));
         }
         // Boxed, since connecting is rare and its state is large.
         Box::pin(async {
-            let mut pools: Vec<_> =
-                self.pools[first..].iter().chain(&self.pools[..first]).map(|pool| (pool.is_resting(), pool)).collect();
-            pools.sort_by_key(|(resting, _)| *resting);
+            let mut order: Vec<_> = (first..count).chain(0..first).collect();
+            order.sort_by_cached_key(|index| Some(*index) != wanted && self.pools[*index].is_resting());
             let mut result = Err(Failure::Unusable("the upstream has no address"));
-            for (_, pool) in pools {
+            for index in order {
+                let pool = &self.pools[index];
                 result = match may_reuse.then(|| pool.reuse(repeatable)).flatten() {
-                    Some(idle) => Ok(idle),
-                    None => pool.connect().await,
+                    Some(idle) => Ok((index, idle)),
+                    None => pool.connect().await.map(|connection| (index, connection)),
                 };
                 if result.is_ok() {
                     break;
@@ -144,6 +161,12 @@ impl Client {
         (*request.method_mut(), *request.headers_mut()) = (outgoing.method.clone(), headers);
         Ok(request)
     }
+}
+
+/// Jobs store this text, so it is part of the stored format.
+fn node(Address { tls, host, port, prefix, .. }: &Address) -> Node {
+    let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
+    format!("{}://{host}:{port}{prefix}", if *tls { "https" } else { "http" }).into()
 }
 
 impl Failure {
