@@ -56,9 +56,14 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// With more variables in its environment, until a restart.
+    pub fn start_with(env: &[(&str, String)]) -> Self {
         let (port, folder) = (free_port(), owned_folder());
         copy(&TEMPLATE, &folder.path().join("data"));
-        Self { port, process: launch(port, folder.path()), folder }
+        Self { port, process: launch(port, folder.path(), env), folder }
     }
 
     pub fn url(&self) -> String {
@@ -79,7 +84,7 @@ impl Postgres {
     /// Crashes it if it runs, and starts it on the same port and data.
     pub fn restart(&mut self) {
         self.crash();
-        self.process = launch(self.port, self.folder.path());
+        self.process = launch(self.port, self.folder.path(), &[]);
     }
 
     pub fn log(&self) -> String {
@@ -99,9 +104,9 @@ impl Drop for Postgres {
     }
 }
 
-fn launch(port: u16, folder: &Path) -> Process {
+fn launch(port: u16, folder: &Path, env: &[(&str, String)]) -> Process {
     let mut command = program("postgres");
-    command.arg("-D").arg(folder.join("data")).args(["-p", &port.to_string()]);
+    command.envs(env.iter().cloned()).arg("-D").arg(folder.join("data")).args(["-p", &port.to_string()]);
     let process = Process::spawn(command.args(SETTINGS.map(|setting| format!("--{setting}"))), &folder.join("log"));
     let is_ready = || program("pg_isready").args(["-q", "-d", &Postgres::url_at(port)]).status().unwrap().success();
     process.wait_until("PostgreSQL is ready", is_ready);
