@@ -26,6 +26,11 @@ impl TokenId {
         Self(rand::random_range(1..i64::MAX))
     }
 
+    /// Positive, like a generated one.
+    pub fn from_random(bytes: &[u8]) -> Self {
+        Self((bytes.iter().fold(0, |id, byte| id << 8 | i64::from(*byte)) & i64::MAX).max(1))
+    }
+
     pub fn text(self) -> [u8; 20] {
         prefixed_hex(*b"tok_", self.0.cast_unsigned().into())
     }

@@ -19,7 +19,11 @@ pub struct SecretHash([u8; 32]);
 
 impl Secret {
     pub fn generate() -> Self {
-        Self(format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 24]>())).into())
+        Self::from_random(&rand::random::<[u8; 24]>())
+    }
+
+    pub fn from_random(bytes: &[u8]) -> Self {
+        Self(format!("{PREFIX}{}", hex::encode(bytes)).into())
     }
 
     /// Accepts a secret that another system made.

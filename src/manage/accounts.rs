@@ -78,9 +78,24 @@ pub struct AccountPage {
 }
 
 pub async fn create(store: &Store, config: &Config, new: NewAccount) -> Result<AccountView> {
+    create_once(store, config, new, None).await
+}
+
+/// If this `submission` has already created the account, that account is returned.
+pub async fn create_once(
+    store: &Store,
+    config: &Config,
+    new: NewAccount,
+    submission: Option<&str>,
+) -> Result<AccountView> {
     let (name, change) = new.split();
     check_name(&name)?;
     let mut edit = store.edit().await?;
+    if let Some(id) = submission
+        && !edit.record_submission(id).await?
+    {
+        return Ok(AccountView::of(store, named(&mut edit.db, &name).await?));
+    }
     if edit.db.account_named(&name).await?.is_some() {
         return Err(Error::Conflict(format!("account `{name}` already exists")));
     }

@@ -12,6 +12,7 @@ use super::{Error, Result, paging};
 use crate::config::Config;
 use crate::domain::account::Token;
 use crate::domain::bucket::{Limits, Scope};
+use crate::domain::id::TokenId;
 use crate::domain::secret::Secret;
 use crate::domain::time::{self, Millis};
 use crate::store::{Session, Store};
@@ -73,14 +74,35 @@ pub struct IssuedToken {
 }
 
 pub async fn create(store: &Store, config: &Config, account: &str, change: TokenChange) -> Result<IssuedToken> {
-    let secret = Secret::generate();
+    create_from_seed(store, config, account, change, rand::random()).await
+}
+
+/// The token's id and secret are made of `seed`, which must be unguessable. A repeat returns the same token.
+pub async fn create_from_seed(
+    store: &Store,
+    config: &Config,
+    account: &str,
+    change: TokenChange,
+    seed: [u8; 32],
+) -> Result<IssuedToken> {
+    let (for_id, for_secret) = seed.split_at(size_of::<TokenId>());
+    let (id, secret) = (TokenId::from_random(for_id), Secret::from_random(for_secret));
     let mut edit = store.edit().await?;
     let account = accounts::named(&mut edit.db, account).await?.account;
-    let mut token = Token::new(account.id, secret.hash(), store.now());
-    change.refuse_the_past(store.now())?;
-    change.apply(&mut token, config, store.now())?;
-    edit.save_tokens(slice::from_ref(&token)).await?;
-    edit.commit().await?;
+    let token = match edit.db.token(id).await? {
+        Some(token) if token.hash == secret.hash() && !token.revoked => token,
+        Some(_) => {
+            return Err(Error::Conflict(format!("token {id} was created, and has since been rotated or revoked")));
+        }
+        None => {
+            let mut token = Token { id, ..Token::new(account.id, secret.hash(), store.now()) };
+            change.refuse_the_past(store.now())?;
+            change.apply(&mut token, config, store.now())?;
+            edit.save_tokens(slice::from_ref(&token)).await?;
+            edit.commit().await?;
+            token
+        }
+    };
     Ok(IssuedToken { token: TokenView::new(token, account.name.into()), secret: secret.expose().to_owned() })
 }
 

@@ -20,6 +20,7 @@ pub mod registry;
 mod session;
 pub mod snapshots;
 mod sql;
+mod submissions;
 pub mod work;
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};

@@ -31,6 +31,10 @@ pub struct View {
     ledger: Option<String>,
     token: Option<String>,
     done: Option<Done>,
+    /// A grant's reference.
+    granted: Option<String>,
+    #[serde(default)]
+    repeated: bool,
 }
 
 /// What a form's result adds to the page.
@@ -47,7 +51,11 @@ pub async fn show(
     Named(name): Named,
     Query(view): Query<View>,
 ) -> Result<Markup, Failure> {
-    let notice = html! { @if let Some(done) = view.done { p.notice.good role="status" { (done.message()) } } };
+    let message = match &view.granted {
+        Some(reference) => describe_grant(&app, &name, reference, view.repeated).await?,
+        None => view.done.map(|done| html! { (done.message()) }),
+    };
+    let notice = html! { @if let Some(message) = message { p.notice.good role="status" { (message) } } };
     page(&app, &operator, &name, &view, Feedback { notice, ..Feedback::default() }).await
 }
 
@@ -111,6 +119,23 @@ pub async fn page(
         }
     };
     Ok(layout::page(operator, ACCOUNTS, name, content))
+}
+
+/// Reads the grant from the ledger, so that a link cannot claim one that was never made.
+async fn describe_grant(state: &State, name: &str, reference: &str, repeated: bool) -> Result<Option<Markup>, Failure> {
+    // No reference holds one, and PostgreSQL would fail on it.
+    if reference.contains('\0') {
+        return Ok(None);
+    }
+    let account = crate::manage::accounts::find(&state.store, name).await?.account;
+    let credits = state.store.session().await?.granted(account.id, reference).await?;
+    Ok(credits.map(|credits| {
+        html! {
+            (if credits < 0 { "Removed " } else { "Granted " }) (widgets::counted(credits.abs(), "credit"))
+            " with the reference " code { (reference) } "."
+            @if repeated { " It was sent more than once, and counts once." }
+        }
+    }))
 }
 
 fn spent(usage: &[UsageRow], days: RangeInclusive<i64>) -> Spending {

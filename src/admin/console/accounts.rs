@@ -1,11 +1,13 @@
 //! The list of accounts, and the form that adds one.
 
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::actions::{self, Done};
+use super::resubmit::{self, Nonce};
 use super::session::{Operator, Posted};
-use super::widgets::{self, account_link, account_path, badge, balance, card, table};
+use super::widgets::{self, account_link, badge, balance, card, table};
 use super::{ACCOUNTS, forms, layout};
 use crate::admin::failure::Failure;
 use crate::admin::input::Query;
@@ -26,6 +28,8 @@ pub struct Search {
 pub struct Draft {
     name: String,
     plan: Option<String>,
+    #[serde(default)]
+    nonce: Nonce,
 }
 
 pub async fn list(app: App, operator: Operator, Query(search): Query<Search>) -> Result<Markup, Failure> {
@@ -35,11 +39,16 @@ pub async fn list(app: App, operator: Operator, Query(search): Query<Search>) ->
 pub async fn create(app: App, Posted(operator, draft): Posted<Draft>) -> Result<Response, Failure> {
     let change = AccountChange { plan: draft.plan.clone(), ..AccountChange::default() };
     let new = NewAccount::new(draft.name.trim().to_owned(), change);
-    match accounts::create(&app.store, &app.config.load_full(), new).await.map_err(Failure::from) {
-        Ok(account) => Ok(Redirect::to(&format!("{}?done=created", account_path(&account.name))).into_response()),
-        Err(Failure { status, message, .. }) => {
-            let page = page(&app, &operator, &Search::default(), &draft, widgets::complaint(&message)).await?;
-            Ok((status, page).into_response())
+    let submission =
+        hex::encode(operator.seed(&["account", &draft.nonce.0, &new.name, draft.plan.as_deref().unwrap_or("")]));
+    match accounts::create_once(&app.store, &app.config.load_full(), new, Some(&submission))
+        .await
+        .map_err(Failure::from)
+    {
+        Ok(account) => Ok(actions::redirect(&account.name, [("done", Done::Created)])),
+        Err(failure) => {
+            let page = page(&app, &operator, &Search::default(), &draft, resubmit::notice(&failure)).await?;
+            Ok((failure.status, page).into_response())
         }
     }
 }
@@ -88,6 +97,7 @@ async fn page(
             } }
             div.stack {
                 (card("New account", "", operator.form(ACCOUNTS, html! {
+                    (draft.nonce.field())
                     label { "Name" input name="name" value=(draft.name) required autocomplete="off"; }
                     (forms::plan(&state.config.load(), draft.plan.as_deref()))
                     button.primary { "Create account" }

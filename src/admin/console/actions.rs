@@ -6,14 +6,15 @@ use maud::html;
 use serde::{Deserialize, Serialize};
 
 use super::account::{self, Feedback, View};
-use super::session::Posted;
-use super::widgets::{self, account_path};
+use super::resubmit::{self, Nonce};
+use super::session::{Operator, Posted};
+use super::widgets::account_path;
 use crate::admin::failure::Failure;
 use crate::admin::input::Named;
 use crate::admin::{App, State};
 use crate::domain::scalar;
 use crate::manage::accounts::{self, AccountChange};
-use crate::manage::credits::{self, Grant};
+use crate::manage::credits::{self, Grant, GrantReceipt};
 use crate::manage::tokens::{self, IssuedToken, TokenChange};
 
 /// The fields of all the forms, as typed.
@@ -21,17 +22,20 @@ use crate::manage::tokens::{self, IssuedToken, TokenChange};
 #[serde(default)]
 pub struct Submission {
     action: String,
+    pub nonce: Nonce,
     pub credits: String,
     pub reference: String,
-    fallback_ref: String,
     pub bucket: String,
     pub limit: String,
     pub name: String,
     pub expires: String,
     pub routes: String,
     token: String,
-    plan: String,
-    extended: bool,
+    pub plan: Option<String>,
+    pub extended: Option<bool>,
+    /// What the page showed. A field that still has this value was not edited.
+    pub shown_plan: Option<String>,
+    pub shown_extended: Option<bool>,
 }
 
 /// Travels in the URL. It is a choice and not a text, so that a link cannot put words on the page.
@@ -39,14 +43,14 @@ pub struct Submission {
 #[serde(rename_all = "snake_case")]
 pub enum Done {
     Created,
-    Granted,
-    Repeated,
     Saved,
+    Unchanged,
     Revoked,
 }
 
 enum NextPage {
     Done(Done),
+    Granted(GrantReceipt),
     Issued(Box<IssuedToken>),
 }
 
@@ -54,9 +58,8 @@ impl Done {
     pub fn message(self) -> &'static str {
         match self {
             Self::Created => "The account is created. Give it a token next.",
-            Self::Granted => "The entry is in the ledger.",
-            Self::Repeated => "That reference was counted before, so no credits moved.",
             Self::Saved => "Saved. It holds on every replica within a second.",
+            Self::Unchanged => "No field was edited, so the account stays as it is.",
             Self::Revoked => "The token is revoked.",
         }
     }
@@ -65,46 +68,63 @@ impl Done {
 pub async fn perform(
     app: App,
     Named(name): Named,
-    Posted(operator, form): Posted<Submission>,
+    Posted(operator, mut form): Posted<Submission>,
 ) -> Result<Response, Failure> {
-    let (status, feedback) = match carry_out(&app, &name, &form).await {
-        Ok(NextPage::Done(done)) => {
-            let query = serde_urlencoded::to_string([("done", done)]).unwrap_or_default();
-            return Ok(Redirect::to(&format!("{}?{query}", account_path(&name))).into_response());
+    let (status, feedback) = match carry_out(&app, &operator, &name, &form).await {
+        Ok(NextPage::Done(done)) => return Ok(redirect(&name, [("done", done)])),
+        Ok(NextPage::Granted(GrantReceipt { reference, repeated, .. })) => {
+            return Ok(redirect(&name, (("granted", reference), ("repeated", repeated))));
         }
         // No redirect, which would need the secret in a URL or a cookie.
         Ok(NextPage::Issued(issued)) => {
             let notice = html! {
                 p.notice.good role="status" {
-                    "Copy the new token's secret now. It is not shown again." code.secret { (issued.secret) }
+                    "Token " code { (issued.token.id) } " is created. Copy its secret now. It is not shown again." code.secret { (issued.secret) }
                 }
             };
             (StatusCode::CREATED, Feedback { notice, ..Feedback::default() })
         }
-        Err(failure) => (failure.status, Feedback { notice: widgets::complaint(&failure.message), draft: form }),
+        Err(failure) => {
+            // The nonce has been used for something else, and the notice says so. The next press is a new request.
+            if failure.status == StatusCode::CONFLICT {
+                form.nonce = Nonce::default();
+            }
+            (failure.status, Feedback { notice: resubmit::notice(&failure), draft: form })
+        }
     };
     Ok((status, account::page(&app, &operator, &name, &View::default(), feedback).await?).into_response())
 }
 
-async fn carry_out(state: &State, name: &str, form: &Submission) -> Result<NextPage, Failure> {
+/// To the account's page.
+pub fn redirect(name: &str, query: impl Serialize) -> Response {
+    let query = serde_urlencoded::to_string(query).unwrap_or_default();
+    Redirect::to(&format!("{}?{query}", account_path(name))).into_response()
+}
+
+async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Submission) -> Result<NextPage, Failure> {
     let (store, config) = (&state.store, state.config.load_full());
     let mut change = AccountChange::default();
     match form.action.as_str() {
-        "grant" => {
-            let receipt = credits::grant(store, name, form.grant()?).await?;
-            return Ok(NextPage::Done(if receipt.repeated { Done::Repeated } else { Done::Granted }));
-        }
+        "grant" => return Ok(NextPage::Granted(credits::grant(store, name, form.grant()?).await?)),
         "create_token" => {
-            return Ok(NextPage::Issued(tokens::create(store, &config, name, form.new_token()?).await?.into()));
+            let seed = operator.seed(&["token", &form.nonce.0, name, &form.name, &form.expires, &form.routes]);
+            let issued = tokens::create_from_seed(store, &config, name, form.new_token()?, seed).await?;
+            return Ok(NextPage::Issued(issued.into()));
         }
         "revoke_token" => {
             return Ok(tokens::revoke(store, &form.token).await.map(|_| NextPage::Done(Done::Revoked))?);
         }
         "limit" => change.limits = [(form.bucket.clone(), form.limit.parse().map_err(Failure::invalid)?)].into(),
-        "plan" => (change.plan, change.extended) = (Some(form.plan.clone()), Some(form.extended)),
+        "plan" => {
+            change.plan = form.plan.clone().filter(|_| form.plan != form.shown_plan);
+            change.extended = form.extended.filter(|_| form.extended != form.shown_extended);
+        }
         "suspend" => change.suspended = Some(true),
         "resume" => change.suspended = Some(false),
         _ => return Err(Failure::invalid("`action`: there is no such form")),
+    }
+    if change == AccountChange::default() {
+        return Ok(NextPage::Done(Done::Unchanged));
     }
     accounts::set(store, &config, name, change).await?;
     Ok(NextPage::Done(Done::Saved))
@@ -114,7 +134,7 @@ impl Submission {
     fn grant(&self) -> Result<Grant, Failure> {
         let credits = scalar::signed_number(self.credits.trim())
             .ok_or_else(|| Failure::invalid("`credits`: write a whole number, like 5000 or -200"))?;
-        let reference = Some(self.reference.trim()).filter(|typed| !typed.is_empty()).unwrap_or(&self.fallback_ref);
+        let reference = Some(self.reference.trim()).filter(|typed| !typed.is_empty()).unwrap_or(&self.nonce.0);
         Ok(Grant { credits, reference: reference.to_owned() })
     }
 

@@ -20,15 +20,13 @@ pub struct Forms<'a> {
 
 impl Forms<'_> {
     pub fn grant(&self) -> Markup {
-        // Made with the page, so that a double click or a resent form grants once.
-        let fallback = format!("console-{:012x}", rand::random::<u64>() >> 16);
         card(
             "Grant credits",
             "",
             self.form(
                 "grant",
                 html! {
-                    input type="hidden" name="fallback_ref" value=(fallback);
+                    (self.draft.nonce.field())
                     div.pair {
                         (field("Credits", "credits", &self.draft.credits, "5000"))
                         (field("Reference", "reference", &self.draft.reference, "Optional"))
@@ -75,6 +73,7 @@ impl Forms<'_> {
             self.form(
                 "create_token",
                 html! {
+                    (self.draft.nonce.field())
                     div.pair {
                         (field("Name", "name", &self.draft.name, "Optional"))
                         (field("Expires", "expires", &self.draft.expires, "Never, or 30d"))
@@ -87,18 +86,24 @@ impl Forms<'_> {
     }
 
     pub fn standing(&self) -> Markup {
+        // A form that failed comes back with its edits, and with what they were made to.
+        let Self { account, draft, .. } = self;
+        let shown_plan = draft.shown_plan.as_ref().unwrap_or(&account.plan);
+        let shown_extended = draft.shown_extended.unwrap_or(account.extended);
         card(
             "Plan and access",
             "",
             html! {
                 (self.form("plan", html! {
+                    input type="hidden" name="shown_plan" value=(shown_plan);
+                    input type="hidden" name="shown_extended" value=(shown_extended);
                     div.pair {
-                        (plan(self.config, Some(&self.account.plan)))
+                        (plan(self.config, Some(draft.plan.as_ref().unwrap_or(shown_plan))))
                         label {
                             "Ceilings"
-                            select name="extended" {
+                            select name="extended" autocomplete="off" {
                                 option value="false" { "Standard" }
-                                option value="true" selected[self.account.extended] { "Extended" }
+                                option value="true" selected[draft.extended.unwrap_or(shown_extended)] { "Extended" }
                             }
                         }
                     }
@@ -131,7 +136,11 @@ pub fn plan(config: &Config, chosen: Option<&str>) -> Markup {
     html! {
         label {
             "Plan"
-            select name="plan" {
+            // A browser that restored an earlier choice on reload would make it look like an edit.
+            select name="plan" autocomplete="off" {
+                @if let Some(plan) = chosen.filter(|plan| !config.plans.contains_key(*plan)) {
+                    option value=(plan) selected { (plan) " (not configured)" }
+                }
                 @for plan in config.plans.keys() { option value=(plan) selected[chosen == Some(plan)] { (plan) } }
             }
         }

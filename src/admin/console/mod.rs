@@ -10,6 +10,7 @@ mod layout;
 mod limits;
 mod lookup;
 mod overview;
+mod resubmit;
 mod session;
 mod tokens;
 mod traffic;
@@ -22,12 +23,13 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get, post};
 use axum::{Extension, Router};
-use http::{Method, header};
+use http::{Method, StatusCode, header};
 use maud::html;
 
 use self::digest::Digests;
 use self::session::Operator;
 use super::failure::Failure;
+use super::input::read_body;
 use super::{App, State};
 
 const HOME: &str = "/console";
@@ -52,17 +54,28 @@ pub fn router(state: &State) -> Router<State> {
 }
 
 /// Asks anyone else to sign in, and shows failures as pages.
-async fn for_operators(app: App, mut request: Request, next: Next) -> Response {
+async fn for_operators(app: App, request: Request, next: Next) -> Result<Response, Failure> {
     let Some(operator) = Operator::of(&app, request.headers()) else {
         let wanted = request.uri().path_and_query().map_or(HOME, |target| target.as_str());
         let wanted = if wanted == "/console/sign-out" { HOME } else { wanted };
         let lost = (request.method() == Method::POST).then_some("You were signed out, so nothing was changed.");
-        return session::sign_in_page(wanted, lost);
+        return Ok(session::sign_in_page(wanted, lost));
     };
-    request.extensions_mut().insert(operator.clone());
-    let mut response = next.run(request).await;
-    let Some(failure) = response.extensions_mut().remove::<Failure>() else { return response };
+    let (mut head, body) = request.into_parts();
+    head.extensions.insert(operator.clone());
+    let (is_form, path) = (head.method == Method::POST, head.uri.path().to_owned());
+    let body = read_body(Request::from_parts(head.clone(), body)).await?;
+    let mut response = next.run(Request::from_parts(head, body.clone().into())).await;
+    let Some(failure) = response.extensions_mut().remove::<Failure>() else { return Ok(response) };
     let title = failure.status.canonical_reason().unwrap_or_default();
-    let content = html! { h1 { (title) } (widgets::complaint(&failure.message)) };
-    (failure.status, layout::page(&operator, "", title, content)).into_response()
+    let content = html! {
+        div.heading { h1 { (title) } }
+        @if is_form && failure.status == StatusCode::SERVICE_UNAVAILABLE {
+            (resubmit::notice(&failure))
+            (resubmit::form(&path, &body))
+        } @else {
+            (widgets::complaint(&failure.message))
+        }
+    };
+    Ok((failure.status, layout::page(&operator, "", title, content)).into_response())
 }

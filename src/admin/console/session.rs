@@ -32,6 +32,8 @@ const LIFETIME: Duration = Duration::from_hours(12);
 pub struct Operator {
     /// Goes in each form. SameSite alone would trust every port and subdomain of this host.
     proof: String,
+    /// Never leaves the server, and is the same on every replica.
+    seed_key: SecretString,
 }
 
 /// A form that came from one of this operator's own pages.
@@ -59,11 +61,16 @@ impl Operator {
         html! { form method="post" action=(action) { input type="hidden" name="proof" value=(self.proof); (fields) } }
     }
 
+    /// Bytes that nobody can guess, and that are the same whenever this operator sends a form with these `fields`.
+    pub fn seed(&self, fields: &[&str]) -> [u8; 32] {
+        mac(&self.seed_key, &serde_json::Value::from(fields).to_string())
+    }
+
     fn holding(cookie: &str, token: &SecretString, now: Millis) -> Option<Self> {
         let (claim, signature) = cookie.rsplit_once('.')?;
         let expiry: Millis = claim.split_once('.')?.0.parse().ok()?;
         let is_valid = is_same(signature.as_bytes(), &sign(token, "cookie", claim)) && now < expiry;
-        is_valid.then(|| Self { proof: sign(token, "form", claim) })
+        is_valid.then(|| Self { proof: sign(token, "form", claim), seed_key: sign(token, "seed", claim).into() })
     }
 }
 
@@ -142,8 +149,12 @@ fn issue(token: &SecretString, now: Millis) -> String {
 }
 
 fn sign(token: &SecretString, purpose: &str, claim: &str) -> String {
-    let mac = Hmac::<Sha256>::new_from_slice(token.expose_secret().as_bytes()).expect("HMAC takes a key of any length");
-    hex::encode(mac.chain_update(format!("{purpose} {claim}")).finalize().into_bytes())
+    hex::encode(mac(token, &format!("{purpose} {claim}")))
+}
+
+fn mac(key: &SecretString, text: &str) -> [u8; 32] {
+    let mac = Hmac::<Sha256>::new_from_slice(key.expose_secret().as_bytes()).expect("HMAC takes a key of any length");
+    mac.chain_update(text).finalize().into_bytes().into()
 }
 
 fn set_cookie(value: &str, lifetime: Duration) -> String {

@@ -1,5 +1,9 @@
 //! The console, used as a browser would: with its cookie, its forms and its links.
 
+mod resubmit;
+
+use std::collections::BTreeMap;
+
 use url::form_urlencoded::Serializer;
 
 use crate::admin_api::CONFIG;
@@ -43,6 +47,21 @@ impl Browser {
         self.follow(self.post(path, &[fields, &[("proof", &self.proof())]].concat()))
     }
 
+    /// Presses the button of a form, with the fields that it came with and then `typed`.
+    fn press(&self, form: &str, typed: &[(&str, &str)]) -> Reply {
+        let attribute = |tag: &str, name: &str| between(tag, &format!(" {name}=\""), "\"");
+        let inputs = form.split("<input").skip(1).map(|tag| (attribute(tag, "name"), attribute(tag, "value")));
+        let selects = form.split("<select").skip(1).map(|select| {
+            let options = between(select, "<option", "</select>");
+            let chosen = options.split("<option").find(|option| option.contains(" selected")).unwrap_or(&options);
+            (attribute(select, "name"), attribute(chosen, "value"))
+        });
+        let shown: Vec<_> = inputs.chain(selects).collect();
+        let mut fields: BTreeMap<_, _> = shown.iter().map(|(name, value)| (&**name, &**value)).collect();
+        fields.extend(typed.iter().copied());
+        self.follow(self.post(&attribute(form, "action"), &Vec::from_iter(fields)))
+    }
+
     fn follow(&self, reply: Reply) -> Reply {
         match reply.header("Location") {
             Some(target) => self.get(target.split('#').next().unwrap()),
@@ -55,6 +74,14 @@ impl Browser {
 fn between(text: &str, before: &str, after: &str) -> String {
     let (_, rest) = text.split_once(before).unwrap_or_else(|| panic!("no {before} in {text}"));
     rest.split_once(after).unwrap().0.to_owned()
+}
+
+/// The page's form that has this button.
+#[track_caller]
+fn form_with(button: &str, page: &Reply) -> String {
+    let html = page.text();
+    let mut forms = html.split("<form").skip(1).map(|rest| between(rest, "", "</form>"));
+    forms.find(|form| form.contains(&format!(">{button}</button>"))).unwrap_or_else(|| panic!("no {button} in {html}"))
 }
 
 /// What a page says, without its tags.
@@ -123,10 +150,9 @@ fn the_forms_run_an_account_from_start_to_finish() {
     assert_says(&browser.submit("/console/accounts", &[("name", " acme "), ("plan", "pro")]), 200, &["acme pro"]);
     assert_says(&browser.submit("/console/accounts", &[("name", "acme")]), 409, &["already exists"]);
 
-    let grant =
-        |credits| browser.submit(ACME, &[("action", "grant"), ("credits", credits), ("fallback_ref", "page-1")]);
+    let grant = |credits| browser.submit(ACME, &[("action", "grant"), ("credits", credits), ("nonce", "page-1")]);
     assert_says(&grant("5,000"), 200, &["Balance 5,000", "Grant page-1 +5,000"]);
-    assert_says(&grant("5,000"), 200, &["Balance 5,000", "counted before"]);
+    assert_says(&grant("5,000"), 200, &["Balance 5,000", "Granted 5,000 credits", "counts once"]);
     let refused = grant("1,5");
     assert_says(&refused, 400, &["whole number"]);
     assert!(refused.text().contains(r#"value="1,5""#), "what was typed is kept");
@@ -218,4 +244,31 @@ fn the_overview_says_which_store_is_down() {
     assert_says(&browser.get(ACME), 200, &["Balance 0"]);
     fleet.postgres = None;
     says("PostgreSQL Down Redis Down");
+}
+
+#[test]
+fn a_form_changes_only_the_fields_that_were_edited() {
+    let fleet = Fleet::with(CONFIG).start();
+    fleet.account("acme --plan free");
+    let browser = Browser::signed_in(&fleet);
+    let stale = form_with("Save", &browser.get(ACME));
+    fleet.cli("account set acme --plan pro");
+    assert_says(&browser.press(&stale, &[]), 200, &["acme pro", "No field was edited"]);
+    assert_says(&browser.press(&stale, &[("extended", "true")]), 200, &["acme pro Extended", "Saved"]);
+
+    let stale = form_with("Save", &browser.get(ACME));
+    fleet.admin("PATCH /v1/accounts/acme").json(json!({ "extended": false })).send();
+    assert_says(&browser.press(&stale, &[("plan", "free")]), 200, &["acme free Created"]);
+}
+
+#[test]
+fn saving_keeps_a_plan_that_the_configuration_has_lost() {
+    let routes = "routes: { work: { match: POST /work } }";
+    let fleet = Fleet::with(&format!("plans: {{ free: {{}}, old: {{}} }}\n{routes}")).start();
+    fleet.account("acme --plan old");
+    let browser = Browser::signed_in(&fleet);
+    fleet.configure(&format!("plans: {{ free: {{}} }}\n{routes}"));
+    eventually("the plan is gone", || words(&browser.get(ACME)).contains("old (not configured)"));
+    let saved = browser.press(&form_with("Save", &browser.get(ACME)), &[("extended", "true")]);
+    assert_says(&saved, 200, &["acme old Extended"]);
 }
