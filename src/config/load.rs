@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytes;
 use serde::de::DeserializeOwned;
 use serde_json::Map;
 use serde_saphyr::path_map::PathMap;
@@ -11,7 +12,7 @@ use serde_saphyr::{Error as YamlError, MessageFormatter, Options, PropertySyntax
 
 use super::file::File;
 use super::mistake::{Mistake, Place};
-use super::{Config, lint};
+use super::{Config, Database, lint, postgres};
 use crate::domain::spelling;
 
 /// Ten thousand routes take under 2 MiB.
@@ -70,7 +71,11 @@ impl Source {
         let options = options(PropertySyntax::DockerCompose).with_properties(self.variables.clone());
         let (file, lines) = self.deserialize(options).map_err(|error| ConfigError(self.explain(&error)))?;
         let folder = self.path.parent().unwrap_or(Path::new(""));
-        let config = Config::compile(&file, folder).map_err(|mistake| ConfigError(self.locate(&mistake, &lines)))?;
+        let located = |mistake| ConfigError(self.locate(&mistake, &lines));
+        let config = Config::compile(&file, folder).map_err(located)?;
+        if let Database::Postgres(url) = &config.startup.database {
+            postgres::check(&url.0, &self.variables).map_err(located)?;
+        }
         Ok((config, file, lines))
     }
 
@@ -99,11 +104,15 @@ impl Source {
     }
 
     fn explain(&self, error: &YamlError) -> String {
-        let (line, text) = (line_of(error), String::from_utf8_lossy(&self.bytes));
+        let mut decoded = Vec::new();
+        let _ = DecodeReaderBytes::new(&self.bytes[..]).read_to_end(&mut decoded);
+        // To YAML, a lone carriage return ends a line too.
+        let text = String::from_utf8_lossy(&decoded).replace("\r\n", "\n").replace('\r', "\n");
+        let line = line_of(error);
         // Pasted from a web page, it looks like a space and is none to YAML.
         let unseen = text.lines().zip(1..).any(|(text, number)| Some(number) == line && text.contains('\u{a0}'));
         let hint = if unseen { " (this line has a no-break space)" } else { "" };
-        self.at(line, &format!("{}{hint}", cause(error)))
+        self.at(line, &format!("{}{hint}", cause(error, &text)))
     }
 
     fn locate(&self, Mistake { place, message }: &Mistake, lines: &PathMap) -> String {
@@ -139,12 +148,24 @@ fn line_of(error: &YamlError) -> Option<u64> {
     error.locations().map(|found| found.defined_location.line())
 }
 
+/// The key at which the error points. Once the parser has expanded a variable, its errors no longer name keys.
+fn key_at<'a>(error: &YamlError, text: &'a str) -> Option<&'a str> {
+    let location = error.locations()?.defined_location;
+    let line = text.trim_start_matches('\u{feff}').lines().nth((location.line() as usize).checked_sub(1)?)?;
+    let (start, _) = line.char_indices().nth((location.column() as usize).checked_sub(1)?)?;
+    let (key, value) = line[start..].split_once(':')?;
+    let is_quoted = key.starts_with(['"', '\'']);
+    (is_quoted || value.is_empty() || value.starts_with([' ', '\t'])).then(|| key.trim_matches([' ', '"', '\'']))
+}
+
 /// The parser's error in an operator's words, without any text that could be a password.
-fn cause(error: &YamlError) -> String {
+fn cause(error: &YamlError, text: &str) -> String {
     let is_name = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "_-. ".contains(c));
     match error.original_error() {
-        YamlError::SerdeUnknownField { field, expected, .. } if is_name(field) => {
-            spelling::unknown("key", field, expected.iter().copied())
+        YamlError::SerdeUnknownField { expected, .. }
+            if let Some(key) = key_at(error, text).filter(|key| is_name(key)) =>
+        {
+            spelling::unknown("key", key, expected.iter().copied())
         }
         YamlError::SerdeUnknownField { .. } => {
             "unknown key; put a space after a key's `:`, and quotes around a value that holds a comma".to_owned()

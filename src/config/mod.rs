@@ -8,6 +8,7 @@ mod lint;
 mod load;
 mod mistake;
 mod money;
+mod postgres;
 mod route;
 mod routes;
 mod section;

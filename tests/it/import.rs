@@ -212,3 +212,12 @@ fn a_file_saved_on_windows_reads_the_same() {
         assert_fails(fleet.run("import in.jsonl"), "in.jsonl:1: not UTF-8");
     }
 }
+
+#[test]
+fn a_line_of_millions_of_tokens_is_refused_at_the_limit() {
+    let fleet = Fleet::with(CONFIG).replicas(0).start();
+    let line = format!(r#"{{"name": "acme", "tokens": [{}{{}}]}}"#, "{},".repeat(5_000_000));
+    fs::write(fleet.folder().join("in.jsonl"), line).unwrap();
+    let ran = fleet.run("import in.jsonl");
+    assert!(!ran.succeeded && ran.stderr.contains("in.jsonl:1: `tokens`: a line has at most 100000 tokens"), "{ran:?}");
+}

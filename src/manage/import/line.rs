@@ -1,9 +1,11 @@
 //! One line of an import: an account and its tokens.
 
+use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use crate::config::Config;
 use crate::domain::account::{Account, Token};
@@ -15,6 +17,9 @@ use crate::domain::{scalar, spelling};
 use crate::manage::accounts::{self, AccountChange};
 use crate::manage::input::{Expiry, LimitChanges, Patch};
 use crate::manage::tokens::TokenChange;
+
+/// Far more than one account has. A token takes three bytes to write as `{},`, and hundreds to hold in memory.
+const MOST_TOKENS: usize = 100_000;
 
 /// Checked against the configuration, and with its secrets already hashed.
 pub struct Line {
@@ -49,8 +54,12 @@ struct WrittenAccount {
     credits: Patch<Balance>,
     database: Option<String>,
     created_at: Option<Timestamp>,
-    tokens: Option<Vec<WrittenToken>>,
+    tokens: Option<WrittenTokens>,
 }
+
+/// Reading stops at the first one too many.
+#[derive(Default)]
+struct WrittenTokens(Vec<WrittenToken>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"an object like {"secret": "..."}"#)]
@@ -99,7 +108,7 @@ impl Line {
         let token = |(index, token): (usize, WrittenToken)| {
             token.check(config).map_err(|problem| format!("`tokens[{index}]`: {problem}"))
         };
-        let tokens = tokens.into_iter().flatten().enumerate().map(token).collect::<Result<_, _>>()?;
+        let tokens = tokens.unwrap_or_default().0.into_iter().enumerate().map(token).collect::<Result<_, _>>()?;
         Ok(Self {
             number,
             name,
@@ -123,6 +132,30 @@ impl WrittenToken {
         let change = TokenChange { name, limits: limits.unwrap_or_default(), routes, expires };
         change.apply(&mut Token::new(AccountId::NOBODY, hash, 0), config, 0).map_err(|error| error.to_string())?;
         Ok(TokenLine { hash, change, revoked: revoked.unwrap_or_default(), created_at })
+    }
+}
+
+impl<'de> Deserialize<'de> for WrittenTokens {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for WrittenTokens {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a sequence")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(token) = list.next_element()? {
+            if self.0.len() == MOST_TOKENS {
+                return Err(de::Error::custom(format!("a line has at most {MOST_TOKENS} tokens")));
+            }
+            self.0.push(token);
+        }
+        Ok(self)
     }
 }
 

@@ -149,3 +149,23 @@ upstreams: { default: { url: 'http://a', headers: { K: hunter2 } } }",
     );
     assert!(!format!("{config:?} {}", config.startup.database).contains("hunter2"));
 }
+
+#[test]
+fn an_unknown_key_is_named_in_a_file_that_uses_variables() {
+    let first = "admin: { token: '${UNSET_TOKEN:-0123456789abcdef}' }";
+    let cases = [
+        ("lisen: 127.0.0.1:1 #!", "unknown key `lisen`; did you mean `listen`?"),
+        ("redis:\r\n  url: ${UNSET_URL:-}\r\n  timout: 1s #!", "unknown key `timout`"),
+        ("redis: { prefix: 'é${UNSET_PREFIX:-}', \"timout\":1s } #!", "unknown key `timout`"),
+        ("routes:\n  a:\n    match: GET /a\n    clmap: #!\n      n: { max: 1 }", "unknown key `clmap`"),
+        ("redis: { prefix: '${UNSET_PREFIX:-a}', timeout:1s } #!", "put a space after"),
+    ];
+    for (yaml, words) in cases {
+        super::assert_mistakes(&[(&format!("{first}\n{yaml}"), words)]);
+    }
+    let text = "\u{feff}redis: { url: '${UNSET_URL:-}', timout: 1s }";
+    for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+        let error = metergate::config::Source::new("gate.yaml".as_ref(), bytes).parse().map(drop).unwrap_err();
+        assert!(error.to_string().contains("unknown key `timout`"), "{error}");
+    }
+}

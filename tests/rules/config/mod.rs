@@ -1,6 +1,7 @@
 mod expansion;
 mod files;
 mod mistakes;
+mod postgres;
 mod settings;
 mod warnings;
 
