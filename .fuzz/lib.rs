@@ -13,8 +13,10 @@ extern crate self as metergate;
 #[path = "../src/domain"]
 pub mod domain {
     pub mod clamp;
+    pub mod cost;
     pub mod field;
     pub mod form;
+    pub mod index;
     pub mod json;
     pub mod limit;
     pub mod path;

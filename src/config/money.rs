@@ -21,7 +21,7 @@ pub fn cost(written: &Either<Setting<Whole>, file::Cost>, owner: &Place) -> Chec
             let reserve = by_item.reserve.required(&place.key("reserve"))?;
             // A list's units are its length, whether or not it is written with its `[]`.
             let whole = |field: &Field| field.list().unwrap_or_else(|| field.clone());
-            let (reserves_list, count) = (reserve.list().is_some(), by_item.count.get().map(whole));
+            let (reserves_list, count) = (reserve.list().is_some(), by_item.count.get().cloned());
             Ok(Some(Cost { each, reserve: Some(whole(reserve)), reserves_list, count }))
         }
     }

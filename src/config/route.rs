@@ -11,6 +11,7 @@ use crate::domain::bucket::{Applied, Bucket, Overrides};
 use crate::domain::clamp::Clamp;
 use crate::domain::cost::Cost;
 use crate::domain::counter::BucketKey;
+use crate::domain::field::Field;
 use crate::domain::job::JobKind;
 use crate::domain::payload::Payload;
 use crate::domain::refusal::{Reason, Refusal};
@@ -105,7 +106,31 @@ impl Draw {
 }
 
 impl Config {
+    /// The fields that rules look up in a response to `route`.
+    pub fn response_fields(&self, route: &Route) -> Vec<Field> {
+        let for_jobs =
+            route.starts_job.iter().map(|kind| &kind.id).chain(route.reads_job.iter().map(|kind| &kind.state));
+        distinct(self.outcomes.fields().chain(&route.cost.count).chain(for_jobs))
+    }
+
+    /// The fields that rules look up in a poll of this kind of job.
+    pub fn poll_fields(&self, kind: &JobKind) -> Vec<Field> {
+        let counts = self.routes_starting(kind).filter_map(|route| route.cost.count.as_ref());
+        distinct(self.outcomes.fields().chain([&kind.state]).chain(counts))
+    }
+
+    pub fn routes_starting(&self, kind: &JobKind) -> impl Iterator<Item = &Route> {
+        self.routes.values().filter(|route| route.starts_job.as_ref().is_some_and(|own| own.name == kind.name))
+    }
+
     pub fn route(&self, name: &str) -> Result<&Route, String> {
         self.routes.get(name).ok_or_else(|| spelling::unknown("route", name, self.routes.keys().map(String::as_str)))
     }
+}
+
+fn distinct<'f>(fields: impl Iterator<Item = &'f Field>) -> Vec<Field> {
+    let mut fields: Vec<_> = fields.cloned().collect();
+    fields.sort_unstable_by(|a, b| a.as_str().cmp(b.as_str()));
+    fields.dedup();
+    fields
 }

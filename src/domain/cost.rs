@@ -70,14 +70,31 @@ impl Cost {
         let units = answer.and_then(|answer| counted(answer, field)).unwrap_or(1);
         self.each.saturating_mul(units).min(reserved)
     }
+
+    /// The charge for a stream that ends with nothing in it, if that is less than the reservation.
+    pub fn price_if_empty(&self, reserved: i64) -> Option<i64> {
+        Some(self.charge(reserved, None)).filter(|price| *price < reserved)
+    }
 }
 
-/// The units in an answer's field; for `a[].b`, those of all elements.
-pub fn counted(answer: &Document, field: &Field) -> Option<i64> {
-    if field.steps().contains(&Step::Each) {
-        return answer.find(field, Names::Exact).into_iter().filter_map(units).reduce(i64::saturating_add);
+/// The units in a response's field; for `a[].b`, those of all elements. `None` if the field is not there.
+pub fn counted(response: &Document, field: &Field) -> Option<i64> {
+    if let Some(entry) = response.index.and_then(|index| index.entry(field)) {
+        return entry.units;
     }
-    units(answer.get(field)?)
+    let (values, steps) = response.enter(field.steps(), Names::Exact);
+    delivered(values.first()?, steps)
+}
+
+fn delivered(value: &str, steps: &[Step]) -> Option<i64> {
+    match steps {
+        // A list's units are its length, whether or not it is written with its `[]`.
+        [] | [Step::Each] => value.parse::<bool>().ok().map(i64::from).or_else(|| units(value)),
+        [step, later @ ..] => match &json::follow(value, step, Names::Exact)[..] {
+            [] if *step == Step::Each => Some(0),
+            values => values.iter().filter_map(|inner| delivered(inner, later)).reduce(i64::saturating_add),
+        },
+    }
 }
 
 /// A JSON value's number, rounded up, or its length if it is a list.

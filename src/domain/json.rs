@@ -2,13 +2,19 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Error, Value};
+use smallvec::SmallVec;
 
 use super::field::{Field, Step};
+use super::index::Index;
 use super::spelling::same_name;
+
+/// Usually one.
+pub type Values<'a> = SmallVec<[&'a str; 1]>;
 
 /// An object's members in order, repeated names included.
 pub struct Object<'a> {
@@ -26,7 +32,9 @@ pub struct Member<'a> {
 pub struct Document<'a> {
     /// With any byte-order mark and white space around it.
     pub source: &'a str,
+    /// The top level, if it is an object. An index leaves out one with very many members.
     pub root: Option<Object<'a>>,
+    pub index: Option<&'a Index>,
 }
 
 /// How names in a field are compared with names in JSON.
@@ -41,6 +49,12 @@ pub enum Names {
 /// The text without a byte-order mark and the white space around it.
 pub fn trim(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text).trim_matches([' ', '\t', '\r', '\n'])
+}
+
+/// Where `part`, which is a slice of `source`, lies in it.
+pub fn span(source: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - source.as_ptr().addr();
+    start..start + part.len()
 }
 
 pub fn validate(text: &str) -> Result<(), Error> {
@@ -143,12 +157,11 @@ impl<'a> Object<'a> {
         Ok(Some(Self { text: value, members }))
     }
 
-    fn collect(&self, name: &str, later: &[Step], names: Names, found: &mut Vec<&'a str>) -> Result<(), Error> {
-        let mut members = self.members.iter().filter(|member| member.is_named(name, names));
-        let collect = |member: &Member<'a>| collect(member.value, later, names, found);
+    fn values(&self, name: &str, names: Names) -> Values<'a> {
+        let values = self.members.iter().filter(|member| member.is_named(name, names)).map(|member| member.value);
         match names {
-            Names::Exact => members.rev().take(1).try_for_each(collect),
-            Names::AnyCase => members.try_for_each(collect),
+            Names::Exact => values.rev().take(1).collect(),
+            Names::AnyCase => values.collect(),
         }
     }
 }
@@ -166,39 +179,50 @@ impl<'a> Document<'a> {
         if root.is_none() {
             validate(text)?;
         }
-        Ok(Self { source, root })
+        Ok(Self { source, root, index: None })
+    }
+
+    /// Takes the first of `steps` if that needs no parsing, and returns the values reached and the steps left.
+    pub fn enter<'s>(&self, steps: &'s [Step], names: Names) -> (Values<'a>, &'s [Step]) {
+        match (&self.root, steps) {
+            (Some(root), [Step::Name(name), later @ ..]) => (root.values(name, names), later),
+            _ => ([trim(self.source)].into(), steps),
+        }
     }
 
     /// Every value that `field` names.
     pub fn find(&self, field: &Field, names: Names) -> Vec<&'a str> {
-        let mut found = Vec::new();
-        // The whole text is valid, so its parts are.
-        let _ = match (&self.root, field.steps()) {
-            (Some(root), [Step::Name(name), later @ ..]) => root.collect(name, later, names, &mut found),
-            (_, steps) => collect(trim(self.source), steps, names, &mut found),
-        };
+        let (mut found, (values, steps)) = (Vec::new(), self.enter(field.steps(), names));
+        values.into_iter().for_each(|value| collect(value, steps, names, &mut found));
         found
     }
 
     /// The value of `field` in what a backend wrote.
     pub fn get(&self, field: &Field) -> Option<&'a str> {
-        self.find(field, Names::Exact).pop()
+        match self.index.and_then(|index| index.entry(field)) {
+            Some(entry) => self.source.get(entry.value.clone()?),
+            None => self.find(field, Names::Exact).pop(),
+        }
     }
 }
 
-fn collect<'a>(value: &'a str, steps: &[Step], names: Names, found: &mut Vec<&'a str>) -> Result<(), Error> {
-    match steps {
-        [] => found.push(value),
-        [Step::Each, later @ ..] => {
-            each(value)?.into_iter().try_for_each(|element| collect(element, later, names, found))?
-        }
-        [Step::Name(name), later @ ..] => {
-            if let Some(object) = Object::parse(value)? {
-                object.collect(name, later, names, found)?;
-            }
+/// Where one step leads from `value`, which is part of a valid text.
+pub fn follow<'a>(value: &'a str, step: &Step, names: Names) -> Values<'a> {
+    match step {
+        Step::Each => each(value).unwrap_or_default().into(),
+        Step::Name(name) => {
+            Object::parse(value).ok().flatten().map(|object| object.values(name, names)).unwrap_or_default()
         }
     }
-    Ok(())
+}
+
+fn collect<'a>(value: &'a str, steps: &[Step], names: Names, found: &mut Vec<&'a str>) {
+    match steps {
+        [] => found.push(value),
+        [step, later @ ..] => {
+            follow(value, step, names).into_iter().for_each(|inner| collect(inner, later, names, found))
+        }
+    }
 }
 
 struct Members;

@@ -41,6 +41,11 @@ impl Outcomes {
         self.0.iter().find(|rule| rule.fits(status, body)).map(|rule| rule.then)
     }
 
+    /// The fields that the rules look at.
+    pub fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.0.iter().flat_map(|rule| &rule.body).map(|(field, _)| field)
+    }
+
     pub fn read_bodies(&self) -> bool {
         self.0.iter().any(|rule| !rule.body.is_empty())
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::json::{Member, Object};
+use super::json::{self, Member, Object};
 
 /// Edits to `source`. Everything given to its methods is a slice of `source`, and edits do not overlap.
 pub struct Splice<'a> {
@@ -70,7 +70,6 @@ impl<'a> Splice<'a> {
     }
 
     fn span(&self, part: &str) -> Range<usize> {
-        let start = part.as_ptr().addr() - self.source.as_ptr().addr();
-        start..start + part.len()
+        json::span(self.source, part)
     }
 }

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::body::{Body, Epilogue};
 use super::content::Content;
 use super::exchange::Exchange;
+use super::media::Media;
 use super::{cors, identity};
 use crate::config::AuthSource;
-use crate::domain::json::Document;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::template::Facts;
 use crate::limiter::{Release, Verdict};
@@ -37,8 +37,9 @@ impl Exchange<'_> {
     /// Hands what the request still holds over to its body.
     pub fn deliver(&mut self, content: Content, refund: Option<Box<Refund>>) -> Body {
         let slots = self.verdict.take_if(|verdict| Verdict::holds_anything(verdict));
-        let epilogue =
-            (slots.is_some() || refund.is_some()).then(|| Box::new(Epilogue { gateway: self.gateway, slots, refund }));
+        let price_if_empty = self.route.and_then(|(_, route)| route.cost.price_if_empty(self.reserved));
+        let epilogue = (slots.is_some() || refund.is_some())
+            .then(|| Box::new(Epilogue { gateway: self.gateway, slots, refund, price_if_empty }));
         if let Some(presence) = &mut self.presence {
             presence.buffer.shrink_to(content.start.len());
         }
@@ -46,11 +47,20 @@ impl Exchange<'_> {
         Body::new(content.start, rest, epilogue, self.presence.take())
     }
 
-    /// The answer's text with `wire.success_fields` merged in, if they apply.
-    pub fn with_success_fields(&self, head: &Parts, content: &Content, document: Option<&Document>) -> Option<String> {
-        let fields =
-            self.config.wire.success_fields.as_ref().filter(|_| head.status.is_success() && !content.is_mended())?;
-        fields.merge(document?, &self.facts(head.status))
+    /// Merges `wire.success_fields` into a successful response that is labelled as JSON.
+    pub async fn add_success_fields(&self, head: &mut Parts, content: &mut Content) {
+        if self.config.wire.success_fields.is_none()
+            || !head.status.is_success()
+            || Media::of(&head.headers) != Media::Json
+        {
+            return;
+        }
+        let (config, id) = (self.live.config.clone(), self.id);
+        let numbers = Facts { code: None, message: None, request_id: "", ..self.facts(head.status) };
+        let merged = content.edit(&mut head.headers, self.account(), move |document| {
+            config.wire.success_fields.as_ref()?.merge(document, &Facts { request_id: id.as_str(), ..numbers })
+        });
+        Box::pin(merged).await;
     }
 
     async fn refuse(&mut self, refusal: Refusal) -> Response<Body> {

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::exchange::Exchange;
 use super::secrets::{Carriers, Offered};
+use crate::domain::id::AccountId;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selection;
 use crate::domain::secret::{self, SecretHash};
@@ -47,6 +48,11 @@ impl Exchange<'_> {
         self.plan = self.live.plan(&caller.account);
         self.caller = Some(caller);
         Ok(())
+    }
+
+    /// Callers of public routes count as one account.
+    pub fn account(&self) -> AccountId {
+        self.caller.as_ref().map_or(AccountId::NOBODY, |caller| caller.account.id)
     }
 
     /// Scrubs the secrets among `offered` from the request, and returns the first one's caller. Other text, such as

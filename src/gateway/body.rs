@@ -10,6 +10,7 @@ use http_body::{Body as _, Frame, SizeHint};
 
 use super::Gateway;
 use super::budget::Presence;
+use super::gzip;
 use crate::limiter::{Release, Verdict};
 use crate::store::work::{Refund, Work};
 use crate::upstream::{Download, Failure, Patience};
@@ -41,14 +42,18 @@ struct Stream {
     stalled: Duration,
     /// For the backend, less what the client has held things up.
     waited: Duration,
+    /// All that has passed, for as long as that could still be nothing in gzip.
+    passed: Option<Vec<u8>>,
 }
 
 /// What must be done before the client sees the end, or its next request could run into this one.
 pub struct Epilogue {
     pub gateway: &'static Gateway,
     pub slots: Option<Verdict>,
-    /// Booked if the backend breaks the answer off.
+    /// Booked if the backend breaks the response off, or sends nothing.
     pub refund: Option<Box<Refund>>,
+    /// The credits that the charge is lowered to if the stream ends with nothing in it.
+    pub price_if_empty: Option<i64>,
 }
 
 impl Body {
@@ -64,14 +69,16 @@ impl Body {
             handed_at: None,
             stalled: Duration::ZERO,
             waited: Duration::ZERO,
+            passed: epilogue.as_ref().and_then(|epilogue| epilogue.price_if_empty).map(|_| Vec::new()),
         };
-        Self { ready, stream: rest.map(stream), epilogue, ending: None, presence }
+        let stream = rest.map(stream);
+        Self { ready, stream, epilogue, ending: None, presence }
     }
 
     /// Ends a body that carries nothing itself, such as a WebSocket's.
     pub async fn finish(mut self) {
         if let Some(epilogue) = self.epilogue.take() {
-            epilogue.run(false).await;
+            epilogue.run(None).await;
         }
     }
 
@@ -102,6 +109,15 @@ impl Body {
     }
 }
 
+impl Stream {
+    fn note_passed(&mut self, data: &[u8]) {
+        self.passed.take_if(|passed| passed.len() + data.len() > gzip::LARGEST_EMPTY);
+        if let Some(passed) = &mut self.passed {
+            passed.extend_from_slice(data);
+        }
+    }
+}
+
 impl From<String> for Body {
     fn from(text: String) -> Self {
         Self { ready: text.into(), ..Self::default() }
@@ -125,6 +141,9 @@ impl http_body::Body for Body {
             stream.waited = stream.waited.saturating_sub(held_up);
         }
         let part = ready!(body.poll_part(context));
+        if let (Some(stream), Some(Ok(frame))) = (&mut body.stream, &part) {
+            stream.note_passed(frame.data_ref().map_or(&[], |data| data));
+        }
         let goes_on = !body.is_exhausted() && matches!(&part, Some(Ok(frame)) if frame.is_data());
         let Some(epilogue) = body.epilogue.take_if(|_| !goes_on) else {
             if let Some(stream) = body.stream.as_mut().filter(|_| body.epilogue.is_some()) {
@@ -132,10 +151,13 @@ impl http_body::Body for Body {
             }
             return Poll::Ready(part);
         };
-        let stalled = body.stream.take().is_some_and(|stream| stream.stalled >= CLIENT_STALL);
-        let backend_broke_off = matches!(part, Some(Err(Failure::Broken(_) | Failure::Timeout))) && !stalled;
+        let keep = body.stream.take().and_then(|stream| match &part {
+            Some(Err(Failure::Broken(_) | Failure::Timeout)) => (stream.stalled < CLIENT_STALL).then_some(0),
+            Some(Err(_)) => None,
+            _ => epilogue.price_if_empty.filter(|_| stream.passed.is_some_and(|passed| gzip::holds_nothing(&passed))),
+        });
         body.ending = Some(Box::pin(async move {
-            epilogue.run(backend_broke_off).await;
+            epilogue.run(keep).await;
             part
         }));
         Pin::new(body).poll_frame(context)
@@ -153,9 +175,10 @@ impl http_body::Body for Body {
 }
 
 impl Epilogue {
-    async fn run(self: Box<Self>, backend_broke_off: bool) {
-        let Self { gateway, slots, refund } = *self;
-        let booked = match refund.filter(|_| backend_broke_off) {
+    /// With `keep`, all of the charge but that many credits is refunded.
+    async fn run(self: Box<Self>, keep: Option<i64>) {
+        let Self { gateway, slots, refund, .. } = *self;
+        let booked = match refund.zip(keep).map(|(refund, keep)| Box::new(Refund { keep, ..*refund })) {
             Some(refund) => gateway.bookkeeper.book(Work::Refund(refund)).await.unwrap_or_default(),
             None => Default::default(),
         };

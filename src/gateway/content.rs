@@ -1,8 +1,7 @@
-//! An answer's body, and what it holds.
-
-use std::sync::OnceLock;
+//! A response's body, and what it holds.
 
 use bytes::Bytes;
+use bytestring::ByteString;
 use futures_util::FutureExt;
 use http::header::{self, HeaderMap};
 use http_body::Body;
@@ -10,71 +9,110 @@ use http_body_util::BodyExt;
 
 use super::body::SLICE;
 use super::gather::{Gathered, gather};
-use super::gzip;
+use super::media::Coding;
+use super::{gzip, offload};
+use crate::domain::field::Field;
+use crate::domain::id::AccountId;
+use crate::domain::index::Index;
 use crate::domain::json::{self, Document};
 use crate::domain::refusal::Refusal;
-use crate::upstream::{Download, Failure, headers};
+use crate::upstream::{Download, Failure};
 
-/// Before and after gzip. A larger answer is streamed, unread.
-const LARGEST_DOCUMENT: usize = 32 << 20;
+/// Before and after gzip. A larger response is streamed, unread.
+pub const LARGEST_DOCUMENT: usize = 32 << 20;
 
 pub struct Content {
     /// As it goes to the client: all of it, or the start of it that has been read.
     pub start: Bytes,
     pub rest: Option<Download>,
     plain: Plain,
-    /// What rules read in place of a body that is not strictly JSON.
-    mended: OnceLock<Box<str>>,
+    json: Option<Box<Json>>,
 }
 
 enum Plain {
     /// Not looked at, or not readable.
     Unknown,
+    Empty,
     AsSent,
     Unzipped(Bytes),
 }
 
+struct Json {
+    text: ByteString,
+    index: Index,
+    /// The backend's own text is not strictly JSON.
+    is_mended: bool,
+}
+
 impl Content {
     pub fn whole(bytes: Bytes) -> Self {
-        Self { start: bytes, rest: None, plain: Plain::Unknown, mended: OnceLock::new() }
+        Self { start: bytes, rest: None, plain: Plain::Unknown, json: None }
     }
 
-    pub fn streamed(download: Download) -> Self {
-        Self { rest: Some(download), ..Self::whole(Bytes::new()) }
+    pub fn begun(start: Bytes, rest: Download) -> Self {
+        Self { rest: (!rest.is_end_stream()).then_some(rest), ..Self::whole(start) }
     }
 
     pub async fn read(download: Download, hold: impl FnMut(usize) -> Result<(), Refusal>) -> Result<Self, Failure> {
-        match gather(download, LARGEST_DOCUMENT, hold).await {
+        Self::begun(Bytes::new(), download).read_up_to(LARGEST_DOCUMENT, hold).await
+    }
+
+    /// Reads on until the body is whole, or is known to be larger than `limit`.
+    pub async fn read_up_to(
+        self,
+        limit: usize,
+        hold: impl FnMut(usize) -> Result<(), Refusal>,
+    ) -> Result<Self, Failure> {
+        let Some(rest) = self.rest else { return Ok(self) };
+        match gather(self.start.into(), rest, limit, hold).await {
             Gathered::Whole(bytes) => Ok(Self::whole(bytes)),
-            Gathered::Start(start, rest) => Ok(Self { start, ..Self::streamed(rest) }),
+            Gathered::Start(start, rest) => Ok(Self { rest: Some(rest), ..Self::whole(start) }),
             Gathered::Failed(failure) => Err(failure),
             Gathered::NoRoom => Err(Failure::NoRoom),
         }
     }
 
-    /// Makes a whole body readable, if its coding and size allow.
+    /// Makes a whole body readable, if its coding and size allow. Large work takes `account`'s turn on another thread.
+    /// `fields` names what rules will look up, so that this is done there too.
     pub async fn decode(
         &mut self,
         headers: &HeaderMap,
+        account: AccountId,
+        fields: impl FnOnce() -> Vec<Field>,
         mut hold: impl FnMut(usize) -> Result<(), Refusal>,
     ) -> Result<(), Failure> {
-        let codings: Vec<_> = headers::items(headers, &header::CONTENT_ENCODING)
-            .filter(|coding| !coding.eq_ignore_ascii_case("identity"))
-            .collect();
-        match codings[..] {
-            _ if self.rest.is_some() => {}
-            [coding] if gzip::is_gzip(coding) && !self.start.is_empty() => {
-                let unzipped = gzip::unzip(self.start.clone(), LARGEST_DOCUMENT).await;
-                let unzipped = unzipped.ok_or(Failure::Unusable("its gzip is damaged"))?;
-                if unzipped.len() <= LARGEST_DOCUMENT {
-                    hold(unzipped.len()).map_err(|_| Failure::NoRoom)?;
-                    self.plain = Plain::Unzipped(unzipped.into());
-                }
+        let plain = match Coding::of(headers) {
+            _ if self.rest.is_some() => return Ok(()),
+            _ if self.start.is_empty() => {
+                self.plain = Plain::Empty;
+                return Ok(());
             }
-            [] => self.plain = Plain::AsSent,
-            _ => {}
-        }
+            Coding::Other => return Ok(()),
+            Coding::Identity => {
+                self.plain = Plain::AsSent;
+                self.start.clone()
+            }
+            Coding::Gzip => {
+                let unzipped = Box::pin(gzip::unzip(account, self.start.clone(), LARGEST_DOCUMENT)).await;
+                let unzipped = Bytes::from(unzipped.ok_or(Failure::Unusable("its gzip is damaged"))?);
+                if unzipped.len() > LARGEST_DOCUMENT {
+                    return Ok(());
+                }
+                hold(unzipped.len()).map_err(|_| Failure::NoRoom)?;
+                self.plain = Plain::Unzipped(unzipped.clone());
+                unzipped
+            }
+        };
+        let fields = if plain.len() > offload::SMALL { fields() } else { Vec::new() };
+        self.json = offload::run(account, plain.len(), move || Json::parse(&plain, fields)).await;
         Ok(())
+    }
+
+    /// For a body that is not labelled as JSON: rules can tell what it holds only if it is JSON anyway, or is empty.
+    pub fn distrust_label(&mut self) {
+        if self.json.is_none() {
+            self.plain = if self.is_empty() { Plain::Empty } else { Plain::Unknown };
+        }
     }
 
     /// Takes in a body of one slice that has come with its head, so that the two can leave together.
@@ -94,25 +132,19 @@ impl Content {
         self.rest.is_none().then_some(&self.start)
     }
 
+    /// Whether it is whole and holds nothing, in gzip or not.
+    pub fn is_empty(&self) -> bool {
+        self.as_sent().is_some_and(|body| gzip::holds_nothing(body))
+    }
+
     /// Whether `decode` could tell what the body holds.
     pub fn is_readable(&self) -> bool {
         !matches!(self.plain, Plain::Unknown)
     }
 
+    /// Takes no time to speak of, and neither does looking up the fields that `decode` was given.
     pub fn document(&self) -> Option<Document<'_>> {
-        let plain = match &self.plain {
-            Plain::Unknown => return None,
-            Plain::AsSent => &self.start,
-            Plain::Unzipped(bytes) => bytes,
-        };
-        // Otherwise one `NaN` among a scraper's results would make all of them free.
-        let mended = || Document::parse(self.mended.get_or_init(|| json::mend(plain).into())).ok();
-        str::from_utf8(plain).ok().and_then(|text| Document::parse(text).ok()).or_else(mended)
-    }
-
-    /// Whether its document is not the backend's own text.
-    pub fn is_mended(&self) -> bool {
-        self.mended.get().is_some()
+        self.json.as_ref().map(|json| json.index.document(&json.text))
     }
 
     /// For a client that does not take gzip.
@@ -124,11 +156,21 @@ impl Content {
         }
     }
 
-    /// Puts an edited text in the body's place, compressed if that was.
-    pub async fn replace(&mut self, edited: Option<String>, headers: &mut HeaderMap) {
-        let Some(edited) = edited.map(Bytes::from) else { return };
+    /// Replaces a JSON body with what `edit` makes of it, compressed if the body was. A mended one is left alone.
+    pub async fn edit(
+        &mut self,
+        headers: &mut HeaderMap,
+        account: AccountId,
+        edit: impl FnOnce(&Document) -> Option<String> + Send + 'static,
+    ) {
+        let Some(json) = self.json.take_if(|json| !json.is_mended) else { return };
+        let edited = offload::run(account, json.text.len(), move || match json.index.document(&json.text) {
+            Document { root: None, source, .. } => edit(&Document::parse(source).ok()?),
+            document => edit(&document),
+        });
+        let Some(edited) = edited.await.map(Bytes::from) else { return };
         let zipped = match self.plain {
-            Plain::Unzipped(_) => gzip::zip(edited.clone()).await,
+            Plain::Unzipped(_) => Box::pin(gzip::zip(account, edited.clone())).await,
             _ => None,
         };
         if zipped.is_none() {
@@ -147,9 +189,16 @@ impl Content {
     }
 }
 
-pub fn is_json(headers: &HeaderMap) -> bool {
-    let content_type = headers.get(header::CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-    let essence = content_type.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
-    let ending = essence.last_chunk::<5>();
-    ending.is_some_and(|ending| ending.eq_ignore_ascii_case(b"/json") || ending.eq_ignore_ascii_case(b"+json"))
+impl Json {
+    fn parse(plain: &Bytes, fields: Vec<Field>) -> Option<Box<Self>> {
+        if let Ok(text) = ByteString::try_from(plain.clone())
+            && let Ok(document) = Document::parse(&text)
+        {
+            return Some(Box::new(Self { index: Index::new(&document, fields), text: text.clone(), is_mended: false }));
+        }
+        // Otherwise one `NaN` among a scraper's results would make all of them free.
+        let text = ByteString::from(json::mend(plain));
+        let index = Index::new(&Document::parse(&text).ok()?, fields);
+        Some(Box::new(Self { text, index, is_mended: true }))
+    }
 }

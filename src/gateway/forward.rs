@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use bytes::Bytes;
 use http::header::{self, HeaderValue};
 use http::response::Parts;
 use http::{StatusCode, Uri, Version};
@@ -9,14 +10,17 @@ use http_body::Body;
 use tokio::time::timeout_at;
 
 use super::call::Call;
-use super::content::{self, Content};
+use super::content::{Content, LARGEST_DOCUMENT};
 use super::exchange::Exchange;
+use super::idempotency::LARGEST_STORED;
+use super::media::{Coding, Media};
+use super::sniff::sniff;
 use super::{gzip, identity, websocket};
 use crate::config::Route;
 use crate::domain::refusal::Refusal;
 use crate::listener::Peer;
 use crate::telemetry::Ending;
-use crate::upstream::{Failure, Outgoing, headers};
+use crate::upstream::{Download, Failure, Outgoing, headers};
 
 pub struct Answer {
     pub head: Parts,
@@ -59,12 +63,17 @@ impl Exchange<'_> {
         })
     }
 
-    /// Whether any rule depends on what a JSON answer holds.
+    /// Whether any rule depends on what a JSON response holds.
     pub fn looks_into_answers(&self, route: &Route) -> bool {
+        self.judges_by_body(route) || self.config.wire.success_fields.is_some()
+    }
+
+    /// Whether the outcome, the charge or a job depends on it.
+    fn judges_by_body(&self, route: &Route) -> bool {
         let outcomes = &self.config.outcomes;
         let for_outcomes = if route.is_booked() { outcomes.read_bodies() } else { outcomes.read_bodies_for_busy() };
         let for_jobs = route.starts_job.is_some() || !self.jobs.is_empty();
-        for_outcomes || for_jobs || route.cost.count.is_some() || self.config.wire.success_fields.is_some()
+        for_outcomes || for_jobs || route.cost.count.is_some()
     }
 
     async fn fetch(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Answer, Failure> {
@@ -77,22 +86,43 @@ impl Exchange<'_> {
         headers::strip(&mut head.headers, |name| self.config.wire.headers.includes(name));
         head.version = Version::default();
 
-        let looks = self.looks_into_answers(route);
-        // A part of a document cannot be counted, so it is treated as a stream.
-        let is_document = (looks || route.is_booked())
-            && content::is_json(&head.headers)
-            && head.status != StatusCode::PARTIAL_CONTENT;
-        let mut content = match download {
-            download if download.is_end_stream() => Content::whole(bytes::Bytes::new()),
-            download if is_document => Content::read(download, |bytes| self.hold(bytes)).await?,
-            download => Content::streamed(download),
-        };
-        if looks {
-            content.decode(&head.headers, |bytes| self.hold(bytes)).await?;
-        }
+        let mut content = self.read_response(route, &head, download).await?;
         if !route.is_booked() {
             content.take_arrived()?;
         }
         Ok(Answer { head, content })
+    }
+
+    /// Reads the body whole if it will be judged or stored, and otherwise leaves it to be streamed.
+    async fn read_response(&mut self, route: &Route, head: &Parts, download: Download) -> Result<Content, Failure> {
+        let (looks, judges) = (self.looks_into_answers(route), self.judges_by_body(route));
+        let (config, account, has_key) = (self.config, self.account(), self.key.is_some());
+        if !looks && !route.is_booked() {
+            return Ok(Content::begun(Bytes::new(), download));
+        }
+        let mut hold = |bytes| self.hold(bytes);
+        let (media, coding) = (Media::of(&head.headers), Coding::of(&head.headers));
+        let is_tiny = download.size_hint().exact().is_some_and(|size| size <= gzip::LARGEST_EMPTY as u64);
+        let (content, is_document) = match media {
+            // A part of a document cannot be counted, so it is treated as a stream.
+            _ if head.status == StatusCode::PARTIAL_CONTENT => (Content::begun(Bytes::new(), download), false),
+            Media::Vague if judges && coding != Coding::Other => Box::pin(sniff(download, coding, &mut hold)).await?,
+            _ => (Content::begun(Bytes::new(), download), media == Media::Json),
+        };
+        let mut content = match media {
+            _ if is_document => content.read_up_to(LARGEST_DOCUMENT, &mut hold).await?,
+            Media::Events => content,
+            _ if has_key => content.read_up_to(LARGEST_STORED, &mut hold).await?,
+            // It may hold nothing, and then the charge in the response's head should say so.
+            _ if is_tiny && coding == Coding::Gzip && judges => content.read_up_to(LARGEST_DOCUMENT, &mut hold).await?,
+            _ => content,
+        };
+        if looks && is_document {
+            content.decode(&head.headers, account, || config.response_fields(route), hold).await?;
+        }
+        if !(is_document && media == Media::Json) {
+            content.distrust_label();
+        }
+        Ok(content)
     }
 }

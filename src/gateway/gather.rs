@@ -17,12 +17,17 @@ pub enum Gathered<B: Body> {
     NoRoom,
 }
 
-/// `hold` is told of each byte as it comes, so a mere claim of size takes no room.
-pub async fn gather<B>(mut body: B, limit: usize, mut hold: impl FnMut(usize) -> Result<(), Refusal>) -> Gathered<B>
+/// Adds `body` to what is already `gathered`. `hold` is told of each byte as it comes, so a mere claim of size takes no room.
+pub async fn gather<B>(
+    mut gathered: Vec<u8>,
+    mut body: B,
+    limit: usize,
+    mut hold: impl FnMut(usize) -> Result<(), Refusal>,
+) -> Gathered<B>
 where
     B: Body<Data = Bytes> + Unpin,
 {
-    let (expected, mut gathered) = (usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX), Vec::new());
+    let expected = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX).saturating_add(gathered.len());
     while expected.max(gathered.len()) <= limit {
         let data = match body.frame().await {
             Some(Ok(frame)) => frame.into_data().unwrap_or_default(),

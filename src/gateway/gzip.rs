@@ -7,15 +7,17 @@ use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use http::header::{self, HeaderMap};
-use tokio::sync::Semaphore;
 
+use super::offload;
+use crate::domain::id::AccountId;
 use crate::upstream::headers;
 
 /// Past these sizes of plain text, gzip takes long enough to hold up other requests, and so gets a thread.
 const QUICK_TO_PACK: usize = 64 << 10;
-const QUICK_TO_UNPACK: usize = 256 << 10;
-/// Each such thread may hold a document that no account's share has been charged for yet.
-const MOST_THREADS: usize = 8;
+const QUICK_TO_UNPACK: usize = offload::MEDIUM;
+/// Nothing takes 20 bytes in gzip. This leaves room for a file's name and for empty blocks.
+pub const LARGEST_EMPTY: usize = 512;
+const MAGIC: &[u8] = b"\x1f\x8b";
 
 pub fn is_accepted(headers: &HeaderMap) -> bool {
     let weight = |wanted: fn(&str) -> bool| {
@@ -31,30 +33,33 @@ pub fn is_gzip(coding: &str) -> bool {
     coding.eq_ignore_ascii_case("gzip") || coding.eq_ignore_ascii_case("x-gzip")
 }
 
-/// Stops one byte past `limit`. `None` if it is damaged.
-pub async fn unzip(zipped: Bytes, limit: usize) -> Option<Vec<u8>> {
-    let up_to = |zipped: &[u8], limit: usize| {
-        let mut plain = Vec::new();
-        MultiGzDecoder::new(zipped).take(limit as u64 + 1).read_to_end(&mut plain).ok().map(|_| plain)
-    };
-    match up_to(&zipped, QUICK_TO_UNPACK) {
-        Some(start) if start.len() > QUICK_TO_UNPACK => on_a_thread(move || up_to(&zipped, limit)).await,
-        whole => whole,
-    }
+/// Whether `body` is empty, or is the gzip of nothing.
+pub fn holds_nothing(body: &[u8]) -> bool {
+    let may_be_empty = body.len() <= LARGEST_EMPTY && body.starts_with(MAGIC);
+    body.is_empty() || (may_be_empty && unzip_up_to(body, 0).is_some_and(|plain| plain.is_empty()))
 }
 
-pub async fn zip(plain: Bytes) -> Option<Vec<u8>> {
+/// Stops one byte past `limit`. `None` if it is damaged.
+pub async fn unzip(account: AccountId, zipped: Bytes, limit: usize) -> Option<Vec<u8>> {
+    if zipped.len() <= QUICK_TO_UNPACK {
+        let start = unzip_up_to(&zipped, QUICK_TO_UNPACK)?;
+        if start.len() <= QUICK_TO_UNPACK {
+            return Some(start);
+        }
+    }
+    offload::on_a_thread(account, move || unzip_up_to(&zipped, limit)).await
+}
+
+pub async fn zip(account: AccountId, plain: Bytes) -> Option<Vec<u8>> {
     let is_quick = plain.len() <= QUICK_TO_PACK;
     let work = move || {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
         encoder.write_all(&plain).and_then(|()| encoder.finish()).ok()
     };
-    if is_quick { work() } else { on_a_thread(work).await }
+    if is_quick { work() } else { offload::on_a_thread(account, work).await }
 }
 
-async fn on_a_thread(work: impl FnOnce() -> Option<Vec<u8>> + Send + 'static) -> Option<Vec<u8>> {
-    static THREADS: Semaphore = Semaphore::const_new(MOST_THREADS);
-    let thread = THREADS.acquire().await.ok()?;
-    // The permit comes back with the result, so it lasts as long as the work even if the client leaves.
-    tokio::task::spawn_blocking(move || (work(), thread)).await.ok()?.0
+fn unzip_up_to(zipped: &[u8], limit: usize) -> Option<Vec<u8>> {
+    let mut plain = Vec::new();
+    MultiGzDecoder::new(zipped).take(limit as u64 + 1).read_to_end(&mut plain).ok().map(|_| plain)
 }

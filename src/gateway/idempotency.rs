@@ -20,7 +20,7 @@ const KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 const LONGEST_KEY: usize = 255;
 /// Keeps the database's rows, and the commits that carry them, modest.
-const LARGEST_STORED: usize = 8 << 20;
+pub const LARGEST_STORED: usize = 8 << 20;
 
 /// Digests of a key and of the request that came with it.
 pub struct Retry {
@@ -84,14 +84,16 @@ impl Exchange<'_> {
         let (mut head, body) = unpack(stored.into()).ok_or_else(conflict)?.into_parts();
         head.headers.insert(REPLAYED, HeaderValue::from_static("true"));
         let mut content = Content::whole(body);
-        content.decode(&head.headers, |bytes| self.hold(bytes)).await.map_err(|failure| failure.refusal())?;
+        content
+            .decode(&head.headers, self.account(), Vec::new, |bytes| self.hold(bytes))
+            .await
+            .map_err(|failure| failure.refusal())?;
         if !gzip::is_accepted(&call.outgoing.headers) {
             content.uncompress(&mut head.headers);
         }
         self.ending = Some(Ending::Served);
         self.refresh_standing(None);
-        let merged = self.with_success_fields(&head, &content, content.document().as_ref());
-        content.replace(merged, &mut head.headers).await;
+        self.add_success_fields(&mut head, &mut content).await;
         Ok(Response::from_parts(head, self.deliver(content, None)))
     }
 }

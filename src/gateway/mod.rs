@@ -17,6 +17,8 @@ mod gzip;
 mod idempotency;
 mod identity;
 mod live;
+mod media;
+mod offload;
 mod outlive;
 mod ownership;
 mod poller;
@@ -26,6 +28,8 @@ mod route;
 mod secrets;
 mod serve;
 mod settle;
+mod sniff;
+mod uncounted;
 mod websocket;
 
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use super::content::Content;
 use super::live::Live;
-use super::{Gateway, identity};
+use super::{Gateway, identity, uncounted};
 use crate::domain::counter::Snapshot;
 use crate::domain::id::RequestId;
 use crate::domain::job::{End, JobKind};
@@ -83,6 +83,9 @@ impl Gateway {
         // Some backends send errors as 200, and `outcomes` says how those look.
         let outcome = live.config.outcomes.judge(status.as_u16(), Some(&report));
         let end = kind.end_in(&report, outcome.is_some_and(|outcome| outcome != Outcome::Charge));
+        if end == Some(End::Done) {
+            uncounted::check_poll(&self.metrics, &live.config, kind, &report);
+        }
         Ok(end.or(is_last.then_some(End::Failed)).map(|end| (end, job.terms.kept(end == End::Done, &report))))
     }
 
@@ -103,7 +106,9 @@ impl Gateway {
         if !head.status.is_success() {
             return Err(Failure::Unusable("its status is not 2xx"));
         }
-        content.decode(&head.headers, |bytes| buffer.hold(bytes)).await?;
+        content
+            .decode(&head.headers, job.account, || live.config.poll_fields(kind), |bytes| buffer.hold(bytes))
+            .await?;
         Ok((head.status, content))
     }
 }

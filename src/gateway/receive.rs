@@ -42,7 +42,8 @@ impl Exchange<'_> {
 
     async fn read_upload(&mut self, body: &mut Upload, route: &Route) -> Result<Bytes, Refusal> {
         let began = Instant::now();
-        let read = tokio::time::timeout(route.timeout, gather(body, usize::MAX, |bytes| self.hold(bytes))).await;
+        let read =
+            tokio::time::timeout(route.timeout, gather(Vec::new(), body, usize::MAX, |bytes| self.hold(bytes))).await;
         self.clock.other_waits += began.elapsed();
         match read.map_err(|_| UploadError::Stalled.refusal())? {
             Gathered::Whole(bytes) | Gathered::Start(bytes, _) => Ok(bytes),

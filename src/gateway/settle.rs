@@ -8,7 +8,7 @@ use super::body::{self, Body};
 use super::content::Content;
 use super::exchange::Exchange;
 use super::forward::Answer;
-use super::{idempotency, websocket};
+use super::{idempotency, uncounted, websocket};
 use crate::config::Route;
 use crate::domain::counter::Snapshot;
 use crate::domain::json::Document;
@@ -50,8 +50,7 @@ impl Exchange<'_> {
         }
 
         self.refresh_standing(None);
-        let merged = self.with_success_fields(&head, &content, document.as_ref());
-        content.replace(merged, &mut head.headers).await;
+        self.add_success_fields(&mut head, &mut content).await;
         let body = self.deliver(content, refund);
         Ok(match upgrade.filter(|_| switches) {
             Some(client) => websocket::connect(client, head, body, route.timeout),
@@ -84,6 +83,9 @@ impl Exchange<'_> {
         let credits = if content.is_readable() { route.cost.charge(self.reserved, document) } else { self.reserved };
         let mut charge = self.entry(head.status, credits).ok_or_else(Refusal::unavailable)?;
         charge.job = document.and_then(|document| self.job(route, document, &charge));
+        if charge.job.is_none() && content.is_readable() && !content.is_empty() {
+            uncounted::check(&self.gateway.metrics, route, document);
+        }
         charge.key = self.key.as_ref().map(|key| Box::new((key.held(), idempotency::pack(head, content))));
         let refund = content.rest.is_some().then(|| Box::new(Refund { kind: EntryKind::Refund, ..charge.reversal() }));
         if charge.job.is_some() {

@@ -149,6 +149,11 @@ impl Metrics {
         )
     }
 
+    pub fn uncounted_responses(&self, route: &str) -> Option<IntCounter> {
+        let help = "Responses that lacked the route's `count` field, and so cost one unit.";
+        self.counter("metergate_uncounted_responses_total", help, &[("route", route)])
+    }
+
     fn counter(&self, name: &str, help: &str, labels: &[(&str, &str)]) -> Option<IntCounter> {
         let key = [name].into_iter().chain(labels.iter().map(|(_, value)| *value)).map(str::to_owned).collect();
         let mut counters = self.counters.lock();
