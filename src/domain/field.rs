@@ -31,6 +31,9 @@ impl Field {
     }
 }
 
+/// As deep as JSON may nest. A search recurses once for each step, so more could overflow the stack.
+const MAX_STEPS: usize = 128;
+
 impl FromStr for Field {
     type Err = String;
 
@@ -48,6 +51,9 @@ impl FromStr for Field {
                 steps.push(Step::Name(name.to_owned()));
             }
             steps.extend(part.matches("[]").map(|_| Step::Each));
+            if steps.len() > MAX_STEPS {
+                return Err(format!("a field's name may have at most {MAX_STEPS} levels"));
+            }
         }
         Ok(Self { written: written.to_owned(), steps })
     }

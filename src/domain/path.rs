@@ -9,6 +9,9 @@ use super::refusal::{Reason, Refusal};
 use super::spelling::fold;
 
 const UNSAFE_IN_PATH: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'`');
+/// The router recurses once for each segment of a route, so a longer one could overflow the stack.
+const MAX_ROUTE_SEGMENTS: usize = 128;
+const ODD_CHARACTER: &str = "holds a backslash or a control character";
 
 /// One segment of a request's path.
 #[derive(Debug)]
@@ -33,6 +36,33 @@ pub fn has_encoded_slash(text: &str) -> bool {
 
 fn is_encoded_slash(text: &str) -> bool {
     text.get(..3).is_some_and(|code| code.eq_ignore_ascii_case("%2f"))
+}
+
+/// The byte that the two hex digits at the start of `text` stand for, if it is a backslash or a control character.
+fn odd_byte(text: &str) -> Option<u8> {
+    u8::from_str_radix(text.get(..2)?, 16).ok().filter(|byte| *byte == b'\\' || byte.is_ascii_control())
+}
+
+/// Whether `text` has an encoded backslash or control character, such as `%5C` or `%0A`.
+pub fn has_odd_escape(text: &str) -> bool {
+    text.split('%').skip(1).any(|after| odd_byte(after).is_some())
+}
+
+/// What a lenient backend could make of such escapes. Some read a backslash as a slash, some drop control
+/// characters, and some do both.
+pub fn lenient_readings(path: &str) -> [String; 3] {
+    [(true, false), (false, true), (true, true)].map(|(splits_at_backslash, drops_controls)| {
+        let mut pieces = path.split('%');
+        let mut reading = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            reading.extend(match odd_byte(piece) {
+                Some(b'\\') if splits_at_backslash => ["/", &piece[2..]],
+                Some(byte) if byte != b'\\' && drops_controls => ["", &piece[2..]],
+                _ => ["%", piece],
+            });
+        }
+        reading
+    })
 }
 
 /// The first segment of `text`, and what follows its separator.
@@ -71,8 +101,9 @@ fn key_of(sent: &str) -> Result<Cow<'_, str>, &'static str> {
         return Err("has a % that two hex digits do not follow");
     }
     let decoded = percent_decode_str(sent).decode_utf8_lossy();
-    if decoded.contains(|c: char| c == '\\' || c.is_ascii_control()) {
-        return Err("holds a backslash or a control character");
+    // Other encoded ones are for the router to judge. A NUL ends the path for a backend written in C.
+    if sent.contains(|c: char| c == '\\' || c.is_ascii_control()) || decoded.contains('\0') {
+        return Err(ODD_CHARACTER);
     }
     match decoded.split(';').next().unwrap_or_default() {
         "." | ".." => Err("holds a . or .. segment"),
@@ -112,6 +143,12 @@ impl Pattern {
         Some(part.sent(segment))
     }
 
+    /// What `{*rest}` stands for, as sent. It is empty if the pattern has none.
+    pub fn rest<'a>(&self, segments: &[Segment<'a>]) -> &'a str {
+        let rest = self.parts.iter().zip(segments).find(|(part, _)| matches!(part, Part::Rest(_)));
+        rest.map_or("", |(_, segment)| segment.onward)
+    }
+
     pub fn has_parameter(&self, name: &str) -> bool {
         self.parts.iter().any(|part| part.is_named(name))
     }
@@ -141,6 +178,7 @@ impl Part {
             _ if text.contains(['?', '#', ';', ' ']) => {
                 Err("holds ?, #, ; or a space, and only paths are matched".to_owned())
             }
+            _ if has_odd_escape(text) => Err(ODD_CHARACTER.to_owned()),
             _ => Ok(Self::Literal {
                 written: utf8_percent_encode(text, UNSAFE_IN_PATH).to_string(),
                 key: key_of(text)?.into_owned(),
@@ -155,8 +193,11 @@ impl FromStr for Pattern {
     fn from_str(text: &str) -> Result<Self, String> {
         let wrong = |problem: &str| format!("the path `{text}` {problem}");
         let written = text.strip_prefix('/').ok_or_else(|| wrong("does not begin with /"))?;
-        let parts = written.split('/').filter(|part| !part.is_empty()).map(Part::parse);
-        let parts: Vec<Part> = parts.collect::<Result<_, _>>().map_err(|problem| wrong(&problem))?;
+        let parts = written.split('/').filter(|part| !part.is_empty());
+        if parts.clone().nth(MAX_ROUTE_SEGMENTS).is_some() {
+            return Err(format!("a route's path may have at most {MAX_ROUTE_SEGMENTS} segments"));
+        }
+        let parts: Vec<Part> = parts.map(Part::parse).collect::<Result<_, _>>().map_err(|problem| wrong(&problem))?;
         let trailing_slash = text.ends_with('/');
         let before_the_end = parts.len().saturating_sub(usize::from(!trailing_slash));
         if parts.iter().take(before_the_end).any(|part| matches!(part, Part::Rest(_))) {

@@ -70,6 +70,38 @@ impl Router {
     }
 
     pub fn select<'a>(&'a self, method: &Method, path: &'a str) -> Result<Selection<'a>, Refusal> {
+        if !path.contains('%') {
+            return self.read(method, path, EncodedSlash::Data);
+        }
+        let selection = self.read_either_way(method, path)?;
+        if path::has_odd_escape(path) {
+            self.check_odd_escapes(method, path, &selection)?;
+        }
+        Ok(selection)
+    }
+
+    /// A target URL in `{*rest}` may hold `%5C` or `%0A`, provided that no backend could run another route for it.
+    fn check_odd_escapes(&self, method: &Method, path: &str, selection: &Selection) -> Result<(), Refusal> {
+        let refusal = |problem| {
+            Reason::InvalidRequest.because(format!("the path holds a backslash or a control character {problem}"))
+        };
+        let before_rest = |selected: &Selected| &path[..path.len() - selected.pattern.rest(&selected.segments).len()];
+        let route = match selection {
+            Selection::Route(selected) if !path::has_odd_escape(before_rest(selected)) => selected.route,
+            _ => return Err(refusal("where no route takes one")),
+        };
+        for reading in path::lenient_readings(path) {
+            match self.read_either_way(method, &reading)? {
+                Selection::Route(other) if other.route == route => {}
+                Selection::Nothing => {}
+                _ => return Err(refusal("that could mean either of two routes")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads `%2F` both as data and as a separator.
+    fn read_either_way<'a>(&'a self, method: &Method, path: &'a str) -> Result<Selection<'a>, Refusal> {
         let as_data = self.read(method, path, EncodedSlash::Data)?;
         if !path::has_encoded_slash(path) {
             return Ok(as_data);

@@ -55,10 +55,12 @@ pub fn path(sent: &str) {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().to_lowercase();
     let split_first: Vec<_> = forwarded.split('/').map(decode).collect();
     let decoded_first: Vec<_> = decode(&forwarded).split('/').map(str::to_owned).collect();
-    for reading in [split_first, decoded_first] {
+    let as_a_browser: Vec<_> = decode(&forwarded).replace('\n', "").split(['/', '\\']).map(str::to_owned).collect();
+    for reading in [split_first, decoded_first, as_a_browser] {
         let names = reading.iter().filter_map(|segment| segment.split(';').next());
         let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
-        assert!(names.iter().all(|name| !matches!(*name, "." | "..") && !name.contains('\\')), "{forwarded}");
+        assert!(names.iter().all(|name| !matches!(*name, "." | "..")), "{forwarded}");
+        assert!(selected.route == 3 || !names.concat().contains('\\'), "outside a rest: {forwarded}");
         let route = match names[..] {
             ["a", "search"] => 0,
             ["a", _] => 1,

@@ -44,6 +44,15 @@ fn placeholders_keep_their_type_and_text_stays_text() {
 }
 
 #[test]
+fn a_fields_name_has_at_most_128_levels() {
+    for step in [".a", "[]"] {
+        let parse = |levels: usize| format!("a{}", step.repeat(levels - 1)).parse::<metergate::domain::field::Field>();
+        assert_eq!(parse(128).unwrap().steps().len(), 128);
+        assert_eq!(parse(100_000).unwrap_err(), "a field's name may have at most 128 levels");
+    }
+}
+
+#[test]
 fn success_fields_leave_other_bytes_alone() {
     let fields = json!({ "meta": { "charged": "<credits_charged>" } });
     for (answer, expected) in [

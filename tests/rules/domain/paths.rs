@@ -1,7 +1,7 @@
 //! The route that is counted is the route that the backend runs.
 
 use metergate::domain::refusal::Reason;
-use metergate::domain::router::{Router, Selection};
+use metergate::domain::router::{Matcher, Router, Selection};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -69,6 +69,38 @@ fn a_path_with_two_meanings_is_refused() {
     assert_eq!(select_among(&ROUTES, "OPTIONS *"), "400");
 }
 
+#[test]
+fn a_rest_may_hold_an_encoded_backslash_or_line_break() {
+    for rest in ["https://x.example/a%5Cb", "x%0Ay", "x%0d%0a/%09", "x%5C..y", "https%3A%2F%2Fx.example%2F%5Cd%0A"] {
+        assert_eq!(select_among(&ROUTES, &format!("GET /files/{rest}")), format!("3 /files/{rest}"));
+    }
+}
+
+#[test]
+fn those_escapes_are_refused_outside_a_rest_and_where_they_could_lead_elsewhere() {
+    let upward = ["..%5Cx", "x%5c..", "x%5C%2e%2e%5Cy", ".%0A.", "..%0D%0A/x", "x%5C.%09.;a", "x%2F..%5Cy", "x;%5C.."];
+    let other_route = ["a/b%0A", "%5Ca/b", "a%0A%5Cb", "a%2F%0Ab"];
+    for rest in upward.into_iter().chain(other_route) {
+        assert_eq!(select_among(&ROUTES, &format!("GET /files/{rest}")), "400", "{rest}");
+    }
+    for path in ["/v1/jobs/a%5Cb", "/v1/jobs/a%0A", "/v1/search%0A", "/files%5Cx", "/files;%0A/x", "/nowhere%0A"] {
+        assert_eq!(select_among(&ROUTES, &format!("GET {path}")), "400", "{path}");
+    }
+    assert!("GET /a%5Cb".parse::<Matcher>().is_err());
+}
+
+#[test]
+fn a_route_has_at_most_128_segments_and_a_request_any_number() {
+    let path = |segments| "/a".repeat(segments);
+    let routes = [format!("GET {}", path(128)), "GET /{*rest}".to_owned()];
+    assert_eq!(select_among(&routes, &routes[0]), format!("0 {}", path(128)));
+    assert_eq!(select_among(&routes, &format!("GET {}", path(100_000))), format!("1 {}", path(100_000)));
+    for segments in [129, 100_000] {
+        let error = format!("GET {}", path(segments)).parse::<Matcher>().unwrap_err();
+        assert_eq!(error, "a route's path may have at most 128 segments");
+    }
+}
+
 /// How well `pattern` fits `path`, lowest first.
 fn rank(pattern: &[&str], path: &[&str]) -> Option<Vec<u8>> {
     match (pattern, path) {
@@ -107,7 +139,7 @@ proptest! {
     #[test]
     fn no_backend_reads_another_route(
         start in select(&["/", "/a/", "/b/"][..]),
-        rest in inputs::soup(&["/", "/", "a", "b", "B", "search", "%2F", ";", "%3b", ".", "%2e", "%", "%25", "é"], 6),
+        rest in inputs::soup(&["/", "/", "a", "b", "B", "search", "%2F", ";", "%3b", ".", "%2e", "%", "%25", "é", "%5C", "%0A"], 6),
     ) {
         invariants::path(&format!("{start}{rest}"));
     }
