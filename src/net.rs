@@ -1,10 +1,15 @@
 //! What connections to clients and to backends have in common.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use http::{HeaderMap, header};
 use rustls::crypto::CryptoProvider;
 use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
@@ -12,12 +17,28 @@ use tokio::net::TcpStream;
 
 /// Up to this, copying a message's parts together costs less than the kernel's way with a list of them.
 const SMALL_MESSAGE: usize = 2048;
+/// How long an address has to itself before the next is tried beside it, as RFC 8305 recommends.
+const NEXT_ADDRESS_DELAY: Duration = Duration::from_millis(250);
+
+/// An extension of an HTTP/1 request that has a body. Whoever reads the body keeps it until the body ends, which
+/// may be after the response, so that the listener does not take the body's last bytes for the start of a head.
+#[derive(Clone)]
+pub struct UploadGuard {
+    pub _until_dropped: Arc<dyn Send + Sync>,
+}
 
 /// The process's one TLS provider. The Redis client finds it by itself, and panics if there is none.
 pub fn tls_provider() -> Arc<CryptoProvider> {
     let provider = rustls::crypto::aws_lc_rs::default_provider();
     let _ = provider.clone().install_default();
     provider.into()
+}
+
+/// Whether a message has a transfer coding other than one `chunked`. That is all that hyper undoes, so the rules
+/// and the next hop would misread the body.
+pub fn has_other_coding(headers: &HeaderMap) -> bool {
+    let mut codings = headers.get_all(header::TRANSFER_ENCODING).iter();
+    codings.next().is_some_and(|first| !first.as_bytes().eq_ignore_ascii_case(b"chunked") || codings.next().is_some())
 }
 
 /// A vectored write, by the cheapest system call.
@@ -34,6 +55,24 @@ pub fn poll_write_parts(
             let mut message = SmallVec::<[u8; SMALL_MESSAGE]>::new();
             parts.iter().for_each(|part| message.extend_from_slice(part));
             stream.poll_write(context, &message)
+        }
+    }
+}
+
+/// Connects to whichever of a name's addresses accepts first. They are tried in order, and a silent one only
+/// delays the next.
+pub async fn connect_to_any(addresses: impl IntoIterator<Item = SocketAddr>) -> io::Result<TcpStream> {
+    let (mut untried, mut attempts) = (addresses.into_iter().peekable(), FuturesUnordered::new());
+    let mut last_error = io::Error::new(io::ErrorKind::NotFound, "the name has no address");
+    loop {
+        attempts.extend(untried.next().map(TcpStream::connect));
+        tokio::select! {
+            attempt = attempts.next() => match attempt {
+                Some(Ok(stream)) => return Ok(stream),
+                Some(Err(error)) => last_error = error,
+                None => return Err(last_error),
+            },
+            () = tokio::time::sleep(NEXT_ADDRESS_DELAY), if untried.peek().is_some() => {}
         }
     }
 }

@@ -46,6 +46,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} adds {{ $value | humanizeDuration }} to its slowest 1% of requests"
 
+      - alert: MetergateCertificateExpiring
+        expr: (metergate_tls_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The TLS certificate of {{ $labels.instance }} expires within 7 days, or has expired"
+
       - alert: MetergateReloadFailed
         expr: increase(metergate_config_reloads_total{result="error"}[15m]) > 0
         labels: { severity: warning }

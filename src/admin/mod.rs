@@ -15,7 +15,7 @@ use arc_swap::ArcSwap;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn_with_state;
 use axum::{Extension, Router};
-use http::{HeaderValue, header};
+use http::{HeaderValue, Response, StatusCode, header};
 use tower_http::compression::CompressionLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyDeadlineLayer;
@@ -64,6 +64,12 @@ pub fn router(state: State) -> Router {
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::REFERRER_POLICY, "same-origin"))
         .layer(always(header::CACHE_CONTROL, "no-store"))
+        .layer(SetResponseHeaderLayer::if_not_present(header::WWW_AUTHENTICATE, challenge))
         .layer(Extension(Arc::new(state.config.load().startup.clone())))
         .with_state(state)
+}
+
+/// Every 401 must name a scheme, the console's sign-in page too.
+fn challenge<B>(response: &Response<B>) -> Option<HeaderValue> {
+    (response.status() == StatusCode::UNAUTHORIZED).then(|| HeaderValue::from_static("Bearer"))
 }

@@ -13,17 +13,18 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::alone::Alone;
-use super::reload::Reloader;
+use super::reload::{self, Reloader};
 use crate::admin;
 use crate::config::{Config, Source};
 use crate::gateway::{self, Gateway};
 use crate::limiter::Limiter;
-use crate::listener::{self, Handler, Listener, Peer};
+use crate::listener::{Handler, Listener, Peer, Settings, TlsFiles};
 use crate::net;
 use crate::store::{Role, Store};
 use crate::supervisor;
@@ -47,8 +48,10 @@ pub struct Server {
     gateway: &'static Gateway,
     admin: admin::State,
     alone: Option<Alone>,
-    closing: CancellationToken,
-    serving: tokio::task::JoinHandle<()>,
+    listener: Arc<ArcSwap<Settings>>,
+    tls_files: Option<TlsFiles>,
+    /// Told when the public port's last connection has ended.
+    serving: oneshot::Receiver<()>,
     hangup: Signal,
     stop: Stop,
 }
@@ -88,7 +91,8 @@ impl Server {
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         let (hangup, stop) = (signal(SignalKind::hangup())?, Stop::listen()?);
         let (startup, config) = (config.startup.clone(), Arc::new(config));
-        let tls = startup.tls.as_ref().map(listener::acceptor).transpose()?;
+        let tls_files = startup.tls.as_ref().map(TlsFiles::read);
+        let certificate = tls_files.as_ref().map(TlsFiles::parse).transpose()?;
         let store = Store::open(&startup.database, Role::Gateway).await?;
         let (limiter, alone) = match &startup.redis {
             Some(redis) => (Limiter::shared(redis, store.instance()).await.context("cannot use Redis")?, None),
@@ -106,6 +110,10 @@ impl Server {
             capacity,
         };
         let gateway = Gateway::start(parts).await?;
+        gateway.report_missing_plans();
+        certificate.as_ref().inspect(|certificate| reload::report_certificate(certificate, &metrics));
+        let idle_timeout = config.idle_timeout;
+        let settings = |certificate| Arc::new(ArcSwap::from_pointee(Settings { certificate, idle_timeout }));
         let ready = Arc::new(AtomicBool::new(true));
         let admin = admin::State {
             config: Arc::new(ArcSwap::new(config)),
@@ -115,28 +123,40 @@ impl Server {
             ready,
         };
 
-        let bind = |setting, address, tls, capacity| {
-            Listener::bind(address, tls, capacity)
+        let bind = |setting, address, settings, capacity| {
+            Listener::bind(address, settings, capacity)
                 .with_context(|| format!("cannot listen on {address} (the setting `{setting}`)"))
         };
+        let listener = settings(certificate);
         let (public, private) = (
-            bind("listen", startup.listen, tls, capacity)?,
-            bind("admin.listen", startup.admin_listen, None, ADMIN_CAPACITY)?,
+            bind("listen", startup.listen, listener.clone(), capacity)?,
+            bind("admin.listen", startup.admin_listen, settings(None), ADMIN_CAPACITY)?,
         );
-        let (address, admin_address, closing) = (public.address()?, private.address()?, CancellationToken::new());
+        let (address, admin_address) = (public.address()?, private.address()?);
         // The admin port stays open to the end, for probes and the last scrape.
-        tokio::spawn(private.serve(AdminPort(admin::router(admin.clone())), CancellationToken::new()));
-        let serving = tokio::spawn(public.serve(gateway, closing.clone()));
+        supervisor::spawn(
+            "admin listener",
+            private.serve(AdminPort(admin::router(admin.clone())), CancellationToken::new()),
+        );
+        let (served, serving) = oneshot::channel();
+        // It returns only at shutdown, when the supervisor is no longer listened to.
+        supervisor::spawn("public listener", async move {
+            public.serve(gateway, gateway.closing.clone()).await;
+            let _ = served.send(());
+        });
         let limits = if alone.is_some() { "in this process" } else { "in Redis" };
         tracing::info!(%address, admin = %admin_address, database = %startup.database, limits, capacity, "listening");
-        Ok(Self { address, admin_address, store, gateway, admin, alone, closing, serving, hangup, stop })
+        Ok(Self { address, admin_address, store, gateway, admin, alone, listener, tls_files, serving, hangup, stop })
     }
 
     /// Serves until it is told to stop. A second signal cuts the waiting short.
     pub async fn run(self, watched: Option<Source>) -> anyhow::Result<()> {
-        let Self { store, gateway, admin, alone, closing, serving, hangup, mut stop, .. } = self;
+        let Self { store, gateway, admin, alone, listener, tls_files, serving, hangup, mut stop, .. } = self;
         if let Some(source) = watched {
-            tokio::spawn(Reloader { source, gateway, admin: admin.clone() }.run(hangup));
+            supervisor::spawn(
+                "reloader",
+                Reloader { source, tls_files, listener, gateway, admin: admin.clone() }.run(hangup),
+            );
         }
         tokio::select! {
             () = stop.heard() => tracing::info!("shutting down"),
@@ -146,7 +166,7 @@ impl Server {
         let config = admin.config.load_full();
         let finish = async {
             sleep(config.shutdown_delay).await;
-            closing.cancel();
+            gateway.closing.cancel();
             // A request that uses all of its timeout still has to settle.
             let grace = config.shutdown_grace + Duration::from_millis(250);
             timeout(grace, serving.then(|_| gateway.drain())).await.is_ok()

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::context::{self, Context, DEFAULT_UPSTREAM};
 use super::output::{self, counted};
-use crate::listener;
+use crate::listener::TlsFiles;
 
 const TEMPLATE: &str = include_str!("../../config/metergate.yaml");
 
@@ -42,7 +42,7 @@ pub fn check(context: &Context) -> anyhow::Result<()> {
     let source = context.file()?.with_context(|| format!("there is no {name} here; `metergate init` writes one"))?;
     let (config, mut warnings) = source.check()?;
     // Only a warning, since the files may be on the server alone.
-    if let Some(Err(error)) = config.startup.tls.as_ref().map(listener::acceptor) {
+    if let Some(Err(error)) = config.startup.tls.as_ref().map(|paths| TlsFiles::read(paths).parse()?.check_expiry()) {
         warnings.push(format!("{name}: {error:#}"));
     }
     if !context.output.json {

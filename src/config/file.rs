@@ -46,6 +46,8 @@ sections! {
         tls: Tls,
         /// Default: one per core.
         threads: Setting<Whole>,
+        /// How long a client's connection may go without a request. Default: 620s.
+        idle_timeout: Setting<Span>,
         /// After SIGTERM, time for a load balancer to see /readyz fail. Default: 0s.
         shutdown_delay: Setting<Span>,
         /// Time for requests in flight to finish. Default: the longest route timeout.

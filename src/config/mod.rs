@@ -43,10 +43,13 @@ use crate::domain::router::Router;
 /// Long enough not to be guessed, since nothing else slows a guesser down.
 const SHORTEST_ADMIN_TOKEN: usize = 16;
 const MOST_THREADS: u64 = 1024;
+/// Longer than the 10 minutes for which some load balancers keep a connection, so that they close first.
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(620);
 
 #[derive(Debug)]
 pub struct Config {
     pub startup: Startup,
+    pub idle_timeout: Duration,
     pub shutdown_delay: Duration,
     pub shutdown_grace: Duration,
     pub trusted_proxies: Vec<IpNet>,
@@ -71,6 +74,7 @@ pub struct Config {
 pub struct Startup {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
+    /// Only turning it on or off needs the restart.
     pub tls: Option<Tls>,
     pub threads: Option<usize>,
     pub log_format: Option<LogFormat>,
@@ -105,6 +109,7 @@ impl Config {
         let longest_timeout = routes.values().map(|route| route.timeout).max().unwrap_or_default();
         let mut config = Self {
             startup: Startup::compile(file, folder)?,
+            idle_timeout: file.idle_timeout.positive(&Place::of("idle_timeout"))?.unwrap_or(DEFAULT_IDLE_TIMEOUT),
             shutdown_delay: file.shutdown_delay.duration().unwrap_or_default(),
             shutdown_grace: file.shutdown_grace.duration().unwrap_or(longest_timeout),
             trusted_proxies: file.trusted_proxies.values().map(|network| network.0).collect(),
@@ -132,7 +137,7 @@ impl Startup {
         let changes = [
             ("listen", self.listen != other.listen),
             ("admin.listen", self.admin_listen != other.admin_listen),
-            ("tls", self.tls != other.tls),
+            ("tls", self.tls.is_some() != other.tls.is_some()),
             ("threads", self.threads != other.threads),
             ("log.format", self.log_format != other.log_format),
             ("log.level", self.log_level != other.log_level),

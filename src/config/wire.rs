@@ -61,6 +61,16 @@ pub struct Cors {
     pub exposed: HeaderValue,
 }
 
+impl AuthSource {
+    pub fn is_authorization(&self) -> bool {
+        match self {
+            Self::Bearer => true,
+            Self::Header(name) => name == header::AUTHORIZATION,
+            Self::Query(_) => false,
+        }
+    }
+}
+
 impl Headers {
     pub fn all(&self) -> impl Iterator<Item = &HeaderName> {
         self.each().into_iter().flatten()

@@ -7,6 +7,7 @@ pub mod cost;
 pub mod counter;
 pub mod field;
 pub mod form;
+pub mod frame;
 pub mod id;
 pub mod index;
 pub mod job;

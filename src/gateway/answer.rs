@@ -10,7 +10,7 @@ use super::body::{Body, Epilogue};
 use super::content::Content;
 use super::exchange::Exchange;
 use super::media::Media;
-use super::{cors, identity};
+use super::{caching, cors, identity, location};
 use crate::config::AuthSource;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::template::Facts;
@@ -21,12 +21,27 @@ use crate::telemetry::Ending;
 
 impl Exchange<'_> {
     pub async fn answer(&mut self, result: Result<Response<Body>, Refusal>) -> Response<Body> {
+        // A cached refusal would be given to clients that have a token, so one without a caller is private too.
+        let is_private = self.credential.map_or(result.is_err(), |credential| !credential.is_in_authorization);
         let mut response = match result {
             Ok(response) => response,
             Err(refusal) => self.refuse(refusal).await,
         };
         self.status = Some(response.status().as_u16());
         self.add_headers(response.headers_mut());
+        if is_private {
+            caching::make_private(response.headers_mut());
+        }
+        let route = self.route.map(|(_, route)| route);
+        if let Some(route) = route.filter(|route| route.serve.is_none()) {
+            location::rewrite(response.headers_mut(), &self.config.upstreams[route.upstream]);
+        }
+        if response.status() == StatusCode::UNAUTHORIZED {
+            challenge(
+                response.headers_mut(),
+                route.and_then(|route| route.auth.as_ref()).unwrap_or(&self.config.wire.auth),
+            );
+        }
         if self.method == Method::HEAD && !response.body().is_end_stream() {
             let length = std::mem::take(response.body_mut()).size_hint().lower();
             response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
@@ -89,9 +104,6 @@ impl Exchange<'_> {
         let wait = refusal.retry_after.or(matches!(status.as_u16(), 429 | 503).then_some(1));
         set(headers, Some(&header::RETRY_AFTER), wait);
         set(headers, Some(&header::ALLOW), self.allow.as_deref().map(identity::text));
-        if reason == Reason::Unauthorized && wire.auth.contains(&AuthSource::Bearer) {
-            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
         if reason == Reason::Busy && self.presence.is_none() {
             // Kept open, the connections that an account has past its share would crowd the others out.
             listener::close_after(&mut response);
@@ -111,7 +123,7 @@ impl Exchange<'_> {
 
     fn add_headers(&self, headers: &mut HeaderMap) {
         let names = &self.config.wire.headers;
-        headers.reserve(6);
+        headers.reserve(7);
         set(headers, names.request_id.as_ref(), Some(identity::text(self.id.as_bytes())));
         if let Some(quota) = self.standing.quota {
             set(headers, names.limit.as_ref(), Some(quota.limit));
@@ -134,6 +146,12 @@ pub fn json(status: StatusCode, text: String) -> Response<Body> {
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
+}
+
+/// Some HTTP clients fail on a 401 that names no scheme. There is no registered one for a key outside `Authorization`.
+fn challenge(headers: &mut HeaderMap, sources: &[AuthSource]) {
+    let scheme = if sources.contains(&AuthSource::Bearer) { "Bearer" } else { "ApiKey" };
+    headers.entry(header::WWW_AUTHENTICATE).or_insert(HeaderValue::from_static(scheme));
 }
 
 fn set(headers: &mut HeaderMap, name: Option<&HeaderName>, value: Option<impl Into<HeaderValue>>) {

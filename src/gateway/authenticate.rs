@@ -4,11 +4,20 @@ use smallvec::SmallVec;
 
 use super::exchange::Exchange;
 use super::secrets::{Carriers, Offered};
+use crate::config::AuthSource;
 use crate::domain::id::AccountId;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selection;
 use crate::domain::secret::{self, SecretHash};
 use crate::store::directory::Caller;
+
+/// What a caller proved itself with.
+#[derive(Clone, Copy)]
+pub struct Credential {
+    pub secret: SecretHash,
+    /// No token was offered anywhere else.
+    pub is_in_authorization: bool,
+}
 
 impl Exchange<'_> {
     pub async fn authenticate(
@@ -25,7 +34,11 @@ impl Exchange<'_> {
             _ => (&wire.any_auth, false),
         };
         let fits = |offered: &Offered| (secret::SHORTEST..=secret::LONGEST).contains(&offered.len());
-        let offered: SmallVec<[_; 1]> = sources.iter().filter_map(|source| request.take(source).filter(fits)).collect();
+        let mut is_in_authorization = true;
+        let take = |source: &AuthSource| {
+            request.take(source).filter(fits).inspect(|_| is_in_authorization &= source.is_authorization())
+        };
+        let offered: SmallVec<[_; 1]> = sources.iter().filter_map(take).collect();
         // Where only other routes look, a secret does not count, and must not be passed on either.
         for source in wire.any_auth.iter().filter(|source| !sources.contains(source)) {
             self.withhold(request.read(source).filter(fits).as_slice(), &mut request);
@@ -42,9 +55,10 @@ impl Exchange<'_> {
             Box::pin(self.gateway.feed.catch_up()).await.map_err(|_| Refusal::unavailable())?;
             found = self.withhold(&offered, &mut request);
         }
-        let (caller, _) = found
+        let (caller, secret) = found
             .filter(|(caller, hash)| caller.token.accepts(*hash, self.clock.arrived_at))
             .ok_or_else(|| Reason::Unauthorized.because("the token is unknown, expired or revoked"))?;
+        self.credential = Some(Credential { secret, is_in_authorization });
         self.plan = self.live.plan(&caller.account);
         self.caller = Some(caller);
         Ok(())

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderValue, Method, Response, Uri};
 
+use super::authenticate::Credential;
 use super::body::Body;
 use super::budget::Presence;
 use super::call::Call;
@@ -36,6 +37,7 @@ pub struct Exchange<'a> {
     pub clock: Clock,
 
     pub caller: Option<Caller>,
+    pub credential: Option<Credential>,
     pub plan: Option<Plan<'a>>,
     pub route: Option<(usize, &'a Route)>,
     /// The path's methods, when the request's is not among them.
@@ -108,6 +110,7 @@ impl<'a> Exchange<'a> {
             origin: cors::allowed_origin(&live.config, &call.outgoing.headers),
             clock: Clock { arrived_at, arrived: Instant::now(), with_backend: None, other_waits: Duration::ZERO },
             caller: None,
+            credential: None,
             plan: None,
             route: None,
             allow: None,

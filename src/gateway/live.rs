@@ -5,10 +5,12 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
+use super::Gateway;
 use crate::config::{Config, RedisNodes, Route};
 use crate::domain::account::Account;
 use crate::domain::bucket::{Limits, Scope};
 use crate::domain::outcome::Outcome;
+use crate::domain::spelling::counted;
 use crate::telemetry::RouteMetrics;
 use crate::upstream::{Client, Connector};
 
@@ -57,6 +59,24 @@ impl Live {
             );
         }
         plan
+    }
+}
+
+impl Gateway {
+    /// Logs each plan that accounts have and the configuration lacks. It goes through every account.
+    pub fn report_missing_plans(&self) {
+        let live = self.live.load_full();
+        for (plan, accounts) in self.feed.directory.accounts_by_plan() {
+            if !live.config.plans.contains_key(plan.as_str()) {
+                let whose = counted(accounts, "account");
+                tracing::error!(
+                    plan = plan.as_str(),
+                    accounts,
+                    "this plan is not configured, so the buckets' own limits apply to its {whose}"
+                );
+                live.missing_plans.lock().insert(plan.into());
+            }
+        }
     }
 }
 

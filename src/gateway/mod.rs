@@ -5,6 +5,7 @@ mod answer;
 mod authenticate;
 mod body;
 mod budget;
+mod caching;
 mod call;
 mod clamp;
 mod content;
@@ -17,6 +18,7 @@ mod gzip;
 mod idempotency;
 mod identity;
 mod live;
+mod location;
 mod media;
 mod offload;
 mod outlive;
@@ -38,6 +40,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use http::{Request, Response};
 use hyper::body::Incoming;
+use tokio_util::sync::CancellationToken;
 
 use self::body::Body;
 use self::budget::Budget;
@@ -77,6 +80,8 @@ pub struct Gateway {
     buffers: Budget,
     /// Apart from those of requests, or a client could fill its share to keep its job from being billed.
     poll_buffers: Budget,
+    /// Cancelled at shutdown, to close the listener and every WebSocket.
+    pub closing: CancellationToken,
 }
 
 /// What a gateway is made from.
@@ -107,6 +112,7 @@ impl Gateway {
             requests: Budget::new(capacity, capacity / 4 * 3),
             buffers: Budget::new(MOST_BUFFERED, MOST_BUFFERED / 4),
             poll_buffers: Budget::new(MOST_BUFFERED / 4, MOST_BUFFERED / 8),
+            closing: CancellationToken::new(),
             connector,
             store,
             meter,

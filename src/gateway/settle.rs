@@ -53,7 +53,7 @@ impl Exchange<'_> {
         self.add_success_fields(&mut head, &mut content).await;
         let body = self.deliver(content, refund);
         Ok(match upgrade.filter(|_| switches) {
-            Some(client) => websocket::connect(client, head, body, route.timeout),
+            Some(client) => websocket::connect(self, client, head, body, route.timeout),
             None => Response::from_parts(head, body),
         })
     }

@@ -13,16 +13,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::room::Room;
+use crate::net::UploadGuard;
 
 /// For a TLS handshake, a connection's first head, and any later head once it has begun.
 pub const HEAD_PATIENCE: Duration = Duration::from_secs(10);
-/// Longer than the 60 s of common load balancers, so that they close first.
-const IDLE_PATIENCE: Duration = Duration::from_secs(75);
-/// Replaces both while places are scarce, so that connections which do nothing cannot keep others out.
+/// Replaces that and `idle_timeout` while places are scarce, so that connections which do nothing cannot keep others out.
 const CROWDED_PATIENCE: Duration = Duration::from_secs(2);
 /// For a client to take the next part of an answer.
 const READER_PATIENCE: Duration = Duration::from_secs(60);
 const ROUND: Duration = Duration::from_secs(2);
+/// A short `idle_timeout` gets shorter rounds, or it would be overrun several times over.
+const ROUNDS_IN_IDLE_TIMEOUT: u32 = 4;
 /// While the gateway shuts down, rounds are this short, and a head has one round to arrive.
 const CLOSING_ROUND: Duration = Duration::from_millis(250);
 
@@ -30,11 +31,13 @@ const CLOSING_ROUND: Duration = Duration::from_millis(250);
 pub struct Activity {
     begun: AtomicU64,
     open: AtomicU64,
+    /// HTTP/1 request bodies that are still read. A refused one is drained after its response.
+    uploads: AtomicU64,
     /// Answers whose next part the client has yet to ask for.
     unread: AtomicU64,
     /// Counts every part taken, and every request that ends.
     progress: AtomicU64,
-    /// Bytes have come since the last request ended. In HTTP/1.1 they are the start of a head.
+    /// Bytes have come since the last request and its body ended. In HTTP/1.1 they are the start of a head.
     heard: AtomicBool,
     multiplexed: AtomicBool,
     /// Set when an HTTP/1 answer breaks off.
@@ -50,9 +53,14 @@ pub struct Turn {
     unread: bool,
 }
 
+/// A request's body, until it has been read to its end or given up.
+struct Uploading(Arc<Activity>);
+
 #[derive(Clone, Copy, PartialEq)]
 enum WaitingFor {
     Backend,
+    /// The rest of a body whose response has been sent.
+    Upload,
     Head,
     Request,
     Reader,
@@ -78,9 +86,15 @@ impl Activity {
         Turn { activity: self.clone(), version, unread: false }
     }
 
+    pub fn begin_upload(self: &Arc<Self>) -> UploadGuard {
+        self.uploads.fetch_add(1, Relaxed);
+        UploadGuard { _until_dropped: Arc::new(Uploading(self.clone())) }
+    }
+
     fn waiting(&self) -> WaitingFor {
         let in_a_head = self.begun.load(Relaxed) == 0 || (self.heard.load(Relaxed) && !self.multiplexed.load(Relaxed));
         match (self.open.load(Relaxed), self.unread.load(Relaxed)) {
+            (0, _) if self.uploads.load(Relaxed) > 0 => WaitingFor::Upload,
             (0, _) if in_a_head => WaitingFor::Head,
             (0, _) => WaitingFor::Request,
             (_, 0) => WaitingFor::Backend,
@@ -117,6 +131,13 @@ impl Drop for Turn {
     }
 }
 
+impl Drop for Uploading {
+    fn drop(&mut self) {
+        self.0.heard.store(false, Relaxed);
+        self.0.uploads.fetch_sub(1, Relaxed);
+    }
+}
+
 /// Drives `connection` until it ends or is overdue. The timers are in a task of their own, so that a busy
 /// connection is not slowed by polling them.
 pub async fn guard<C: Future>(
@@ -124,10 +145,11 @@ pub async fn guard<C: Future>(
     wind_down: fn(Pin<&mut C>),
     activity: &Arc<Activity>,
     room: Arc<Room>,
+    idle_timeout: Duration,
     closing: CancellationToken,
 ) {
     let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-    let _watchdog = AbortOnDropHandle::new(tokio::spawn(watch(activity.clone(), room, closing, task)));
+    let _watchdog = AbortOnDropHandle::new(tokio::spawn(watch(activity.clone(), room, idle_timeout, closing, task)));
     poll_fn(|context| {
         while connection.as_mut().poll(context).is_pending() && !activity.must_hang_up.load(Relaxed) {
             if !activity.must_wind_down.swap(false, Relaxed) {
@@ -140,26 +162,36 @@ pub async fn guard<C: Future>(
     .await
 }
 
-async fn watch(activity: Arc<Activity>, room: Arc<Room>, closing: CancellationToken, connection: Waker) {
+async fn watch(
+    activity: Arc<Activity>,
+    room: Arc<Room>,
+    idle_timeout: Duration,
+    closing: CancellationToken,
+    connection: Waker,
+) {
+    let round = (idle_timeout / ROUNDS_IN_IDLE_TIMEOUT).clamp(CLOSING_ROUND, ROUND);
     let state = || (activity.waiting(), activity.progress.load(Relaxed));
     let (mut last, mut since, mut winding_down) = (state(), Instant::now(), false);
     loop {
         if winding_down {
             sleep(CLOSING_ROUND).await;
         } else {
-            closing.run_until_cancelled(sleep(ROUND)).await;
+            closing.run_until_cancelled(sleep(round)).await;
         }
         if state() != last {
             (last, since) = (state(), Instant::now());
         }
         let patience = match last.0 {
-            WaitingFor::Backend => Duration::MAX,
-            WaitingFor::Head if winding_down => CLOSING_ROUND,
-            WaitingFor::Head | WaitingFor::Request if !winding_down && room.is_crowded() => CROWDED_PATIENCE,
+            WaitingFor::Head | WaitingFor::Upload if winding_down => CLOSING_ROUND,
+            WaitingFor::Head | WaitingFor::Upload | WaitingFor::Request if !winding_down && room.is_crowded() => {
+                CROWDED_PATIENCE
+            }
+            // Whoever waits for these has a timeout of their own.
+            WaitingFor::Backend | WaitingFor::Upload => Duration::MAX,
             WaitingFor::Head => HEAD_PATIENCE,
             // An idle HTTP/2 client may never acknowledge the goodbye.
             WaitingFor::Request if winding_down && activity.multiplexed.load(Relaxed) => ROUND,
-            WaitingFor::Request => IDLE_PATIENCE,
+            WaitingFor::Request => idle_timeout,
             WaitingFor::Reader => READER_PATIENCE,
         };
         let overdue = since.elapsed() >= patience;

@@ -1,6 +1,7 @@
 //! Accepts HTTP/1.1 and HTTP/2 connections, with or without TLS, and bounds what each can hold.
 
 mod activity;
+mod malformed;
 mod room;
 mod socket;
 mod tls;
@@ -13,9 +14,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{HeaderValue, Request, Response, header};
+use futures_util::future::lazy;
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -31,7 +34,7 @@ use tokio_util::task::TaskTracker;
 use self::activity::{Activity, HEAD_PATIENCE};
 use self::room::Room;
 use self::socket::Socket;
-pub use self::tls::acceptor;
+pub use self::tls::{Certificate, TlsFiles};
 use self::watched::Watched;
 
 /// The largest head (common servers stop at 8 to 64 KiB), and the most kept ready for a client that is not reading.
@@ -50,7 +53,7 @@ pub struct Peer {
 }
 
 pub trait Handler: Clone + Send + Sync + 'static {
-    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Unpin + Send + 'static;
+    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Default + Unpin + Send + 'static;
 
     fn handle(
         &self,
@@ -59,18 +62,26 @@ pub trait Handler: Clone + Send + Sync + 'static {
     ) -> impl Future<Output = Response<Self::Body>> + Send + 'static + use<Self>;
 }
 
+/// What a reload can change. A connection keeps the settings that it was accepted with.
+#[derive(Clone)]
+pub struct Settings {
+    /// Whether there is one is fixed when the listener starts.
+    pub certificate: Option<Certificate>,
+    pub idle_timeout: Duration,
+}
+
 pub struct Listener {
     socket: TcpListener,
-    tls: Option<TlsAcceptor>,
+    settings: Arc<ArcSwap<Settings>>,
     capacity: usize,
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, tls: Option<TlsAcceptor>, capacity: usize) -> std::io::Result<Self> {
+    pub fn bind(address: SocketAddr, settings: Arc<ArcSwap<Settings>>, capacity: usize) -> std::io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        Ok(Self { socket: socket.listen(BACKLOG)?, tls, capacity })
+        Ok(Self { socket: socket.listen(BACKLOG)?, settings, capacity })
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {
@@ -80,7 +91,7 @@ impl Listener {
     /// Accepts until `closing`, and returns when the last connection has had its answers.
     pub async fn serve(self, handler: impl Handler, closing: CancellationToken) {
         let (connections, room) = (TaskTracker::new(), Arc::new(Room::new(self.capacity)));
-        let http = Arc::new(protocols(self.tls.is_some()));
+        let http = Arc::new(protocols(self.settings.load().certificate.is_some()));
         // With no place left, a new connection waits its turn in the backlog, where it costs nothing.
         let next = async || (room.place().await, self.socket.accept().await);
         while let Some((Some(permit), accepted)) = closing.run_until_cancelled(next()).await {
@@ -94,7 +105,8 @@ impl Listener {
             };
             let address = address.ip().to_canonical();
             let Ok(address_text) = address.to_string().try_into() else { continue };
-            let peer = Peer { address, address_text, tls: self.tls.is_some(), surplus: room.is_overfull() };
+            let Settings { certificate, idle_timeout } = Settings::clone(&self.settings.load());
+            let peer = Peer { address, address_text, tls: certificate.is_some(), surplus: room.is_overfull() };
             let activity = Arc::<Activity>::default();
             let socket = Socket::new(stream, activity.clone(), permit);
             let conversation = Conversation {
@@ -103,11 +115,12 @@ impl Listener {
                 peer,
                 activity,
                 room: room.clone(),
+                idle_timeout,
                 closing: closing.child_token(),
             };
-            match self.tls.clone() {
+            match certificate {
                 None => connections.spawn(conversation.run(socket)),
-                Some(tls) => connections.spawn(conversation.run_with_tls(tls, socket)),
+                Some(certificate) => connections.spawn(conversation.run_with_tls(certificate.acceptor, socket)),
             };
         }
         drop(self);
@@ -119,6 +132,14 @@ impl Listener {
 /// Has an HTTP/1 connection end with this answer.
 pub fn close_after<B>(response: &mut Response<B>) {
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+}
+
+/// As hyper refuses what it cannot parse: with no body, and by closing the connection.
+fn last_response<B: Default>(status: StatusCode) -> Response<B> {
+    let mut response = Response::default();
+    *response.status_mut() = status;
+    close_after(&mut response);
+    response
 }
 
 fn protocols(tls: bool) -> auto::Builder<TokioExecutor> {
@@ -137,6 +158,7 @@ struct Conversation<H> {
     peer: Peer,
     activity: Arc<Activity>,
     room: Arc<Room>,
+    idle_timeout: Duration,
     closing: CancellationToken,
 }
 
@@ -149,13 +171,20 @@ impl<H: Handler> Conversation<H> {
     }
 
     async fn run(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { http, handler, peer, activity, room, closing } = self;
-        let service = service_fn(|request: Request<Incoming>| {
+        let Self { http, handler, peer, activity, room, idle_timeout, closing } = self;
+        let service = service_fn(|mut request: Request<Incoming>| {
             let (turn, surplus) = (activity.begin(request.version()), peer.surplus);
             if surplus {
                 closing.cancel();
             }
-            handler.handle(request, &peer).map(move |mut response| {
+            if !turn.is_multiplexed() && !request.body().is_end_stream() {
+                request.extensions_mut().insert(activity.begin_upload());
+            }
+            let response = match malformed::status(&request) {
+                None => handler.handle(request, &peer).left_future(),
+                Some(status) => lazy(move |_| last_response(status)).right_future(),
+            };
+            response.map(move |mut response| {
                 if surplus {
                     close_after(&mut response);
                 }
@@ -163,7 +192,14 @@ impl<H: Handler> Conversation<H> {
             })
         });
         let connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
-        activity::guard(connection, |connection| connection.graceful_shutdown(), &activity, room, closing.clone())
-            .await;
+        activity::guard(
+            connection,
+            |connection| connection.graceful_shutdown(),
+            &activity,
+            room,
+            idle_timeout,
+            closing.clone(),
+        )
+        .await;
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
@@ -35,6 +36,15 @@ impl Directory {
 
     pub fn by_token(&self, id: TokenId) -> Option<Caller> {
         self.0.read().tokens.get(&id).cloned()
+    }
+
+    /// How many accounts each plan has.
+    pub fn accounts_by_plan(&self) -> HashMap<CompactString, usize> {
+        let mut counts = HashMap::default();
+        for (account, _) in self.0.read().accounts.values() {
+            *counts.entry(account.plan.clone()).or_default() += 1;
+        }
+        counts
     }
 
     /// Says whether the account was known before.

@@ -37,6 +37,7 @@ pub struct Metrics {
     store_up: IntGaugeVec,
     pub in_flight: IntGauge,
     pub open_jobs: IntGauge,
+    pub certificate_expiry: IntGauge,
 }
 
 /// One route's series, each looked up once, when it is first used.
@@ -94,6 +95,13 @@ impl Metrics {
                 IntGauge::new("metergate_in_flight", "Requests in flight on this replica.")?,
             )?,
             open_jobs: register(&registry, IntGauge::new("metergate_open_jobs", "Open jobs of all replicas.")?)?,
+            certificate_expiry: register(
+                &registry,
+                IntGauge::new(
+                    "metergate_tls_certificate_expiry_timestamp_seconds",
+                    "When the certificate in use expires, or 0 without TLS.",
+                )?,
+            )?,
             counters: Mutex::default(),
             registry,
         };

@@ -1,6 +1,7 @@
 //! New connections to backends. The name is resolved each time, so a backend may move.
 
 use std::io;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,11 +10,12 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::lookup_host;
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Upload;
+use super::pool::Pools;
 use super::socket::Socket;
 use crate::config::Address;
 use crate::net;
@@ -22,10 +24,15 @@ use crate::net;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// The most that is read from a backend ahead of its client, and so the largest head.
 const READ_AHEAD: usize = 256 << 10;
+/// While it parses a head, hyper holds two uninitialised arrays of 32 bytes for each header allowed. Up to 64 KiB
+/// each, mimalloc provides them in about 20 ns. With 4,096 headers or more, every response would pay 800 ns.
+const MAX_HEADERS: usize = 2048;
 
 /// Dropping it closes the connection, even one that is stuck writing to a backend that does not read.
 pub struct Link {
     pub sender: SendRequest<Upload>,
+    /// Set for a request that follows a pause, in which the network may have dropped the connection.
+    pub may_be_dropped: Arc<AtomicBool>,
     _task: AbortOnDropHandle<hyper::Result<()>>,
 }
 
@@ -33,20 +40,22 @@ pub struct Link {
 pub struct Connector {
     /// Made when first needed, since reading the system's certificates takes time and memory.
     tls: OnceLock<Result<TlsConnector, rustls::Error>>,
+    pub(super) pools: Pools,
 }
 
 impl Connector {
     pub(super) async fn connect(&self, address: &Address) -> io::Result<Link> {
         tokio::time::timeout(CONNECT_PATIENCE, async {
-            let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
+            let stream = net::connect_to_any(lookup_host((address.host.as_str(), address.port)).await?).await?;
             stream.set_nodelay(true)?;
-            let stream = Socket(stream);
+            let may_be_dropped = Arc::<AtomicBool>::default();
+            let stream = Socket::new(stream, may_be_dropped.clone());
             if !address.tls {
-                return handshake(stream).await;
+                return handshake(stream, may_be_dropped).await;
             }
             let name = ServerName::try_from(address.host.clone()).map_err(io::Error::other)?;
             let tls = self.tls.get_or_init(tls).clone().map_err(io::Error::other)?;
-            handshake(tls.connect(name, stream).await?).await
+            handshake(tls.connect(name, stream).await?, may_be_dropped).await
         })
         .await?
     }
@@ -59,8 +68,11 @@ fn tls() -> Result<TlsConnector, rustls::Error> {
     Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }
 
-async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<Link> {
-    let handshake = Builder::new().max_buf_size(READ_AHEAD).handshake(TokioIo::new(stream));
+async fn handshake(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    may_be_dropped: Arc<AtomicBool>,
+) -> io::Result<Link> {
+    let handshake = Builder::new().max_buf_size(READ_AHEAD).max_headers(MAX_HEADERS).handshake(TokioIo::new(stream));
     let (sender, connection) = handshake.await.map_err(io::Error::other)?;
-    Ok(Link { sender, _task: AbortOnDropHandle::new(tokio::spawn(connection.with_upgrades())) })
+    Ok(Link { sender, may_be_dropped, _task: AbortOnDropHandle::new(tokio::spawn(connection.with_upgrades())) })
 }

@@ -80,7 +80,8 @@ impl Client {
         outgoing: &mut Outgoing,
         identify: impl Fn(&mut HeaderMap),
     ) -> Result<Response<Download>, Failure> {
-        let repeatable = matches!(outgoing.method, Method::GET | Method::HEAD);
+        let repeatable =
+            matches!(outgoing.method, Method::GET | Method::HEAD) && matches!(outgoing.body, Upload::Whole(_));
         headers::frame(&mut outgoing.headers, &outgoing.method, &outgoing.body);
         let upload = outgoing.body.error_note();
         let mut may_reuse = true;
@@ -91,6 +92,9 @@ impl Client {
             let has_spare = spare.is_some();
             let request = self.request(outgoing, spare, connection.address(), &identify)?;
             let mut failed = match connection.link.sender.try_send_request(request).await {
+                Ok(response) if crate::net::has_other_coding(response.headers()) => {
+                    return Err(Failure::Unusable("it has a transfer coding other than chunked"));
+                }
                 Ok(response) => {
                     outgoing.node = self.nodes.get(index).cloned();
                     return Ok(response.map(|body| Download::new(body, connection, upload)));

@@ -1,8 +1,10 @@
 //! Idle connections to one address.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::connect::Link;
@@ -20,6 +22,10 @@ const LATE_UPLOAD: Duration = Duration::from_secs(2);
 const MOST_IDLE: usize = 1024;
 /// An address that could not be reached is tried last for this long.
 const REST: Duration = Duration::from_secs(3);
+
+/// The pools in use, so that a reloaded configuration finds the connections to the URLs that it still has.
+#[derive(Default)]
+pub struct Pools(Mutex<HashMap<Address, Weak<Pool>>>);
 
 pub struct Pool {
     address: Address,
@@ -43,17 +49,30 @@ struct Idle {
 }
 
 impl Pool {
+    /// The address's pool, which is started unless it is running already.
     pub fn start(address: Address, connector: Arc<Connector>) -> Arc<Self> {
-        let pool = Arc::new(Self { address, connector, idle: Mutex::default(), failed_at: Mutex::default() });
-        tokio::spawn(close_idle(Arc::downgrade(&pool)));
+        let mut pools = connector.pools.0.lock();
+        if let Some(running) = pools.get(&address).and_then(Weak::upgrade) {
+            return running;
+        }
+        let pool = Arc::new(Self {
+            address,
+            connector: connector.clone(),
+            idle: Mutex::default(),
+            failed_at: Mutex::default(),
+        });
+        pools.insert(pool.address.clone(), Arc::downgrade(&pool));
+        tokio::spawn(close_idle(Arc::downgrade(&pool), connector.clone(), pool.address.clone()));
         pool
     }
 
     pub fn reuse(self: &Arc<Self>, repeatable: bool) -> Option<Connection> {
         let mut idle = self.idle.lock();
         loop {
-            let Idle { link, opened, .. } = idle.pop_if(|last| repeatable || last.since.elapsed() < SURELY_OPEN)?;
+            let has_paused = idle.last()?.since.elapsed() >= SURELY_OPEN;
+            let Idle { link, opened, .. } = idle.pop_if(|_| repeatable || !has_paused)?;
             if link.sender.is_ready() {
+                link.may_be_dropped.store(has_paused, Relaxed);
                 return Some(Connection { link, reused: true, opened, pool: self.clone() });
             }
         }
@@ -102,10 +121,16 @@ impl Connection {
     }
 }
 
-async fn close_idle(pool: Weak<Pool>) {
+/// Ends with its pool, which it then takes off the list.
+async fn close_idle(pool: Weak<Pool>, connector: Arc<Connector>, address: Address) {
     loop {
         tokio::time::sleep(LONGEST_IDLE / 3).await;
-        let Some(pool) = pool.upgrade() else { return };
+        let Some(pool) = pool.upgrade() else { break };
         pool.idle.lock().retain(|idle| idle.since.elapsed() < LONGEST_IDLE && !idle.link.sender.is_closed());
+    }
+    let mut pools = connector.pools.0.lock();
+    // A later reload may have brought the address back.
+    if pools.get(&address).is_some_and(|listed| listed.ptr_eq(&pool)) {
+        pools.remove(&address);
     }
 }

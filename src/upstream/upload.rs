@@ -14,6 +14,7 @@ use hyper::body::Incoming;
 
 use super::Patience;
 use crate::domain::refusal::{Reason, Refusal};
+use crate::net::UploadGuard;
 
 /// The longest that a client may pause while it sends a body.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -32,8 +33,11 @@ pub struct Stream {
     read: u64,
     patience: Patience,
     error: ErrorNote,
-    /// The client sends the rest whether or not it is wanted.
-    must_be_drained: bool,
+    /// The connection can carry another request after this one.
+    is_reusable: bool,
+    /// The client waits to be asked for the body.
+    expects_continue: bool,
+    guard: Option<UploadGuard>,
 }
 
 /// Where a streamed body notes why it failed.
@@ -61,7 +65,9 @@ impl Upload {
             read: 0,
             patience: Patience::new(LONGEST_PAUSE),
             error: None,
-            must_be_drained: head.version != Version::HTTP_10 && !head.headers.contains_key(header::EXPECT),
+            is_reusable: head.version != Version::HTTP_10,
+            expects_continue: head.headers.contains_key(header::EXPECT),
+            guard: head.extensions.get().cloned(),
         }))
     }
 
@@ -122,15 +128,19 @@ impl Drop for Stream {
     /// With a body left unread, hyper closes an HTTP/1.1 connection unannounced, which loses the client's next request.
     /// It resets an HTTP/2 stream, which makes some clients discard the answer.
     fn drop(&mut self) {
-        let Some(mut body) = self.body.take_if(|body| self.must_be_drained && !body.is_end_stream()) else { return };
+        let must_be_drained = self.is_reusable && (!self.expects_continue || self.read > 0);
+        let Some(mut body) = self.body.take_if(|body| must_be_drained && !body.is_end_stream()) else { return };
         // Most bodies have come with their head, and need no task.
         let first = Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop()));
         if matches!(first, Poll::Ready(None | Some(Err(_)))) || body.is_end_stream() {
             return;
         }
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        runtime
-            .spawn(tokio::time::timeout(LONGEST_DRAIN, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        let guard = self.guard.take();
+        runtime.spawn(tokio::time::timeout(LONGEST_DRAIN, async move {
+            while let Some(Ok(_)) = body.frame().await {}
+            drop(guard);
+        }));
     }
 }
 

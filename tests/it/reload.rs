@@ -164,6 +164,22 @@ fn an_account_whose_plan_is_gone_gets_the_buckets_own_limits_and_an_error_in_the
 }
 
 #[test]
+fn removing_a_plan_logs_how_many_accounts_have_it_before_any_of_them_calls() {
+    let mut fleet = Fleet::with(&(config(5) + "plans: { free: {}, gold: {}, unused: {} }")).start();
+    for account in ["a --plan gold", "b --plan gold", "c"] {
+        wait_for_limit(&fleet, &fleet.account(account), 5);
+    }
+    fleet.configure(&(config(5) + "plans: { free: {} }"));
+    for _ in 0..2 {
+        fleet.replicas[0].wait_for_log("2 accounts");
+        let log = fleet.replicas[0].process.stderr();
+        let errors: Vec<_> = log.lines().filter(|line| line.contains("ERROR")).collect();
+        assert!(errors.len() == 1 && errors[0].contains("gold"), "{log}");
+        fleet.restart();
+    }
+}
+
+#[test]
 fn a_shadow_bucket_that_is_put_in_force_starts_from_what_it_counted() {
     for fleet in Fleet::with(&config(5).replace("/day", "/day, shadow: true")).alone_and_shared() {
         let token = fleet.account("acme");

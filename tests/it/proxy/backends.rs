@@ -90,9 +90,57 @@ fn what_is_not_an_answer_is_a_free_502() {
         Answer::raw("HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"),
         Answer::ok().header("X-Large", "a".repeat(1 << 20)),
         Answer::ok().cut(),
+        Answer::raw("HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"),
     ] {
         let reply = fleet.call(&token, "POST /slot").answer(answer).send();
         assert_eq!((&*reply.verdict(), reply.charged()), ("502 upstream_error", 0));
     }
-    assert_eq!((fleet.backend.count(), fleet.balance("acme")), (7, 100));
+    assert_eq!((fleet.backend.count(), fleet.balance("acme")), (8, 100));
+}
+
+/// Has the kernel discard every packet for this socket, as a firewall does that has forgotten a connection.
+#[cfg(target_os = "linux")]
+fn silence(socket: socket2::SockRef) {
+    const RETURN: u16 = 0x06;
+    socket.attach_filter(&[socket2::SockFilter::new(RETURN, 0, 0, 0)]).unwrap();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_connection_that_was_dropped_silently_while_idle_costs_no_request() {
+    let (opened, sockets) = std::sync::mpsc::channel();
+    let (fleet, token, _server) = in_front_of(move |mut connection| {
+        opened.send(connection.socket().try_clone().unwrap()).unwrap();
+        while connection.request().is_ok() && connection.send("HTTP/1.1 204 No Content\r\n\r\n").is_ok() {}
+    });
+    let get = fleet.call(&token, "GET /paid");
+    assert_eq!(get.send().status, 204);
+    for call in [get.clone(), get.body("streamed").chunked(), fleet.call(&token, "POST /paid").body("x")] {
+        pause(1200);
+        sockets.try_iter().for_each(|socket| silence((&socket).into()));
+        assert_eq!(call.send().status, 204);
+    }
+    assert_eq!(fleet.balance("acme"), 96);
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn a_names_next_address_is_tried_when_one_is_silent_or_refuses() {
+    let [silent, working] = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    silence((&silent).into());
+    let [silent, working] = [&silent, &working].map(|listener| listener.local_addr().unwrap());
+    let refusing = ([127, 0, 0, 1], free_port()).into();
+    let connected = tokio::time::timeout(PATIENCE, metergate::net::connect_to_any([silent, refusing, working])).await;
+    assert_eq!(connected.unwrap().unwrap().peer_addr().unwrap(), working);
+    let refused = metergate::net::connect_to_any([refusing]).await.unwrap_err();
+    assert_eq!(refused.kind(), std::io::ErrorKind::ConnectionRefused);
+}
+
+#[test]
+fn a_reload_keeps_the_connections_to_an_unchanged_url() {
+    let (fleet, token) = usual();
+    assert_eq!(fleet.call(&token, "GET /free").send().status, 200);
+    fleet.configure(&ROUTES.replace("ANY /free", "ANY /moved"));
+    eventually_is(200, || fleet.call(&token, "GET /moved").send().status);
+    assert_eq!(fleet.backend.last().peer_port, fleet.backend.seen()[0].peer_port);
 }

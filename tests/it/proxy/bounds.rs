@@ -33,6 +33,46 @@ fn a_slow_head_is_cut_off_but_not_an_idle_connection_or_a_slow_backend() {
     assert_eq!(waiting.finish().status, 200);
 }
 
+#[test]
+fn a_connection_stays_open_after_a_refused_upload() {
+    let (fleet, token) = usual();
+    let (mut stated, mut asked_for) = (connect(&fleet), connect(&fleet));
+    stated.send(head(&token, "POST /small", &["Content-Length: 2000"])).unwrap();
+    assert_eq!(stated.reply().unwrap().status, 413);
+    asked_for.send(head(&token, "POST /clamped", &["Transfer-Encoding: chunked", "Expect: 100-continue"])).unwrap();
+    assert_eq!(asked_for.reply().unwrap().status, 100);
+    asked_for.send_chunk(&pattern(2000)).unwrap();
+    assert_eq!(asked_for.reply().unwrap().status, 413);
+    pause(200);
+    stated.send(pattern(2000)).unwrap();
+    [&pattern(2000)[..], b"more", b""].iter().for_each(|chunk| asked_for.send_chunk(chunk).unwrap());
+
+    // If those last bytes were taken for the start of a head, they would run out of time before this connection does.
+    pause(4500);
+    assert_eq!(until_closed(&mut connect(&fleet)), b"");
+    for mut kept in [stated, asked_for] {
+        assert_eq!(kept.send(head(&token, "GET /free", &[])).and_then(|()| kept.reply()).unwrap().status, 200);
+    }
+}
+
+#[test]
+fn an_idle_connection_is_closed_after_idle_timeout_which_a_reload_can_change() {
+    let (fleet, token) = start(routes("idle_timeout: 1s"));
+    let used = || {
+        let mut connection = connect(&fleet);
+        let slow = script(Answer::ok().delay(1500));
+        connection.send(head(&token, "GET /free", &[&slow])).and_then(|()| connection.reply()).unwrap();
+        connection
+    };
+    let mut brief = used();
+    fleet.configure(ROUTES);
+    fleet.replicas[0].wait_for_log("reloaded");
+    let mut lasting = used();
+    assert_eq!(until_closed(&mut brief), b"");
+    pause(2500);
+    assert!(is_open(&mut lasting));
+}
+
 fn is_open(connection: &mut Connection) -> bool {
     connection.socket().set_read_timeout(Some(std::time::Duration::from_millis(50))).unwrap();
     connection.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)

@@ -115,3 +115,24 @@ fn a_whole_url_as_the_target_cannot_choose_the_backend() {
     assert_eq!(fleet.call(&token, &format!("CONNECT 127.0.0.1:{}", other.server.port)).send().status / 100, 4);
     assert_eq!((&*fleet.backend.last().target, fleet.backend.count(), other.count()), ("/free?a", 1, 0));
 }
+
+#[test]
+fn a_request_needs_one_host_and_no_transfer_coding_but_chunked() {
+    let (fleet, token) = usual();
+    let body = "2\r\nok\r\n0\r\n\r\n";
+    for (request, status) in [
+        (head(&token, "GET /paid", &[]).replace("Host: api.example\r\n", ""), 400),
+        (head(&token, "GET /paid", &["Host: api.example"]), 400),
+        (head(&token, "POST /paid", &["Transfer-Encoding: gzip, chunked"]) + body, 501),
+        (head(&token, "POST /paid", &["Transfer-Encoding: gzip", "Transfer-Encoding: chunked"]) + body, 501),
+        (head(&token, "POST /paid", &["Transfer-Encoding: chunked", "Transfer-Encoding: chunked"]) + body, 501),
+        // Without a final `chunked` the body has no length, and RFC 9112 asks for a 400.
+        (head(&token, "POST /paid", &["Transfer-Encoding: gzip"]) + body, 400),
+        (head(&token, "POST /free", &["Transfer-Encoding: Chunked", "Connection: close"]) + body, 200),
+    ] {
+        let mut connection = connect(&fleet);
+        connection.send(&request).unwrap();
+        assert_eq!((connection.reply().unwrap().status, until_closed(&mut connection)), (status, vec![]), "{request}");
+    }
+    assert_eq!((fleet.backend.count(), fleet.balance("acme")), (1, 100));
+}

@@ -7,6 +7,7 @@ mod headers;
 mod http1;
 mod http2;
 mod overload;
+mod responses;
 mod streams;
 mod tls;
 mod uploads;

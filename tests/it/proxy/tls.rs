@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use rcgen::{CertifiedKey, KeyPair};
+use rcgen::{CertificateParams, CertifiedKey, KeyPair, date_time_ymd};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 use tempfile::TempDir;
 
@@ -18,8 +18,16 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn of(name: &str) -> Self {
+        Self::until(name, 4000)
+    }
+
+    /// It expires as this year begins.
+    fn until(name: &str, year: i32) -> Self {
+        let (mut params, signing_key) =
+            (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+        params.not_after = date_time_ymd(year, 1, 1);
         let (issued, folder) =
-            (rcgen::generate_simple_self_signed([name.to_owned()]).unwrap(), TempDir::new().unwrap());
+            (CertifiedKey { cert: params.self_signed(&signing_key).unwrap(), signing_key }, TempDir::new().unwrap());
         std::fs::write(folder.path().join("cert.pem"), issued.cert.pem()).unwrap();
         std::fs::write(folder.path().join("key.pem"), issued.signing_key.serialize_pem()).unwrap();
         Self { issued, folder }
@@ -31,7 +39,16 @@ impl Certificate {
 
     /// A fleet that presents it.
     pub fn gateway(&self) -> (Fleet, Token) {
-        start(routes(&format!("tls: {{ cert: '{}', key: '{}' }}", self.file("cert.pem"), self.file("key.pem"))))
+        start(routes(&self.setting()))
+    }
+
+    fn setting(&self) -> String {
+        format!("tls: {{ cert: '{}', key: '{}' }}", self.file("cert.pem"), self.file("key.pem"))
+    }
+
+    fn is_presented_by(&self, fleet: &Fleet) -> bool {
+        let mut client = ClientConnection::new(self.trusted(&[]), "api.example".try_into().unwrap()).unwrap();
+        client.complete_io(&mut TcpStream::connect(("127.0.0.1", fleet.replicas[0].port)).unwrap()).is_ok()
     }
 
     /// For a client that trusts it, and offers these protocols.
@@ -96,4 +113,39 @@ fn a_backend_needs_a_trusted_certificate_for_its_name() {
             assert_eq!(replies[0].text(), "localhost");
         }
     }
+}
+
+const EXPIRY: &str = "metergate_tls_certificate_expiry_timestamp_seconds";
+
+#[test]
+fn a_certificate_is_read_again_when_its_files_or_their_names_change() {
+    let [first, renewed, moved] = [2200, 2300, 2400].map(|year| Certificate::until("api.example", year));
+    let (fleet, _) = first.gateway();
+    let renew = |name| std::fs::copy(renewed.file(name), first.file(name)).unwrap();
+    // An error in the configuration must not hold the renewal up.
+    fleet.configure("routes: 5");
+    renew("cert.pem");
+    fleet.replicas[0].wait_for_log("the key does not fit");
+    assert!(first.is_presented_by(&fleet));
+    assert_eq!(fleet.metric(EXPIRY, &[]), 7_258_118_400.0);
+
+    renew("key.pem");
+    eventually("the renewed certificate is presented", || renewed.is_presented_by(&fleet));
+    eventually_is(10_413_792_000.0, || fleet.metric(EXPIRY, &[]));
+
+    fleet.configure(&format!("{ROUTES}{}", moved.setting()));
+    eventually("the moved certificate is presented", || moved.is_presented_by(&fleet));
+    assert!(!fleet.replicas[0].process.stderr().contains("restart"));
+}
+
+#[test]
+fn an_expired_certificate_is_reported_by_check_the_log_and_a_metric() {
+    let [expired, valid] = [2020, 9999].map(|year| Certificate::until("api.example", year));
+    let (fleet, _) = expired.gateway();
+    let warns = || fleet.cli("check")["warnings"].to_string().contains("certificate expired at 2020-01-01T00:00:00Z");
+    assert!(warns());
+    fleet.replicas[0].wait_for_log("expired at 2020-01-01");
+    assert_eq!(fleet.metric(EXPIRY, &[]), 1_577_836_800.0);
+    fleet.configure(&format!("{ROUTES}{}", valid.setting()));
+    assert!(!fleet.cli("check")["warnings"].to_string().contains("tls"));
 }

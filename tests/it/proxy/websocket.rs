@@ -1,4 +1,4 @@
-//! WebSocket. The gateway passes its bytes unread, so any bytes will do for frames.
+//! WebSocket. The gateway passes its bytes unchanged, so any will do for frames until it has to close a connection.
 
 use super::*;
 
@@ -88,4 +88,90 @@ fn only_silence_ends_a_connection_at_the_timeout() {
         expect(&mut connection, b"ping");
     }
     assert_eq!(until_closed(&mut connection), b"");
+}
+
+/// A fleet whose backend accepts every upgrade, and hands its end of the connection to the test.
+struct Sockets {
+    fleet: Fleet,
+    accepted: std::sync::mpsc::Receiver<Connection>,
+    _server: Server,
+}
+
+impl Sockets {
+    fn start() -> Self {
+        let (accept, accepted) = std::sync::mpsc::channel();
+        let (fleet, _, _server) = in_front_of(move |mut connection| {
+            connection.request().unwrap();
+            connection
+                .send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+                .unwrap();
+            connection.socket().set_read_timeout(Some(PATIENCE)).unwrap();
+            accept.send(connection).unwrap();
+            // Returning would close the connection.
+            std::thread::sleep(2 * PATIENCE);
+        });
+        Self { fleet, accepted, _server }
+    }
+
+    /// The client's end and the backend's.
+    fn open(&self, token: &Token) -> [Connection; 2] {
+        let (reply, client) = ask(&self.fleet, token, "GET /socket");
+        assert_eq!(reply.status, 101);
+        [client, self.accepted.recv_timeout(PATIENCE).unwrap()]
+    }
+}
+
+/// The code in a close frame, which must be all that is left to read.
+#[track_caller]
+fn close_code(connection: &mut Connection, is_masked: bool) -> u16 {
+    let frame = until_closed(connection);
+    let (mask, payload) = if is_masked { frame[2..].split_at(4) } else { (&[0; 4][..], &frame[2..]) };
+    assert_eq!(frame[..2], [0x88, payload.len() as u8 | u8::from(is_masked) << 7]);
+    u16::from_be_bytes([payload[0] ^ mask[0], payload[1] ^ mask[1]])
+}
+
+#[test]
+fn both_sides_get_a_close_frame_when_the_caller_loses_access() {
+    let sockets = Sockets::start();
+    let fleet = &sockets.fleet;
+    let [mut bystander, mut its_backend] = sockets.open(&fleet.funded("bystander", 1));
+    let changes = ["token revoke ID", "token rotate ID", "token rotate ID --grace 1s", "account set NAME --suspended"];
+    for (number, change) in changes.iter().enumerate() {
+        let name = format!("account{number}");
+        let token = fleet.funded(&name, 1);
+        let [mut client, mut backend] = sockets.open(&token);
+        fleet.cli(&change.replace("ID", &token.id).replace("NAME", &name));
+        assert_eq!([close_code(&mut client, false), close_code(&mut backend, true)], [1008; 2], "{change}");
+    }
+    let [mut client, _backend] = sockets.open(&fleet.token("acme --expires 4s"));
+    assert_eq!(close_code(&mut client, false), 1008);
+    wait_for_in_flight(fleet, 1);
+    its_backend.send(b"\x81\x02hi").unwrap();
+    expect(&mut bystander, b"\x81\x02hi");
+}
+
+#[test]
+fn a_shutdown_lets_a_frame_end_and_then_closes_without_waiting_for_other_requests() {
+    let sockets = Sockets::start();
+    let fleet = &sockets.fleet;
+    let [mut client, mut backend] = sockets.open(&fleet.token("acme"));
+    let [mut stalled, mut its_backend] = sockets.open(&fleet.funded("stalled", 1));
+    for (from, to) in [(&mut backend, &mut client), (&mut its_backend, &mut stalled)] {
+        from.send(b"\x81\x05he").unwrap();
+        expect(to, b"\x81\x05he");
+    }
+    let mut uploading = connect(fleet);
+    uploading.send(head(&fleet.token("acme"), "POST /clamped", &["Content-Length: 9"])).unwrap();
+    wait_for_in_flight(fleet, 3);
+
+    fleet.replicas[0].process.signal("TERM");
+    assert_eq!(close_code(&mut backend, true), 1001);
+    backend.send(b"llo\x81\x04late").unwrap();
+    expect(&mut client, b"llo");
+    assert_eq!(close_code(&mut client, false), 1001);
+    // Within a frame that never ends, a close frame would be read as its payload.
+    assert_eq!(until_closed(&mut stalled), b"");
+    wait_for_in_flight(fleet, 1);
+    drop(uploading);
+    assert!(fleet.replicas[0].process.exit_status().success());
 }

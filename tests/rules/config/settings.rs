@@ -166,6 +166,11 @@ admin: { token: 00000000000000001e5 }",
 }
 
 #[test]
+fn connections_may_idle_for_longer_than_a_load_balancer_keeps_them() {
+    assert_eq!([load(""), load("idle_timeout: 75s")].map(|config| config.idle_timeout.as_secs()), [620, 75]);
+}
+
+#[test]
 fn settings_that_need_a_restart_are_named() {
     let (before, after) = (load(""), load("threads: 2\nredis: { url: redis://a }\nshutdown_delay: 1s"));
     assert_eq!(before.startup.differences(&after.startup), ["threads", "redis"]);

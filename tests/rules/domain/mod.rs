@@ -1,6 +1,7 @@
 mod clamps;
 mod costs;
 mod findings;
+mod frames;
 mod inputs;
 mod invariants;
 mod jobs;

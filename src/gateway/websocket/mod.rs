@@ -1,0 +1,98 @@
+//! WebSocket: one request for as long as it lasts. Its frames pass unchanged, until either side closes, the caller
+//! loses the right to it, or the gateway shuts down.
+
+mod relay;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{self, HeaderMap, HeaderValue};
+use http::{Response, response};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+
+use super::Gateway;
+use super::body::Body;
+use super::exchange::Exchange;
+use crate::config::Config;
+use crate::domain::frame::Close;
+use crate::domain::secret::SecretHash;
+use crate::upstream::headers;
+
+/// A change takes up to a second to reach a replica, and a connection is closed within two.
+const ACCESS_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// What a caller was let in with.
+struct Access {
+    config: Arc<Config>,
+    route: usize,
+    secret: SecretHash,
+}
+
+pub fn is_requested(headers: &HeaderMap) -> bool {
+    headers::items(headers, &header::UPGRADE).any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+}
+
+/// These are hop-by-hop, so each hop says them anew.
+pub fn announce(headers: &mut HeaderMap) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+}
+
+/// `held` keeps the request's slots until the connection ends, which it also does if both sides are silent for `timeout`.
+pub fn connect(
+    exchange: &Exchange,
+    client: OnUpgrade,
+    mut head: response::Parts,
+    held: Body,
+    timeout: Duration,
+) -> Response<Body> {
+    announce(&mut head.headers);
+    let (gateway, backend) = (exchange.gateway, head.extensions.remove::<OnUpgrade>());
+    let access = exchange.credential.zip(exchange.route).map(|(credential, (route, _))| Access {
+        config: exchange.live.config.clone(),
+        route,
+        secret: credential.secret,
+    });
+    tokio::spawn(async move {
+        if let Some(backend) = backend
+            && let (Ok(client), Ok(backend)) = tokio::join!(client, backend)
+        {
+            let (mut client, mut backend) = (TokioIo::new(client), TokioIo::new(backend));
+            relay::run(&mut client, &mut backend, timeout, reason_to_close(gateway, access)).await;
+            // Before the sockets close, so that a client who reconnects at once finds its slot free.
+            held.finish().await;
+        }
+    });
+    Response::from_parts(head, Body::default())
+}
+
+/// A public route has no `access` to lose.
+async fn reason_to_close(gateway: &Gateway, access: Option<Access>) -> Close {
+    let lost = async {
+        let Some(access) = access else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(ACCESS_CHECK_INTERVAL).await;
+            if let Err(close) = access.check(gateway).await {
+                return close;
+            }
+        }
+    };
+    let close = gateway.closing.run_until_cancelled(lost).await;
+    close.unwrap_or_else(|| Close::going_away("the gateway is shutting down"))
+}
+
+impl Access {
+    /// Whether a new request with the same secret would be let in.
+    async fn check(&self, gateway: &Gateway) -> Result<(), Close> {
+        if gateway.feed.directory.by_secret(self.secret).is_none() {
+            // All accounts may be in the middle of being read again, after the database was restored.
+            let _ = Box::pin(gateway.feed.catch_up()).await;
+        }
+        let caller = gateway.feed.directory.by_secret(self.secret);
+        let caller = caller.filter(|caller| caller.token.accepts(self.secret, gateway.store.now()));
+        let caller = caller.ok_or_else(|| Close::policy_violation("the token is expired, revoked or rotated"))?;
+        let checked = self.config.routes[self.route].check_caller(caller.account.suspended, Some(&caller.token));
+        checked.map_err(|refusal| Close::policy_violation(refusal.message))
+    }
+}
