@@ -3,7 +3,7 @@
 //! A replica that has lost one of them could pass its probes while it no longer charges or follows changes,
 //! so `serve` exits when that happens.
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures_util::FutureExt;
 use tokio::sync::SetOnce;
@@ -21,9 +21,20 @@ pub enum TaskFailure {
 /// Runs a task that must never end.
 pub fn spawn(name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
     tokio::spawn(async move {
-        let result = AssertUnwindSafe(task).catch_unwind().await;
-        let _ = FIRST_FAILURE.set(if result.is_ok() { TaskFailure::Ended(name) } else { TaskFailure::Panicked(name) });
+        report(name, AssertUnwindSafe(task).catch_unwind().await);
     });
+}
+
+/// Like `spawn`, for work that blocks.
+pub fn spawn_thread(name: &'static str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(move || report(name, catch_unwind(AssertUnwindSafe(work))))
+        .map(drop)
+}
+
+fn report(name: &'static str, result: std::thread::Result<()>) {
+    let _ = FIRST_FAILURE.set(if result.is_ok() { TaskFailure::Ended(name) } else { TaskFailure::Panicked(name) });
 }
 
 /// Returns when a task has panicked or ended.

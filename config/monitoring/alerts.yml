@@ -59,6 +59,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused a changed configuration; its log gives the line"
 
+      - alert: MetergateEventLogDropping
+        expr: increase(metergate_event_log_dropped_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} drops events, because its standard error is read too slowly"
+
       - alert: MetergateAccessLogDropping
         expr: increase(metergate_access_log_dropped_total[5m]) > 0
         labels: { severity: warning }

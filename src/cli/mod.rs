@@ -20,6 +20,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::Context;
 use crate::config::Config;
+use crate::telemetry::logs;
 
 const EXAMPLES: &str = "Examples:
   metergate demo
@@ -86,10 +87,11 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Arguments { config, json, command } = Arguments::parse();
+    let _flush = logs::FlushGuard;
     match run(command, &Context::new(config, json)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output::remark(&format!("error: {error:#}"));
+            logs::fatal(&output::inert(&format!("error: {error:#}")));
             ExitCode::FAILURE
         }
     }

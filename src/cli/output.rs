@@ -37,7 +37,7 @@ pub fn remark(text: &str) {
 }
 
 /// Spells out control characters, which a terminal would obey.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character.is_control() && !matches!(character, '\n' | '\t') {

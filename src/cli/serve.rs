@@ -78,7 +78,7 @@ pub fn run(source: Source, watch: bool) -> anyhow::Result<()> {
 
 /// Also starts the log.
 pub fn runtime(config: &Config) -> anyhow::Result<Runtime> {
-    logs::start(&config.startup);
+    logs::start(&config.startup)?;
     net::tls_provider();
     let threads =
         config.startup.threads.or_else(|| std::thread::available_parallelism().ok().map(usize::from)).unwrap_or(1);

@@ -1,21 +1,17 @@
 //! One line a request, on standard output. A slow reader of the log never slows a request.
 
 use std::io::Write;
-use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
 use prometheus::IntCounter;
 use serde::{Serialize, Serializer};
 
+use super::writer::LogWriter;
 use crate::config::LogFormat;
 use crate::domain::id::TokenId;
 use crate::domain::time::{Millis, timestamp};
 
 /// About 30,000 lines. Past it, lines are dropped and counted.
 const LARGEST_BACKLOG: usize = 8 << 20;
-/// After a write, lines gather for this long, so that a busy gateway makes few system calls.
-const GATHERING: Duration = Duration::from_millis(5);
 
 /// It has no field for a path, a query or a body, where secrets can be.
 #[derive(Serialize)]
@@ -39,29 +35,14 @@ pub struct Line<'a> {
 
 pub struct AccessLog {
     format: LogFormat,
-    backlog: Arc<Backlog>,
-    dropped: IntCounter,
-}
-
-#[derive(Default)]
-struct Backlog {
-    text: Mutex<Vec<u8>>,
-    filled: Condvar,
+    writer: LogWriter,
 }
 
 impl AccessLog {
     pub fn start(format: LogFormat, dropped: IntCounter) -> std::io::Result<Self> {
-        let backlog = Arc::<Backlog>::default();
-        let shared = backlog.clone();
-        std::thread::Builder::new().name("access-log".into()).spawn(move || {
-            let mut spare = Vec::new();
-            loop {
-                shared.filled.wait_while(&mut shared.text.lock(), |text| text.is_empty());
-                shared.flush(&mut spare);
-                std::thread::sleep(GATHERING);
-            }
-        })?;
-        Ok(Self { format, backlog, dropped })
+        let writer = LogWriter::new(std::io::stdout(), LARGEST_BACKLOG, dropped);
+        writer.start("access-log")?;
+        Ok(Self { format, writer })
     }
 
     pub fn write(&self, line: &Line) {
@@ -71,28 +52,13 @@ impl AccessLog {
             LogFormat::Text => write_text(&mut text, line),
         };
         text.push(b'\n');
-        let mut backlog = self.backlog.text.lock();
-        if backlog.len() > LARGEST_BACKLOG {
-            return self.dropped.inc();
-        }
-        backlog.extend_from_slice(&text);
-        self.backlog.filled.notify_one();
+        self.writer.push(&text);
     }
 
     /// Writes what is left, unless nobody is reading.
     pub async fn flush(&self) {
-        let backlog = self.backlog.clone();
-        let flushed = tokio::task::spawn_blocking(move || backlog.flush(&mut Vec::new()));
-        let _ = tokio::time::timeout(Duration::from_secs(1), flushed).await;
-    }
-}
-
-impl Backlog {
-    fn flush(&self, spare: &mut Vec<u8>) {
-        let mut output = std::io::stdout().lock();
-        std::mem::swap(&mut *self.text.lock(), spare);
-        let _ = output.write_all(spare);
-        spare.clear();
+        let writer = self.writer.clone();
+        let _ = tokio::task::spawn_blocking(move || writer.flush()).await;
     }
 }
 

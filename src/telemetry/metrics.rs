@@ -105,6 +105,7 @@ impl Metrics {
             counters: Mutex::default(),
             registry,
         };
+        register(&metrics.registry, super::logs::dropped())?;
         // From zero, so that an alert sees the first one as an increase.
         for result in [true, false] {
             metrics.reloads(result);

@@ -22,6 +22,7 @@ mod jobs;
 mod leases;
 mod ledger;
 mod limits;
+mod logs;
 mod monitoring;
 mod outcomes;
 mod ownership;
@@ -33,4 +34,6 @@ mod script;
 mod served;
 mod setup;
 mod tokens;
+#[cfg(target_os = "linux")]
+mod upgrade;
 mod wire;

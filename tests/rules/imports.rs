@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 /// A module imports only from the rows before its own.
 const ROWS: [&[&str]; 7] = [
     &["domain"],
-    &["config"],
-    &["telemetry", "net", "supervisor"],
+    &["config", "supervisor"],
+    &["telemetry", "net"],
     &["limiter", "store", "upstream", "listener"],
     &["meter", "manage"],
     &["gateway", "admin"],
