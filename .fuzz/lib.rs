@@ -22,8 +22,10 @@ pub mod domain {
     pub mod path;
     pub mod payload;
     pub mod refusal;
+    pub mod reserve;
     pub mod router;
     pub mod scalar;
+    pub mod scrub;
     pub mod spelling;
     pub mod splice;
 }

@@ -5,19 +5,20 @@ use indexmap::IndexMap;
 use super::file;
 use super::mistake::{Checked, Place};
 use crate::domain::clamp::{Clamp, Range, Rule};
-use crate::domain::field::{Field, Step};
+use crate::domain::field::{Location, RequestField, Step};
 use crate::domain::limit::MAX_COUNT;
 
-pub fn compile(rules: &IndexMap<String, file::Clamp>, place: &Place) -> Checked<Vec<Clamp>> {
-    rules.iter().map(|(field, rule)| clamp(field, rule, &place.key(field))).collect()
+/// `fields` is where the route says that its fields are.
+pub fn compile(rules: &IndexMap<String, file::Clamp>, fields: Option<Location>, place: &Place) -> Checked<Vec<Clamp>> {
+    rules.iter().map(|(field, rule)| clamp(field, fields, rule, &place.key(field))).collect()
 }
 
-fn clamp(field: &str, written: &file::Clamp, place: &Place) -> Checked<Clamp> {
-    let field: Field = field.parse().map_err(|problem| place.mistake(problem))?;
+fn clamp(field: &str, fields: Option<Location>, written: &file::Clamp, place: &Place) -> Checked<Clamp> {
+    let field = field.parse::<RequestField>().map_err(|problem| place.mistake(problem))?.or_in(fields);
     let (standard, extended) = limits(written, place)?;
     let (remove, only_extended) = (written.remove.is_on(), written.only.get().is_some());
     if remove || only_extended {
-        place.require(field.steps().last() != Some(&Step::Each), "remove the list itself, without its []")?;
+        place.require(field.name.steps().last() != Some(&Step::Each), "remove the list itself, without its []")?;
     }
     place.require(
         !remove || (standard == Rule::Leave && !only_extended),

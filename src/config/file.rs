@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::section::{section, written};
 use super::setting::{Choice, Described, Either, Flag, Listen, Many, Network, Setting, Size, Span, Whole};
 use crate::domain::bucket::{Kind, Scope};
-use crate::domain::field::Field;
+use crate::domain::field::{Field, Location, RequestField};
 use crate::domain::job::Poll;
 use crate::domain::limit::Limit;
 use crate::domain::outcome::{Outcome, Statuses};
@@ -195,7 +195,9 @@ sections! {
         timeout: Setting<Span>,
         max_body: Setting<Size>,
         upstream: Text,
-        /// Rules by field: `limit`, `a.b`, `a[].b`.
+        /// Where the backend reads all of its fields. Default: the body, or the query with no body, GET or HEAD.
+        fields: Setting<Choice<Location>>,
+        /// Rules by field: `limit`, `a.b`, `a[].b`, `query:limit`, `body:limit`.
         #[serde(deserialize_with = "section")]
         clamp: IndexMap<String, Clamp>,
         /// Replaces `wire.auth`.
@@ -214,9 +216,9 @@ sections! {
     Cost {
         /// Credits a unit.
         each: Setting<Whole>,
-        /// The request's field that holds the units asked for.
-        reserve: Setting<Field>,
-        /// The answer's field that holds the units delivered.
+        /// The request's field that holds the units asked for: `limit`, `a[].b` (their sum), `query:limit`, `body:limit`.
+        reserve: Setting<RequestField>,
+        /// The answer's field that holds the units delivered; `[]` if it is a list itself.
         count: Setting<Field>,
     }
 
@@ -369,6 +371,7 @@ impl Described for Size {}
 impl Described for Limit {}
 impl Described for Matcher {}
 impl Described for Field {}
+impl Described for RequestField {}
 impl Described for Statuses {}
 impl Described for Price {}
 impl Described for Poll {}

@@ -19,10 +19,10 @@ pub fn warnings(file: &File, config: &Config) -> Vec<Mistake> {
             weights_that_never_fit(config, route).into_iter().map(|problem| place.key("weight").mistake(problem)),
         );
         found.extend(cost_problem(route).map(|problem| place.key("cost").mistake(problem)));
-        for clamp in &route.clamps {
-            if matches!(clamp.extended, Rule::MaxItems(_)) && clamp.field.steps().last() == Some(&Step::Each) {
+        for (written, clamp) in file.routes[&route.name].clamp.keys().zip(&route.clamps) {
+            if matches!(clamp.extended, Rule::MaxItems(_)) && clamp.field.name.steps().last() == Some(&Step::Each) {
                 let problem = "this bounds each element; to bound the list, write it without its []";
-                found.push(place.key("clamp").key(clamp.field.as_str()).mistake(problem));
+                found.push(place.key("clamp").key(written).mistake(problem));
             }
         }
         if route.serve == Some(Serve::Quote) && config.prices.tiers.is_empty() {
@@ -61,13 +61,12 @@ fn weights_that_never_fit(config: &Config, route: &Route) -> Vec<String> {
 
 fn cost_problem(route: &Route) -> Option<String> {
     let field = route.cost.reserve.as_ref()?;
-    if field.steps().contains(&Step::Each) {
-        return Some(format!(
-            "this reserves for the largest `{field}`, not for their sum, and no more is ever charged"
-        ));
-    }
-    let rule = route.clamps.iter().find(|clamp| clamp.field == *field)?.standard;
-    match rule {
+    let mut same_name = route.clamps.iter().filter(|clamp| clamp.field.name == field.name).peekable();
+    let first = &same_name.peek()?.field;
+    let Some(clamp) = same_name.find(|clamp| clamp.field.overlaps(field)) else {
+        return Some(format!("this reserves `{field}`, to which the rule for `{first}` does not apply"));
+    };
+    match clamp.standard {
         Rule::Remove => {
             Some(format!("`{field}` is removed before its units are reserved, so those requests are all refused"))
         }

@@ -6,7 +6,7 @@ use super::file::{self, File};
 use super::mistake::{Checked, Place};
 use super::setting::{Either, Many, Setting, Whole};
 use crate::domain::cost::{Cost, MAX_CREDITS};
-use crate::domain::field::Field;
+use crate::domain::field::{Field, RequestField};
 use crate::domain::outcome::{OutcomeRule, Outcomes};
 use crate::domain::price::{Prices, Tier};
 
@@ -20,9 +20,10 @@ pub fn cost(written: &Either<Setting<Whole>, file::Cost>, owner: &Place) -> Chec
             let each = each.ok_or_else(|| place.mistake("needs `each`, the credits for one unit"))?;
             let reserve = by_item.reserve.required(&place.key("reserve"))?;
             // A list's units are its length, whether or not it is written with its `[]`.
-            let whole = |field: &Field| field.list().unwrap_or_else(|| field.clone());
-            let (reserves_list, count) = (reserve.list().is_some(), by_item.count.get().cloned());
-            Ok(Some(Cost { each, reserve: Some(whole(reserve)), reserves_list, count }))
+            let list = reserve.name.list();
+            let reserves_list = list.is_some();
+            let reserve = RequestField { name: list.unwrap_or_else(|| reserve.name.clone()), ..*reserve };
+            Ok(Some(Cost { each, reserve: Some(reserve), reserves_list, count: by_item.count.get().cloned() }))
         }
     }
 }

@@ -11,7 +11,8 @@ use crate::domain::bucket::{Applied, Bucket, Overrides};
 use crate::domain::clamp::Clamp;
 use crate::domain::cost::Cost;
 use crate::domain::counter::BucketKey;
-use crate::domain::field::Field;
+use crate::domain::field::{Location, RequestField};
+use crate::domain::index::Lookup;
 use crate::domain::job::JobKind;
 use crate::domain::payload::Payload;
 use crate::domain::refusal::{Reason, Refusal};
@@ -29,6 +30,8 @@ pub struct Route {
     /// An index into the configuration's upstreams.
     pub upstream: usize,
     pub clamps: Vec<Clamp>,
+    /// Where the backend reads the request's fields. Those of the clamps and the cost already say so themselves.
+    pub fields: Option<Location>,
     /// Replaces `wire.auth`.
     pub auth: Option<Vec<AuthSource>>,
     pub public: bool,
@@ -68,22 +71,27 @@ impl Route {
         Ok(())
     }
 
-    /// Whether a ceiling, the cost or the job depends on the fields of a request with this path.
-    pub fn reads_fields(&self, path: &Selected) -> bool {
-        let names_a_job = self.reads_job.is_some() && !path.pattern.has_parameter("id");
-        !self.clamps.is_empty() || self.cost.reserve.is_some() || names_a_job
+    /// The request's fields that the ceilings and the cost depend on.
+    pub fn request_fields(&self) -> impl Iterator<Item = &RequestField> + Clone {
+        self.clamps.iter().map(|clamp| &clamp.field).chain(&self.cost.reserve)
     }
 
-    /// Applies the ceilings, noting the fields that they change, and returns the credits to reserve.
-    pub fn enforce<'a>(
-        &'a self,
-        payload: &mut Payload,
-        extended: bool,
-        changed: &mut Vec<&'a str>,
-    ) -> Result<i64, Refusal> {
-        for clamp in &self.clamps {
+    /// Whether a rule looks in the body of a request with this path. If none does, the body passes unread.
+    pub fn reads_body(&self, path: &Selected) -> bool {
+        let names_a_job = self.reads_job.is_some() && !path.pattern.has_parameter("id");
+        (names_a_job && self.fields != Some(Location::Query))
+            || self.request_fields().any(|field| field.is_sought_in(Location::Body))
+    }
+
+    /// Applies the ceilings, noting the indices of those that change a field, and returns the credits to reserve.
+    pub fn enforce(&self, payload: &mut Payload, extended: bool, changed: &mut Vec<usize>) -> Result<i64, Refusal> {
+        payload.escape_semicolons(self.request_fields());
+        if self.clamps.iter().any(|clamp| clamp.needs_body(extended)) {
+            payload.ensure_body();
+        }
+        for (index, clamp) in self.clamps.iter().enumerate() {
             if clamp.apply(payload, extended)? {
-                changed.push(clamp.field.as_str());
+                changed.push(index);
             }
         }
         self.cost.reservation(payload)
@@ -106,17 +114,19 @@ impl Draw {
 }
 
 impl Config {
-    /// The fields that rules look up in a response to `route`.
-    pub fn response_fields(&self, route: &Route) -> Vec<Field> {
+    /// What rules look up in a response to `route`.
+    pub fn response_fields(&self, route: &Route) -> Vec<Lookup> {
         let for_jobs =
             route.starts_job.iter().map(|kind| &kind.id).chain(route.reads_job.iter().map(|kind| &kind.state));
-        distinct(self.outcomes.fields().chain(&route.cost.count).chain(for_jobs))
+        let values = self.outcomes.fields().chain(for_jobs).cloned().map(Lookup::Value);
+        values.chain(route.cost.count.clone().map(Lookup::Units)).collect()
     }
 
-    /// The fields that rules look up in a poll of this kind of job.
-    pub fn poll_fields(&self, kind: &JobKind) -> Vec<Field> {
-        let counts = self.routes_starting(kind).filter_map(|route| route.cost.count.as_ref());
-        distinct(self.outcomes.fields().chain([&kind.state]).chain(counts))
+    /// What rules look up in a poll of this kind of job.
+    pub fn poll_fields(&self, kind: &JobKind) -> Vec<Lookup> {
+        let counts = self.routes_starting(kind).filter_map(|route| route.cost.count.clone());
+        let values = self.outcomes.fields().chain([&kind.state]).cloned().map(Lookup::Value);
+        values.chain(counts.map(Lookup::Units)).collect()
     }
 
     pub fn routes_starting(&self, kind: &JobKind) -> impl Iterator<Item = &Route> {
@@ -126,11 +136,4 @@ impl Config {
     pub fn route(&self, name: &str) -> Result<&Route, String> {
         self.routes.get(name).ok_or_else(|| spelling::unknown("route", name, self.routes.keys().map(String::as_str)))
     }
-}
-
-fn distinct<'f>(fields: impl Iterator<Item = &'f Field>) -> Vec<Field> {
-    let mut fields: Vec<_> = fields.cloned().collect();
-    fields.sort_unstable_by(|a, b| a.as_str().cmp(b.as_str()));
-    fields.dedup();
-    fields
 }

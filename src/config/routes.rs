@@ -10,7 +10,7 @@ use super::mistake::{Checked, Place};
 use super::setting::Many;
 use super::{Draw, Route, Upstream, clamps, money, wire};
 use crate::domain::bucket::{Bucket, Scope};
-use crate::domain::clamp::{Clamp, Rule};
+use crate::domain::clamp::Rule;
 use crate::domain::counter::BucketKey;
 use crate::domain::job::JobKind;
 use crate::domain::limit::MAX_COUNT;
@@ -57,10 +57,11 @@ impl Parts<'_> {
             None if !public && serve.is_none() => money::cost(&defaults.cost, place)?,
             own => own,
         };
-        let (mut cost, clamps) = (cost.unwrap_or_default(), clamps::compile(&route.clamp, &place.key("clamp"))?);
-        let bounds_items = |clamp: &Clamp| matches!(clamp.extended, Rule::MaxItems(_));
-        cost.reserves_list |=
-            clamps.iter().any(|clamp| cost.reserve.as_ref() == Some(&clamp.field) && bounds_items(clamp));
+        let (mut cost, fields) = (cost.unwrap_or_default(), route.fields.choice());
+        cost.reserve = cost.reserve.map(|field| field.or_in(fields));
+        let clamps = clamps::compile(&route.clamp, fields, &place.key("clamp"))?;
+        let mut lists = clamps.iter().filter(|clamp| matches!(clamp.extended, Rule::MaxItems(_)));
+        cost.reserves_list |= cost.reserve.as_ref().is_some_and(|field| lists.any(|list| list.field.overlaps(field)));
         let job = |key, name: Option<&String>| {
             name.map(|name| Ok(place.key(key).find("job", name, self.jobs)?.1.clone())).transpose()
         };
@@ -83,6 +84,7 @@ impl Parts<'_> {
             max_body: route.max_body.get().or(defaults.max_body.get()).map_or(DEFAULT_MAX_BODY, |size| size.0),
             upstream: self.upstream(route, place)?,
             clamps,
+            fields,
             auth: wire::auth(&route.auth, &place.key("auth"))?,
             public,
             websocket: route.websocket.is_on(),

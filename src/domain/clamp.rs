@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::field::{Field, Step};
+use super::field::{Field, Location, RequestField, Step};
 use super::form::{self, Edit, Pair, Shape};
 use super::json::{self, Names, Object};
-use super::payload::{Format, Payload, looks_like_a_form, neither_json_nor_form, not_json};
+use super::payload::{Format, Payload, not_json};
 use super::refusal::{Reason, Refusal};
 use super::scalar::is_digits;
 use super::splice::Splice;
@@ -15,7 +15,7 @@ const MOST_VISITED: usize = 250_000;
 
 #[derive(Debug)]
 pub struct Clamp {
-    pub field: Field,
+    pub field: RequestField,
     pub standard: Rule,
     pub extended: Rule,
 }
@@ -41,17 +41,26 @@ impl Clamp {
         if extended { self.extended } else { self.standard }
     }
 
+    /// Whether its default can go only in a body, so that a request without one must be given one.
+    pub fn needs_body(&self, extended: bool) -> bool {
+        let has_default = matches!(self.rule(extended), Rule::Number(Range { default: Some(_), .. }));
+        has_default && self.field.location == Some(Location::Body) && !self.field.name.is_in_a_list()
+    }
+
     /// Enforces the rule, and says whether a field that the client sent has changed.
     pub fn apply(&self, payload: &mut Payload, extended: bool) -> Result<bool, Refusal> {
-        let mut pass = Pass { field: &self.field, rule: self.rule(extended), changed: false, visited: 0 };
-        pass.form(&mut payload.query, payload.format == Format::Absent || payload.body_may_be_ignored)?;
+        let mut pass = Pass { field: &self.field.name, rule: self.rule(extended), changed: false, visited: 0 };
+        if self.field.is_sought_in(Location::Query) {
+            let takes_default = payload.location_of(&self.field) == Location::Query;
+            pass.form(&mut payload.query, takes_default)?;
+        }
         match payload.format {
+            _ if !self.field.is_sought_in(Location::Body) => {}
             Format::Absent => {}
             Format::Form => {
                 pass.form(&mut payload.body, true)?;
-                // Removing the first pair of `deep=1&{"limit":999}` would uncover JSON that no rule has read.
-                if pass.changed && !looks_like_a_form(&payload.body, true) {
-                    return Err(neither_json_nor_form());
+                if pass.changed {
+                    payload.check_still_a_form()?;
                 }
             }
             Format::Json => pass.json(&mut payload.body)?,

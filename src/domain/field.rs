@@ -1,7 +1,10 @@
-//! Names of fields: `limit`, `options.depth`, `queries[].limit`.
+//! Names of fields: `limit`, `options.depth`, `queries[].limit`, and in a request also `query:limit` or `body:limit`.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
@@ -16,6 +19,21 @@ pub enum Step {
     Each,
 }
 
+/// A field of a request, and where rules look for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestField {
+    pub name: Field,
+    /// With none, they look in both.
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Location {
+    Query,
+    Body,
+}
+
 impl Field {
     pub fn steps(&self) -> &[Step] {
         &self.steps
@@ -23,6 +41,11 @@ impl Field {
 
     pub fn as_str(&self) -> &str {
         &self.written
+    }
+
+    /// Whether it is found in each element of a list.
+    pub fn is_in_a_list(&self) -> bool {
+        self.steps.contains(&Step::Each)
     }
 
     /// For `urls[]`, the list `urls`.
@@ -62,5 +85,59 @@ impl FromStr for Field {
 impl Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.written)
+    }
+}
+
+impl RequestField {
+    pub fn is_sought_in(&self, location: Location) -> bool {
+        self.location.is_none_or(|own| own == location)
+    }
+
+    /// Whether a request can have a field that is both this one and `other`.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.name == other.name && other.location.is_none_or(|location| self.is_sought_in(location))
+    }
+
+    /// Gives it its route's location, unless it has its own.
+    pub fn or_in(self, location: Option<Location>) -> Self {
+        Self { location: self.location.or(location), ..self }
+    }
+}
+
+impl FromStr for RequestField {
+    type Err = String;
+
+    fn from_str(written: &str) -> Result<Self, String> {
+        let located = written.split_once(':').and_then(|(prefix, name)| {
+            let is_named = |location: &Location| prefix.eq_ignore_ascii_case(location.name());
+            Some(([Location::Query, Location::Body].into_iter().find(is_named)?, name.trim_start()))
+        });
+        let (location, name) = located.unzip();
+        Ok(Self { name: name.unwrap_or(written).parse()?, location })
+    }
+}
+
+impl Display for RequestField {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.location {
+            Some(location) => write!(f, "{}:{}", location.name(), self.name),
+            None => self.name.fmt(f),
+        }
+    }
+}
+
+impl Location {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Query => "query",
+            Self::Body => "body",
+        }
+    }
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::Query => Self::Body,
+            Self::Body => Self::Query,
+        }
     }
 }

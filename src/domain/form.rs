@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::field::{Field, Step};
+use super::json::Names;
 use super::scalar::is_digits;
-use super::spelling::same_name;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -14,6 +14,8 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 pub struct Pair<'a> {
     /// The `&` or `;` before it.
     separator: Option<char>,
+    /// A `;` follows, and most backends take what comes after it for more of the value.
+    pub runs_on: bool,
     pub text: &'a str,
     name_length: usize,
 }
@@ -39,7 +41,7 @@ pub fn pairs(form: &str) -> impl Iterator<Item = Pair<'_>> {
         let end = ends.next()?;
         let text = &form[start..end];
         let name_length = text.bytes().position(|byte| byte == b'=').unwrap_or(text.len());
-        let pair = Pair { separator, text, name_length };
+        let pair = Pair { separator, runs_on: form[end..].starts_with(';'), text, name_length };
         (start, separator) = (end + 1, form[end..].chars().next());
         Some(pair)
     })
@@ -61,9 +63,14 @@ pub fn encode(text: &str) -> Cow<'_, str> {
     utf8_percent_encode(text, RESERVED).into()
 }
 
+/// The last pair with this exact name.
+pub fn find<'a>(form: &'a str, name: &str) -> Option<Pair<'a>> {
+    pairs(form).filter(|pair| pair.name() == name).last()
+}
+
 /// The last value of this exact name.
 pub fn get<'a>(form: &'a str, name: &str) -> Option<Cow<'a, str>> {
-    pairs(form).filter(|pair| pair.name() == name).last().map(|pair| pair.value())
+    find(form, name).map(|pair| pair.value())
 }
 
 /// Edits pairs and leaves every other byte as it was. `None` if nothing changed.
@@ -86,6 +93,25 @@ pub fn rewrite(form: &str, mut edit: impl FnMut(Pair) -> Edit) -> Option<String>
     Some(edited)
 }
 
+/// Writes the `;` before each pair that `picks` as `%3B`. Only some backends split at a `;`, and the client most likely
+/// meant the pair as part of the value before it, as in a URL. `None` if nothing changed.
+pub fn escape_semicolons(form: &str, picks: impl Fn(Pair) -> bool) -> Option<String> {
+    let is_escaped = |pair: Pair| pair.separator == Some(';') && picks(pair);
+    if !form.contains(';') || !pairs(form).any(is_escaped) {
+        return None;
+    }
+    let mut edited = String::with_capacity(form.len());
+    for pair in pairs(form) {
+        if is_escaped(pair) {
+            edited.push_str("%3B")
+        } else {
+            edited.extend(pair.separator)
+        }
+        edited.push_str(pair.text);
+    }
+    Some(edited)
+}
+
 impl<'a> Pair<'a> {
     pub fn sent_name(&self) -> &'a str {
         &self.text[..self.name_length]
@@ -95,22 +121,41 @@ impl<'a> Pair<'a> {
         decode(self.sent_name())
     }
 
+    pub fn sent_value(&self) -> &'a str {
+        self.text.get(self.name_length + 1..).unwrap_or_default()
+    }
+
     pub fn value(&self) -> Cow<'a, str> {
-        decode(self.text.get(self.name_length + 1..).unwrap_or_default())
+        decode(self.sent_value())
     }
 
     /// Whether some backend could read this pair as `field`: `a.b`, `A[b]`, `a[0][b]`, `a.b[]`.
     pub fn holds(&self, field: &Field) -> Option<Shape> {
-        follow(self.name().trim(), field.steps())
+        shape(follow(self.name().trim(), field.steps(), Names::AnyCase).filter(|_| self.name_length > 0)?)
+    }
+
+    /// The same, for a name that has `field`'s letters exactly and differs at most in notation: `a.b`, `a[b]`, `a.b[]`.
+    pub fn spells(&self, field: &Field) -> Option<Shape> {
+        let name = self.name();
+        let is_plain = self.separator != Some(';') && (!name.starts_with(['.', '[']) || name == field.as_str());
+        shape(follow(&name, field.steps(), Names::Exact).filter(|_| is_plain)?)
+    }
+
+    /// The start of its name that `steps` account for: of `q[0][limit]`, for the steps of `q[]`, `q[0]`.
+    pub fn prefix(&self, steps: &[Step]) -> Option<String> {
+        let name = self.name();
+        let name = name.trim();
+        name.strip_suffix(follow(name, steps, Names::AnyCase)?).map(str::to_owned)
     }
 
     /// Whether every backend reads this pair as `field`.
     pub fn is_exactly(&self, field: &Field) -> bool {
-        self.separator != Some(';') && self.name() == field.as_str()
+        self.separator != Some(';') && !self.runs_on && self.name() == field.as_str()
     }
 }
 
-fn follow(mut name: &str, steps: &[Step]) -> Option<Shape> {
+/// What is left of `name` after `steps`.
+fn follow<'n>(mut name: &'n str, steps: &[Step], names: Names) -> Option<&'n str> {
     for step in steps {
         let (part, later) = match name.strip_prefix('[') {
             Some(inner) => inner.split_once(']')?,
@@ -120,14 +165,18 @@ fn follow(mut name: &str, steps: &[Step]) -> Option<Shape> {
             }
         };
         match step {
-            Step::Name(wanted) if same_name(part, wanted) => name = later,
+            Step::Name(wanted) if names.are_same(part, wanted) => name = later,
             Step::Name(_) => return None,
             Step::Each if part.is_empty() || is_digits(part) => name = later,
             // A lone value counts as a list of one.
             Step::Each => {}
         }
     }
-    match name.chars().next() {
+    Some(name)
+}
+
+fn shape(rest_of_name: &str) -> Option<Shape> {
+    match rest_of_name.chars().next() {
         None => Some(Shape::Scalar),
         Some('[') => Some(Shape::Element),
         Some(_) => None,

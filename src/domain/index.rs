@@ -13,29 +13,38 @@ const MOST_MEMBERS: usize = 1000;
 pub struct Index {
     /// The keys and values of the top-level object.
     members: Option<Vec<[Range<usize>; 2]>>,
-    entries: Vec<Entry>,
+    values: Vec<(Field, Option<Range<usize>>)>,
+    units: Vec<(Field, Option<i64>)>,
 }
 
-pub(super) struct Entry {
-    field: Field,
-    pub value: Option<Range<usize>>,
-    pub units: Option<i64>,
+/// What a rule will want to know of a document.
+#[derive(Clone)]
+pub enum Lookup {
+    Value(Field),
+    Units(Field),
 }
 
 impl Index {
-    /// Looks up the value and the units of each of `fields`. Other fields can still be found later, by parsing.
-    pub fn new(document: &Document, fields: Vec<Field>) -> Self {
+    /// What is not among `lookups` can still be found later, by parsing.
+    pub fn new(document: &Document, lookups: Vec<Lookup>) -> Self {
         let span = |part| json::span(document.source, part);
         let root = document.root.as_ref().filter(|root| root.members.len() <= MOST_MEMBERS);
-        let members = |root: &Object| {
-            root.members
-                .iter()
-                .map(|member| [member.key, member.value].map(|part| json::span(document.source, part)))
-                .collect()
-        };
-        let entry =
-            |field| Entry { value: document.get(&field).map(span), units: cost::counted(document, &field), field };
-        Self { members: root.map(members), entries: fields.into_iter().map(entry).collect() }
+        let members = root.map(|root| root.members.iter().map(|member| [member.key, member.value].map(span)).collect());
+        let mut index = Self { members, values: Vec::new(), units: Vec::new() };
+        for lookup in lookups {
+            match lookup {
+                Lookup::Value(field) if index.value(&field).is_none() => {
+                    let value = document.get(&field).map(span);
+                    index.values.push((field, value));
+                }
+                Lookup::Units(field) if index.units(&field).is_none() => {
+                    let units = cost::counted(document, &field);
+                    index.units.push((field, units));
+                }
+                _ => {}
+            }
+        }
+        index
     }
 
     /// The document again. `source` is the text that was indexed.
@@ -47,7 +56,12 @@ impl Index {
         Document { source, root: self.members.as_ref().map(object), index: Some(self) }
     }
 
-    pub(super) fn entry(&self, field: &Field) -> Option<&Entry> {
-        self.entries.iter().find(|entry| entry.field == *field)
+    /// `None` if the field was not looked up.
+    pub(super) fn value(&self, field: &Field) -> Option<&Option<Range<usize>>> {
+        self.values.iter().find(|(known, _)| known == field).map(|(_, value)| value)
+    }
+
+    pub(super) fn units(&self, field: &Field) -> Option<&Option<i64>> {
+        self.units.iter().find(|(known, _)| known == field).map(|(_, units)| units)
     }
 }

@@ -135,7 +135,7 @@ pub fn mend(sloppy: &[u8]) -> String {
 }
 
 /// What follows a string's closing quote, given what follows its opening one.
-fn after_string(mut rest: &[u8]) -> &[u8] {
+pub fn after_string(mut rest: &[u8]) -> &[u8] {
     while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
         if rest[at] == b'"' {
             return &rest[at + 1..];
@@ -143,6 +143,12 @@ fn after_string(mut rest: &[u8]) -> &[u8] {
         rest = rest.get(at + 2..).unwrap_or_default();
     }
     &[]
+}
+
+impl Names {
+    pub fn are_same(self, a: &str, b: &str) -> bool {
+        if self == Self::Exact { a == b } else { same_name(a, b) }
+    }
 }
 
 impl<'a> Object<'a> {
@@ -157,7 +163,7 @@ impl<'a> Object<'a> {
         Ok(Some(Self { text: value, members }))
     }
 
-    fn values(&self, name: &str, names: Names) -> Values<'a> {
+    pub fn values(&self, name: &str, names: Names) -> Values<'a> {
         let values = self.members.iter().filter(|member| member.is_named(name, names)).map(|member| member.value);
         match names {
             Names::Exact => values.rev().take(1).collect(),
@@ -168,7 +174,7 @@ impl<'a> Object<'a> {
 
 impl Member<'_> {
     pub fn is_named(&self, name: &str, names: Names) -> bool {
-        string(self.key).is_some_and(|key| if names == Names::Exact { key == name } else { same_name(&key, name) })
+        string(self.key).is_some_and(|key| names.are_same(&key, name))
     }
 }
 
@@ -199,8 +205,8 @@ impl<'a> Document<'a> {
 
     /// The value of `field` in what a backend wrote.
     pub fn get(&self, field: &Field) -> Option<&'a str> {
-        match self.index.and_then(|index| index.entry(field)) {
-            Some(entry) => self.source.get(entry.value.clone()?),
+        match self.index.and_then(|index| index.value(field)) {
+            Some(span) => self.source.get(span.clone()?),
             None => self.find(field, Names::Exact).pop(),
         }
     }

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::field::Field;
-use super::form::{self, Shape};
+use super::field::{Field, Location, RequestField};
+use super::form::{self, Pair, Shape};
 use super::json::{self, Document, Names};
 use super::refusal::{Reason, Refusal};
+use super::scrub;
 
 /// Deeper than any real request, and where common parsers give up or run out of stack.
 pub const MAX_JSON_DEPTH: usize = 128;
@@ -21,8 +22,9 @@ pub struct Payload<'a> {
     pub query: Cow<'a, str>,
     pub body: Cow<'a, str>,
     pub format: Format,
-    /// As with a GET. A default then goes in the query too, or a body would be a way around it.
-    pub(super) body_may_be_ignored: bool,
+    is_get_or_head: bool,
+    is_labelled_as_form: bool,
+    fields: Option<Location>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -34,12 +36,15 @@ pub enum Format {
     JsonSentAsForm,
 }
 
-/// What a request's head says of its body.
+/// What a request's head and its route say of its body.
 #[derive(Clone, Copy, Default)]
 pub struct Label<'a> {
     pub content_type: &'a str,
     pub compressed: bool,
-    pub is_on_safe_method: bool,
+    /// Most backends ignore the body of these.
+    pub is_get_or_head: bool,
+    /// The route's `fields`.
+    pub fields: Option<Location>,
 }
 
 /// One occurrence of a field.
@@ -56,7 +61,77 @@ impl<'a> Payload<'a> {
         if matches!(format, Format::Form | Format::JsonSentAsForm) && form::has_more_pairs_than(MAX_FORM_PAIRS, body) {
             return Err(Reason::InvalidRequest.because(format!("the form has more than {MAX_FORM_PAIRS} fields")));
         }
-        Ok(Self { query: query.into(), body: body.into(), format, body_may_be_ignored: label.is_on_safe_method })
+        let Label { is_get_or_head, fields, .. } = label;
+        Ok(Self {
+            query: query.into(),
+            body: body.into(),
+            format,
+            is_get_or_head,
+            is_labelled_as_form: label.is_form(),
+            fields,
+        })
+    }
+
+    /// Where the backend is taken to read `field`.
+    pub fn location_of(&self, field: &RequestField) -> Location {
+        let has_body = self.format != Format::Absent && !self.is_get_or_head;
+        field.location.unwrap_or(if has_body { Location::Body } else { Location::Query })
+    }
+
+    /// The query, or the body if it is a form.
+    pub fn form(&self, location: Location) -> Option<&str> {
+        match location {
+            Location::Query => Some(&self.query),
+            Location::Body => (self.format == Format::Form).then_some(&self.body),
+        }
+    }
+
+    /// The body, if it is JSON.
+    pub fn document(&self) -> Result<Option<Document<'_>>, Refusal> {
+        let is_json = matches!(self.format, Format::Json | Format::JsonSentAsForm);
+        is_json.then(|| Document::parse(&self.body).map_err(not_json)).transpose()
+    }
+
+    /// Gives a request with no body an empty one, for a default to go in.
+    pub fn ensure_body(&mut self) {
+        if self.format == Format::Absent {
+            (self.body, self.format) =
+                if self.is_labelled_as_form { ("".into(), Format::Form) } else { ("{}".into(), Format::Json) };
+        }
+    }
+
+    /// Keeps a `;` inside a value, as in `url=/list;limit=500`, from beginning one of `fields` for any backend.
+    pub fn escape_semicolons<'f>(&mut self, fields: impl Iterator<Item = &'f RequestField> + Clone) {
+        let body = (self.format == Format::Form).then_some((Location::Body, &mut self.body));
+        for (location, text) in [(Location::Query, &mut self.query)].into_iter().chain(body) {
+            let is_ruled = |pair: Pair| {
+                fields.clone().any(|field| field.is_sought_in(location) && pair.holds(&field.name).is_some())
+            };
+            if let Some(escaped) = form::escape_semicolons(text, is_ruled) {
+                *text = escaped.into();
+            }
+        }
+    }
+
+    /// Removes the fields of the body that repeat `secret`.
+    pub fn scrub(&mut self, secret: &[u8]) -> Result<(), Refusal> {
+        let scrubbed = match self.format {
+            Format::Absent => None,
+            Format::Form => scrub::form(&self.body, secret),
+            Format::Json | Format::JsonSentAsForm => scrub::json(&self.body, secret),
+        };
+        let Some(scrubbed) = scrubbed else { return Ok(()) };
+        if scrubbed.is_empty() {
+            self.format = Format::Absent;
+        }
+        self.body = scrubbed.into();
+        self.check_still_a_form()
+    }
+
+    /// Removing the first pair of `deep=1&{"limit":999}` would uncover JSON that no rule has read.
+    pub(super) fn check_still_a_form(&self) -> Result<(), Refusal> {
+        let has_turned = self.format == Format::Form && !looks_like_a_form(&self.body, true);
+        if has_turned { Err(neither_json_nor_form()) } else { Ok(()) }
     }
 
     /// Every occurrence of `field` that some backend could read.
@@ -68,18 +143,28 @@ impl<'a> Payload<'a> {
             let strays = form::pairs(&self.body).filter(|pair| pair.holds(field).is_some());
             found.extend(strays.map(|pair| Occurrence::Stray(pair.value())));
         }
-        if matches!(self.format, Format::Json | Format::JsonSentAsForm) {
-            let document = Document::parse(&self.body).map_err(not_json)?;
+        if let Some(document) = self.document()? {
             found.extend(document.find(field, Names::AnyCase).into_iter().map(Occurrence::Json));
         }
         Ok(found)
     }
 
-    /// Whether `field` is there in a spelling that even a strict backend reads.
+    /// Whether `field` is there in a spelling, and a location, that even a strict backend reads.
     pub fn spells_out(&self, field: &Field) -> bool {
         let in_form = |text| form::pairs(text).any(|pair| pair.is_exactly(field));
         let in_json = || Document::parse(&self.body).is_ok_and(|document| document.get(field).is_some());
-        in_form(&self.query) || if self.format == Format::Form { in_form(&self.body) } else { in_json() }
+        let in_body = || self.form(Location::Body).map_or_else(in_json, in_form);
+        match self.fields {
+            Some(Location::Query) => in_form(&self.query),
+            Some(Location::Body) => in_body(),
+            None => in_form(&self.query) || (!self.is_get_or_head && in_body()),
+        }
+    }
+}
+
+impl Label<'_> {
+    fn is_form(&self) -> bool {
+        self.content_type.to_ascii_lowercase().contains("application/x-www-form-urlencoded")
     }
 }
 
@@ -91,7 +176,7 @@ pub fn not_json(error: serde_json::Error) -> Refusal {
     Reason::InvalidRequest.because(format!("the body is not valid JSON: {error}"))
 }
 
-pub fn neither_json_nor_form() -> Refusal {
+fn neither_json_nor_form() -> Refusal {
     Reason::InvalidRequest.because("the body is neither JSON nor a form")
 }
 
@@ -109,7 +194,7 @@ fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refus
     let text =
         text.ok_or_else(|| Reason::InvalidRequest.because("the body, or the charset that it declares, is not UTF-8"))?;
 
-    let sent_as_form = content_type.contains("application/x-www-form-urlencoded");
+    let sent_as_form = label.is_form();
     let content = json::trim(text);
     if content.is_empty() {
         return Ok((text, Format::Absent));
@@ -131,7 +216,7 @@ fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refus
 }
 
 /// Strict about how it begins, so that XML, YAML, UTF-16 or JSON with comments does not pass unread.
-pub fn looks_like_a_form(text: &str, sent_as_form: bool) -> bool {
+fn looks_like_a_form(text: &str, sent_as_form: bool) -> bool {
     let first = form::pairs(text).map(|pair| pair.sent_name()).find(|name| !name.is_empty()).unwrap_or_default();
     let in_a_name = |c: char| c.is_alphanumeric() || "_-.[]%+~$@".contains(c);
     !first.starts_with('[')

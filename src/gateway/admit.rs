@@ -22,6 +22,19 @@ impl Exchange<'_> {
         admission.refusal.map_or(Ok(()), Err)
     }
 
+    /// Refuses a request that could not be admitted whatever its body holds, so that the body need not be parsed.
+    pub async fn refuse_early(&mut self, route: &Route, may_be_replayed: bool) -> Result<(), Refusal> {
+        // A request reserves at least one unit, but a replay needs neither credits nor slots.
+        let least = if may_be_replayed { 0 } else { route.cost.each };
+        let demand = self.demand(route);
+        let demand = Demand { credits: demand.credits.map(|_| least), takes_slots: !may_be_replayed, ..demand };
+        let preview = self.gateway.meter.preview(&demand).await?;
+        let Some(refusal) = preview.refusal else { return Ok(()) };
+        self.report_full_buckets(&demand, &preview.verdict);
+        self.verdict = Some(preview.verdict);
+        Err(refusal)
+    }
+
     /// Reads the counters for a request that was refused before it could ask them.
     pub async fn peek(&mut self) {
         match self.route {

@@ -1,9 +1,9 @@
-//! Who is calling. The secret goes no further than this step.
+//! Who is calling. The secret is taken out of the request here, and kept only to be scrubbed from its body.
 
 use smallvec::SmallVec;
 
 use super::exchange::Exchange;
-use super::secrets::{Carriers, Offered};
+use super::secrets::{Carriers, Offered, Withheld};
 use crate::config::AuthSource;
 use crate::domain::id::AccountId;
 use crate::domain::refusal::{Reason, Refusal};
@@ -24,8 +24,8 @@ impl Exchange<'_> {
         &mut self,
         selection: &Result<Selection<'_>, Refusal>,
         mut request: Carriers<'_, '_>,
-    ) -> Result<(), Refusal> {
-        let wire = &self.config.wire;
+    ) -> Result<Withheld, Refusal> {
+        let (wire, mut withheld) = (&self.config.wire, Withheld::new());
         let (sources, public) = match selection {
             Ok(Selection::Route(selected)) => {
                 let route = &self.config.routes[selected.route];
@@ -41,11 +41,11 @@ impl Exchange<'_> {
         let offered: SmallVec<[_; 1]> = sources.iter().filter_map(take).collect();
         // Where only other routes look, a secret does not count, and must not be passed on either.
         for source in wire.any_auth.iter().filter(|source| !sources.contains(source)) {
-            self.withhold(request.read(source).filter(fits).as_slice(), &mut request);
+            self.withhold(request.read(source).filter(fits).as_slice(), &mut request, &mut withheld);
         }
-        let mut found = self.withhold(&offered, &mut request);
+        let mut found = self.withhold(&offered, &mut request, &mut withheld);
         if public {
-            return Ok(());
+            return Ok(withheld);
         }
         if offered.is_empty() {
             return Err(Reason::Unauthorized.because("a token is required"));
@@ -53,7 +53,7 @@ impl Exchange<'_> {
         if found.is_none() {
             // It may have been created an instant ago.
             Box::pin(self.gateway.feed.catch_up()).await.map_err(|_| Refusal::unavailable())?;
-            found = self.withhold(&offered, &mut request);
+            found = self.withhold(&offered, &mut request, &mut withheld);
         }
         let (caller, secret) = found
             .filter(|(caller, hash)| caller.token.accepts(*hash, self.clock.arrived_at))
@@ -61,7 +61,7 @@ impl Exchange<'_> {
         self.credential = Some(Credential { secret, is_in_authorization });
         self.plan = self.live.plan(&caller.account);
         self.caller = Some(caller);
-        Ok(())
+        Ok(withheld)
     }
 
     /// Callers of public routes count as one account.
@@ -71,7 +71,12 @@ impl Exchange<'_> {
 
     /// Scrubs the secrets among `offered` from the request, and returns the first one's caller. Other text, such as
     /// a script's `undefined`, is left alone.
-    fn withhold(&self, offered: &[Offered], request: &mut Carriers) -> Option<(Caller, SecretHash)> {
+    fn withhold(
+        &self,
+        offered: &[Offered],
+        request: &mut Carriers,
+        withheld: &mut Withheld,
+    ) -> Option<(Caller, SecretHash)> {
         let mut first = None;
         for text in offered {
             let hash = SecretHash::of(text);
@@ -79,6 +84,7 @@ impl Exchange<'_> {
             // One that is too new or too old to be known is still a secret.
             if caller.is_some() || text.starts_with(secret::PREFIX.as_bytes()) {
                 request.scrub(text);
+                withheld.push(text.clone());
             }
             first = first.or(caller.map(|caller| (caller, hash)));
         }

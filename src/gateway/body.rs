@@ -178,7 +178,10 @@ impl Epilogue {
     /// With `keep`, all of the charge but that many credits is refunded.
     async fn run(self: Box<Self>, keep: Option<i64>) {
         let Self { gateway, slots, refund, .. } = *self;
-        let booked = match refund.zip(keep).map(|(refund, keep)| Box::new(Refund { keep, ..*refund })) {
+        // A request that still costs something keeps its idempotency key, or a repeat would be charged again.
+        let lower =
+            |(refund, keep): (Box<Refund>, _)| Refund { keep, key: refund.key.filter(|_| keep == 0), ..*refund };
+        let booked = match refund.zip(keep).map(lower).map(Box::new) {
             Some(refund) => gateway.bookkeeper.book(Work::Refund(refund)).await.unwrap_or_default(),
             None => Default::default(),
         };

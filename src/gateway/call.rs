@@ -5,6 +5,7 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 
 use super::idempotency::Retry;
+use super::unpaid::Unpaid;
 use crate::upstream::{Outgoing, Upload};
 
 pub struct Call {
@@ -13,6 +14,7 @@ pub struct Call {
     /// The client's connection, should it become a WebSocket.
     pub upgrade: Option<OnUpgrade>,
     pub retry: Option<Box<Retry>>,
+    pub unpaid: Unpaid,
 }
 
 impl Call {
@@ -21,7 +23,16 @@ impl Call {
         let (mut head, body) = request.into_parts();
         let body = Upload::new(&head, body);
         let outgoing = Outgoing { method: head.method, target: String::new(), headers: head.headers, body, node: None };
-        (Self { outgoing, version: head.version, upgrade: head.extensions.remove(), retry: None }, head.uri)
+        (
+            Self {
+                outgoing,
+                version: head.version,
+                upgrade: head.extensions.remove(),
+                retry: None,
+                unpaid: Unpaid::default(),
+            },
+            head.uri,
+        )
     }
 
     pub fn query(&self) -> &str {

@@ -11,9 +11,8 @@ use super::body::SLICE;
 use super::gather::{Gathered, gather};
 use super::media::Coding;
 use super::{gzip, offload};
-use crate::domain::field::Field;
 use crate::domain::id::AccountId;
-use crate::domain::index::Index;
+use crate::domain::index::{Index, Lookup};
 use crate::domain::json::{self, Document};
 use crate::domain::refusal::Refusal;
 use crate::upstream::{Download, Failure};
@@ -73,12 +72,12 @@ impl Content {
     }
 
     /// Makes a whole body readable, if its coding and size allow. Large work takes `account`'s turn on another thread.
-    /// `fields` names what rules will look up, so that this is done there too.
+    /// `lookups` is what rules will want to know, so that finding it is done there too.
     pub async fn decode(
         &mut self,
         headers: &HeaderMap,
         account: AccountId,
-        fields: impl FnOnce() -> Vec<Field>,
+        lookups: impl FnOnce() -> Vec<Lookup>,
         mut hold: impl FnMut(usize) -> Result<(), Refusal>,
     ) -> Result<(), Failure> {
         let plain = match Coding::of(headers) {
@@ -103,8 +102,8 @@ impl Content {
                 unzipped
             }
         };
-        let fields = if plain.len() > offload::SMALL { fields() } else { Vec::new() };
-        self.json = offload::run(account, plain.len(), move || Json::parse(&plain, fields)).await;
+        let lookups = if plain.len() > offload::SMALL { lookups() } else { Vec::new() };
+        self.json = offload::run(account, plain.len(), move || Json::parse(&plain, lookups)).await;
         Ok(())
     }
 
@@ -142,7 +141,7 @@ impl Content {
         !matches!(self.plain, Plain::Unknown)
     }
 
-    /// Takes no time to speak of, and neither does looking up the fields that `decode` was given.
+    /// Takes no time to speak of, and neither does the lookups that `decode` was given.
     pub fn document(&self) -> Option<Document<'_>> {
         self.json.as_ref().map(|json| json.index.document(&json.text))
     }
@@ -190,15 +189,19 @@ impl Content {
 }
 
 impl Json {
-    fn parse(plain: &Bytes, fields: Vec<Field>) -> Option<Box<Self>> {
+    fn parse(plain: &Bytes, lookups: Vec<Lookup>) -> Option<Box<Self>> {
         if let Ok(text) = ByteString::try_from(plain.clone())
             && let Ok(document) = Document::parse(&text)
         {
-            return Some(Box::new(Self { index: Index::new(&document, fields), text: text.clone(), is_mended: false }));
+            return Some(Box::new(Self {
+                index: Index::new(&document, lookups),
+                text: text.clone(),
+                is_mended: false,
+            }));
         }
         // Otherwise one `NaN` among a scraper's results would make all of them free.
         let text = ByteString::from(json::mend(plain));
-        let index = Index::new(&Document::parse(&text).ok()?, fields);
+        let index = Index::new(&Document::parse(&text).ok()?, lookups);
         Some(Box::new(Self { text, index, is_mended: true }))
     }
 }

@@ -77,13 +77,15 @@ impl<'a> Exchange<'a> {
         let mut query = uri.query().map(Cow::Borrowed);
         let selection = self.config.router.select(&self.method, uri.path());
 
-        self.authenticate(&selection, Carriers { headers: &mut call.outgoing.headers, query: &mut query }).await?;
+        let secrets =
+            self.authenticate(&selection, Carriers { headers: &mut call.outgoing.headers, query: &mut query }).await?;
         let (route, selected) = self.route(selection, peer)?;
         self.receive(route, &selected, query.as_deref(), call).await?;
-        self.clamp(route, &selected, call)?;
+        self.clamp(route, &selected, secrets, call).await?;
         self.check_ownership().await?;
         let replay = self.claim_key(call).await?;
         self.admit(route, replay.is_some()).await?;
+        call.unpaid.admitted();
 
         // Rare steps are boxed, so that other requests do not carry their state.
         if let Some(stored) = replay {

@@ -32,6 +32,7 @@ mod serve;
 mod settle;
 mod sniff;
 mod uncounted;
+mod unpaid;
 mod websocket;
 
 use std::sync::Arc;

@@ -3,13 +3,17 @@
 use std::borrow::Cow;
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
 use smallvec::SmallVec;
 
 use crate::config::AuthSource;
 use crate::domain::form::{self, Edit, Pair};
+use crate::domain::scrub;
 use crate::domain::secret::bearer;
 
 pub type Offered = SmallVec<[u8; 64]>;
+/// The secrets that were found in a request's head, which its body must not repeat either.
+pub type Withheld = SmallVec<[Offered; 1]>;
 
 /// The parts of a request that can carry a secret.
 pub struct Carriers<'r, 'q> {
@@ -25,7 +29,10 @@ impl Carriers<'_, '_> {
                 values.find_map(|value| bearer(value.as_bytes())).map(Offered::from_slice)
             }
             AuthSource::Header(name) => self.headers.get(name).map(whole),
-            AuthSource::Query(name) => Some(Offered::from_slice(form::get(self.query.as_deref()?, name)?.as_bytes())),
+            // No secret has a space, so a `+` stands for itself.
+            AuthSource::Query(name) => {
+                Some(percent_decode_str(form::find(self.query.as_deref()?, name)?.sent_value()).collect())
+            }
         }
     }
 
@@ -45,7 +52,7 @@ impl Carriers<'_, '_> {
             self.headers.iter().filter(|(_, value)| repeats(value.as_bytes())).map(|(name, _)| name.clone()).collect();
         leaking.into_iter().for_each(|name| drop(self.headers.remove(name)));
         if self.query.as_ref().is_some_and(|query| query.len() >= secret.len()) {
-            self.remove_pairs(|pair| repeats(form::decode(pair.text).as_bytes()));
+            self.remove_pairs(|pair| scrub::repeats(pair.text, secret));
         }
     }
 

@@ -3,6 +3,7 @@
 mod demand;
 mod floods;
 mod positions;
+mod preview;
 mod queue;
 mod standing;
 

@@ -154,7 +154,7 @@ fn every_occurrence_counts_in_any_letter_case_or_escaping() {
         ("limit=99&limit=5&limit=98", "limit=20&limit=5&limit=20"),
         ("LIMIT=99", "LIMIT=20"),
         ("%6Cimit=%39%39", "%6Cimit=20"),
-        ("q=1;limit=99", "q=1;limit=20"),
+        ("q=1;limit=99", "q=1%3Blimit=99"),
     ] {
         client.expect_targets(&[(&format!("/search?{sent}"), &format!("/search?{forwarded}"))]);
         client.expect_bodies("/search", FORM, &[(sent, forwarded)]);
@@ -234,4 +234,55 @@ fn a_field_in_more_places_than_any_real_request_has_is_refused() {
     let token = fleet.account("acme");
     let send = |places| fleet.call(&token, "POST /many").json(json!({ "q": vec![json!({}); places] })).send().verdict();
     assert_eq!([send(10_000), send(300_000)], ["200", "400 invalid_request"]);
+}
+
+#[test]
+fn a_target_url_with_a_ruled_name_in_it_stays_whole() {
+    let client = Client::of("acme");
+    let reply = client.fleet.call(&client.token, "GET /search?url=https://a.example/b;limit=500;page=2").send();
+    assert_eq!(client.fleet.backend.last().target, "/search?url=https://a.example/b%3Blimit=500;page=2");
+    assert_eq!(reply.header("X-Clamped"), None);
+}
+
+const LOCATED: &str = "
+    routes:
+      relay: { match: POST /relay, fields: query, clamp: { n: { max: 5 } }, cost: { each: 1, reserve: n } }
+      posted: { match: POST /posted, clamp: { 'body:n': { max: 5, default: 2 } }, cost: { each: 1, reserve: 'body:n' } }
+      either: { match: POST /either, cost: { each: 1, reserve: n } }
+";
+
+#[test]
+fn a_body_that_no_rule_looks_in_passes_unread_and_is_streamed() {
+    let fleet = Fleet::with(LOCATED).start();
+    let token = fleet.funded("acme", 100);
+    for body in [r#"{"n":99}"#, "<n>99</n>", "--x\r\n"] {
+        let reply = fleet.call(&token, "POST /relay?n=9").body(body).chunked().send();
+        let seen = fleet.backend.last();
+        assert_eq!((reply.charged(), seen.target.as_str(), seen.text()), (5, "/relay?n=5", body.to_owned()));
+        assert_eq!(seen.header("Content-Length"), None, "a body that was held whole would have a length");
+    }
+}
+
+#[test]
+fn a_default_for_the_body_makes_one() {
+    let fleet = Fleet::with(LOCATED).start();
+    let reply = fleet.call(&fleet.funded("acme", 100), "POST /posted?n=99").send();
+    let seen = fleet.backend.last();
+    assert_eq!((reply.charged(), seen.json(), seen.header("Content-Type")), (2, json!({ "n": 2 }), Some(JSON)));
+}
+
+#[test]
+fn a_reserved_field_that_the_backend_would_not_read_is_refused_as_explain_says() {
+    let fleet = Fleet::with(LOCATED).start();
+    let token = fleet.funded("acme", 100);
+    for (target, body) in [("/either?n=1", "{}"), ("/either", r#"{"N":1}"#), ("/relay", r#"{"n":1}"#)] {
+        let reply = fleet.call(&token, &format!("POST {target}")).body(body).send();
+        assert_eq!(reply.verdict(), "400 invalid_request");
+        let explained = fleet.cli(&format!("explain POST {target} --body {body}"));
+        assert!(reply.text().contains(explained["refusal"]["message"].as_str().unwrap()), "{explained}");
+    }
+    assert_eq!(fleet.backend.count(), 0);
+    let explained = fleet.cli("explain POST /relay?n=9 --body <xml/>");
+    let shown = json!([explained["reads_body"], explained["body"], explained["cost"]["reserve"], explained["refusal"]]);
+    assert_eq!(shown, json!([false, "<xml/>", "query:n", null]));
 }

@@ -238,3 +238,30 @@ fn a_flood_of_unknown_tokens_is_not_a_flood_of_database_queries() {
     let during = queries() - before;
     assert!(during < 333, "{during} queries for 1000 unknown tokens");
 }
+
+#[test]
+fn a_secret_with_a_raw_plus_is_accepted_in_a_query_and_scrubbed_from_it() {
+    let fleet = Fleet::with(CONFIG).start();
+    let file = fleet.folder().join("accounts.jsonl");
+    fs::write(&file, json!({ "name": "acme", "tokens": [{ "secret": "ab+cd/ef+gh==" }] }).to_string()).unwrap();
+    fleet.cli(&format!("import {}", file.display()));
+    for secret in ["ab+cd/ef+gh==", "ab%2Bcd%2Fef%2Bgh%3D%3D", "ab+cd%2Fef%2bgh=="] {
+        assert_eq!(fleet.anonymous(&format!("GET /logo?key={secret}&q=a+b&copy={secret}")).send().status, 200);
+        assert_eq!(fleet.backend.last().target, "/logo?q=a+b");
+    }
+}
+
+#[test]
+fn a_field_that_repeats_the_secret_is_removed_from_a_body_that_is_read() {
+    let fleet = Fleet::with("routes: { read: { match: POST /read, clamp: { n: { max: 5 } } } }").start();
+    let token = fleet.account("acme");
+    for (sent, forwarded) in [
+        (r#"{"api_key":"SECRET","n":1,"auth":{"header":"Bearer SECRET"}}"#, r#"{"n":1,"auth":{}}"#),
+        ("api_key=SECRET&n=1", "n=1"),
+        ("api_key=SECRET", ""),
+    ] {
+        let reply = fleet.call(&token, "POST /read").body(sent.replace("SECRET", &token.secret)).send();
+        assert_eq!((reply.status, reply.header("X-Clamped")), (200, None));
+        assert_eq!(fleet.backend.last().text(), forwarded);
+    }
+}

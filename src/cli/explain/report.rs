@@ -43,6 +43,8 @@ pub struct Report {
     pub extended: bool,
     pub limits: Vec<AppliedLimit>,
     pub clamps: Vec<AppliedClamp>,
+    /// Whether any rule looks in the body.
+    pub reads_body: bool,
     pub cost: AppliedCost,
     /// As the backend gets them, unless the request is refused.
     pub path: String,
@@ -117,6 +119,7 @@ impl Report {
             extended,
             limits: limits(route, overrides),
             clamps: clamps.collect(),
+            reads_body: route.reads_body(selected),
             cost: AppliedCost {
                 each: route.cost.each,
                 reserve: route.cost.reserve.as_ref().map(ToString::to_string),
@@ -140,15 +143,17 @@ impl Report {
         if request.body.len() as u64 > route.max_body {
             return Err(UploadError::TooLarge(route.max_body).refusal());
         }
-        if !route.reads_fields(&request.selected) {
-            return Ok(());
-        }
-        let label = Label { is_on_safe_method: request.method.is_safe(), ..Label::default() };
-        let (mut payload, mut changed) = (Payload::read(request.query, request.body.as_bytes(), label)?, Vec::new());
+        let is_get_or_head = matches!(*request.method, Method::GET | Method::HEAD);
+        let label = Label { is_get_or_head, fields: route.fields, ..Label::default() };
+        let body = if self.reads_body { request.body } else { "" };
+        let (mut payload, mut changed) = (Payload::read(request.query, body.as_bytes(), label)?, Vec::new());
         let reserved = route.enforce(&mut payload, self.extended, &mut changed);
-        self.clamps.iter_mut().for_each(|clamp| clamp.changed = changed.contains(&clamp.field.as_str()));
+        changed.into_iter().for_each(|index| self.clamps[index].changed = true);
         self.cost.reserved = Some(reserved?);
-        (self.query, self.body) = (payload.query.into(), payload.body.into());
+        self.query = payload.query.into();
+        if self.reads_body {
+            self.body = payload.body.into();
+        }
         Ok(())
     }
 

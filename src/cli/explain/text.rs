@@ -30,7 +30,8 @@ fn summary(report: &Report) -> String {
         (None, Some(upstream)) => {
             let query = if report.query.is_empty() { String::new() } else { format!("?{}", report.query) };
             fields.extend([("upstream", upstream.clone()), ("forwards", format!("{}{query}", report.path))]);
-            fields.extend((!report.body.is_empty()).then(|| ("with body", report.body.clone())));
+            let label = if report.reads_body { "with body" } else { "unread body" };
+            fields.extend((!report.body.is_empty()).then(|| (label, report.body.clone())));
         }
         (None, None) => fields.push(("serves", json!(report.serve).as_str().unwrap_or_default().to_owned())),
     }

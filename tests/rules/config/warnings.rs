@@ -29,7 +29,10 @@ plans: { pro: { limits: { b.a: 9/s } } } #!",
         ("redis:\n  cluster:\n    - redis://a\n    - \"redis://:pa$never_set@a\" #!", "not set"),
         ("wire:\n  error: { 404: 1.5, a: \"${NEVER_SET:-${NOR_THIS}}\" } #!", "not set"),
         ("routes:\n  a: &a { match: GET /a, timeout: '$NEVER_SET' } #!\n  b: { <<: *a, match: GET /b }", "not set"),
-        ("routes:\n  a: { match: GET /a, cost: { each: 1, reserve: 'q[].n' } } #!", "not for their sum"),
+        (
+            "routes:\n  a: { match: GET /a, cost: { each: 1, reserve: 'body:n' }, clamp: { 'query:n': { max: 5 } } } #!",
+            "does not apply",
+        ),
         ("defaults:\n  max_body: 0 #!", "refuses every body"),
         ("routes:\n  a: { match: GET /a, max_body: 0 } #!", "refuses every body"),
         (

@@ -16,11 +16,9 @@ fn apply(rules: &str, extended: bool, query: &str, body: &[u8], label: &str) -> 
     let config = load(&format!("routes: {{ r: {{ match: ANY /, clamp: {{ {rules} }} }} }}"));
     let label = Label { content_type: label, ..Label::default() };
     let mut payload = Payload::read(query, body, label).map_err(|refusal| refusal.reason)?;
-    let mut changed = false;
-    for clamp in &config.routes["r"].clamps {
-        changed |= clamp.apply(&mut payload, extended).map_err(|refusal| refusal.reason)?;
-    }
-    Ok((payload.query.into_owned(), payload.body.into_owned(), changed))
+    let mut changed = Vec::new();
+    config.routes["r"].enforce(&mut payload, extended, &mut changed).map_err(|refusal| refusal.reason)?;
+    Ok((payload.query.into_owned(), payload.body.into_owned(), !changed.is_empty()))
 }
 
 #[track_caller]
@@ -83,9 +81,38 @@ fn every_occurrence_counts() {
             ),
             (r#"{"q":[{"n":9},3,{"N":"9"}],"x":{"size":9}}"#, r#"{"q":[{"n":5},3,{"N":"5"}],"x":{"size":9}}"#),
             ("\u{feff} {\"size\":9}\n", "\u{feff} {\"size\":5}\n"),
-            ("x=1;Size=9&%73ize=9&size[]=9&q[1][n]=9", "x=1;Size=5&%73ize=5&size=5&q[1][n]=5"),
+            ("x=1;Size=9&%73ize=9&size[]=9&q[1][n]=9", "x=1%3BSize=9&%73ize=5&size=5&q[1][n]=5"),
         ],
     );
+}
+
+#[test]
+fn a_semicolon_before_a_ruled_name_is_escaped_and_no_other_is() {
+    let rules = "n: { max: 20, default: 10 }, deep: { remove: true }";
+    for (sent, forwarded, is_clamped) in [
+        ("url=/a;n=500;page=2&n=99", "url=/a%3Bn=500;page=2&n=20", true),
+        ("url=/a;DEEP=1;n=5", "url=/a%3BDEEP=1%3Bn=5&n=10", false),
+        ("n=5;deep=1", "n=10", true),
+        ("n=5;x=1", "n=5;x=1&n=10", false),
+    ] {
+        assert_eq!(apply(rules, false, sent, b"", "").unwrap(), (forwarded.into(), String::new(), is_clamped));
+        assert_eq!(apply(rules, false, "", sent.as_bytes(), FORM).unwrap().1, forwarded);
+    }
+}
+
+#[test]
+fn a_rule_with_a_location_applies_only_there() {
+    for (field, query, body, label, forwarded) in [
+        ("query:n", "n=99", r#"{"n":99}"#, JSON, ("n=20", r#"{"n":99}"#)),
+        ("query:n", "", "a=1;n=99", FORM, ("n=10", "a=1;n=99")),
+        ("body:n", "a=1;n=99", r#"{"n":99}"#, JSON, ("a=1;n=99", r#"{"n":20}"#)),
+        ("Body: n", "n=99", "", "", ("n=99", r#"{"n":10}"#)),
+        ("body:n", "", "", FORM, ("", "n=10")),
+    ] {
+        let found =
+            apply(&format!("'{field}': {{ max: 20, default: 10 }}"), false, query, body.as_bytes(), label).unwrap();
+        assert_eq!((found.0.as_str(), found.1.as_str()), forwarded, "{field}");
+    }
 }
 
 #[test]
@@ -93,7 +120,8 @@ fn a_long_list_is_refused_rather_than_cut() {
     let outcome = |query, body: &str| apply("u: { max_items: 2 }", false, query, body.as_bytes(), JSON).map(drop);
     assert_eq!(outcome("u=a&u=b", r#"{"u":[1,[2,3]]}"#), Ok(()));
     assert_eq!(outcome("", r#"{"u":[],"U":[1,2,3]}"#), Err(Reason::InvalidRequest));
-    assert_eq!(outcome("u=a&u[]=b;U=c", ""), Err(Reason::InvalidRequest));
+    assert_eq!(outcome("u=a&u[]=b&U=c", ""), Err(Reason::InvalidRequest));
+    assert_eq!(outcome("u=a&u[]=b;U=c", ""), Ok(()), "the last is part of a value");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Reservations, charges, outcomes and prices.
 
-use metergate::domain::cost::{Cost, MAX_CREDITS};
+use metergate::domain::cost::{Cost, MAX_CREDITS, counted};
 use metergate::domain::json::Document;
 use metergate::domain::outcome::Outcome;
 use metergate::domain::price::{Price, Prices};
@@ -76,6 +76,28 @@ fn an_answer_is_charged_for_what_it_holds() {
     assert_eq!(cost(2, None).charge(20, Some(&empty)), 20);
     let lists = Document::parse(r#"{"r":[{"n":1},{},{"n":[1,2]}]}"#).unwrap();
     assert_eq!(cost(2, Some("r[].n")).charge(20, Some(&lists)), 6);
+}
+
+#[test]
+fn lists_and_flags_are_counted() {
+    for (field, response, units) in [
+        ("[]", "[{}, 7, null]", Some(3)),
+        ("[]", " []", Some(0)),
+        ("[]", "{}", None),
+        ("[].ok", r#"[{"ok":true},{"ok":false},{"ok":true},{}]"#, Some(2)),
+        ("r[].ok", r#"{"r":[{"ok":false}]}"#, Some(0)),
+        ("r[].ok", r#"{"r":[]}"#, Some(0)),
+        ("r[].ok", r#"{"r":[{"okay":true}]}"#, None),
+        ("r[]", r#"{"r":[5,6]}"#, Some(2)),
+        ("ok", r#"{"ok":true}"#, Some(1)),
+        ("result", r#"{"results":[1]}"#, None),
+    ] {
+        assert_eq!(
+            counted(&Document::parse(response).unwrap(), &field.parse().unwrap()),
+            units,
+            "{field} in {response}"
+        );
+    }
 }
 
 #[test]

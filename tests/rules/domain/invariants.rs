@@ -13,6 +13,7 @@ use url::form_urlencoded;
 
 const CEILING: u64 = 20;
 const MOST_URLS: usize = 2;
+const SECRET: &str = "s3cr3t+/";
 
 const ROUTES: [&str; 6] = ["/a/search", "/a/{id}", "/a/{id}/b", "/b/{*rest}", "/b/search", "/"];
 
@@ -94,6 +95,8 @@ pub fn request(query: &str, body: &[u8], content_type: &str) {
 
 pub fn clamp(query: &str, body: &[u8], content_type: &str) -> Option<(String, String)> {
     let mut payload = Payload::read(query, body, Label { content_type, ..Label::default() }).ok()?;
+    payload.scrub(SECRET.as_bytes()).ok()?;
+    payload.escape_semicolons(CLAMPS.iter().map(|clamp| &clamp.field));
     for clamp in CLAMPS.iter() {
         clamp.apply(&mut payload, false).ok()?;
     }

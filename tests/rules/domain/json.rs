@@ -1,5 +1,8 @@
 //! Reading JSON in place, splicing it, and merging fields into it.
 
+use metergate::domain::cost::counted;
+use metergate::domain::field::Field;
+use metergate::domain::index::{Index, Lookup};
 use metergate::domain::json::{self, Document, Names, Object};
 use metergate::domain::splice::Splice;
 use metergate::domain::template::{Facts, Template};
@@ -80,6 +83,18 @@ proptest! {
         let get = |field: &str| document.get(&field.parse().unwrap()).map(parse);
         prop_assert_eq!(get(inner), value.get(inner).cloned());
         prop_assert_eq!(get(&format!("a.{inner}")), value["a"].get(inner).cloned());
+    }
+
+    #[test]
+    fn an_index_changes_no_result(text in inputs::json_value(), indexed in 0..=5_usize) {
+        let fields = ["limit", "a.limit", "q[].pages", "[]", "urls"].map(|field| field.parse::<Field>().unwrap());
+        let parsed = Document::parse(&text).unwrap();
+        let lookups = fields[..indexed].iter().flat_map(|field| [Lookup::Value(field.clone()), Lookup::Units(field.clone())]);
+        let index = Index::new(&parsed, lookups.collect());
+        let again = index.document(&text);
+        for field in &fields {
+            prop_assert_eq!((again.get(field), counted(&again, field)), (parsed.get(field), counted(&parsed, field)));
+        }
     }
 
     #[test]

@@ -8,6 +8,9 @@ mod jobs;
 mod json;
 mod paths;
 mod rates;
+mod reservations;
+mod scrubbing;
+mod sniffing;
 
 use metergate::domain::payload::{Label, Payload};
 use proptest::test_runner::{Config, RngSeed};

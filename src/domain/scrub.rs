@@ -1,0 +1,103 @@
+//! Takes a token's secret out of a form or a JSON text, so that it does not reach the backend.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+use percent_encoding::percent_decode_str;
+
+use super::form::{self, Edit};
+use super::json;
+
+/// An object or a list that has begun and not ended.
+struct Container {
+    /// Where its current member or element begins in the scrubbed text, with the comma before it.
+    item_start: usize,
+    item_has_secret: bool,
+    has_kept_an_item: bool,
+}
+
+/// Whether `text` holds `secret`, plainly or percent-encoded. No secret has a space, so a `+` stands for itself.
+pub fn repeats(text: &str, secret: &[u8]) -> bool {
+    let is_in = |text: &[u8]| memmem::find(text, secret).is_some();
+    let decoded = || Cow::from(percent_decode_str(text));
+    text.len() >= secret.len() && (is_in(text.as_bytes()) || (text.contains('%') && is_in(&decoded())))
+}
+
+/// The form without the pairs that repeat `secret`. `None` if there are none.
+pub fn form(text: &str, secret: &[u8]) -> Option<String> {
+    let edit = |pair: form::Pair| if repeats(pair.text, secret) { Edit::Remove } else { Edit::Keep };
+    may_repeat(text, secret).then(|| form::rewrite(text, edit))?
+}
+
+/// The JSON without the members and elements, at any depth, whose own text repeats `secret`. `None` if there are none.
+/// It takes one pass, however deep the text nests.
+pub fn json(text: &str, secret: &[u8]) -> Option<String> {
+    let has_secret = |token: &str| {
+        token.len() >= secret.len()
+            && (repeats(token, secret) || json::string(token).is_some_and(|text| repeats(&text, secret)))
+    };
+    if !may_repeat(text, secret) || !tokens(text).any(has_secret) {
+        return None;
+    }
+    let (mut scrubbed, mut open) = (String::with_capacity(text.len()), Vec::<Container>::new());
+    for token in tokens(text) {
+        match (token, open.last_mut()) {
+            ("{" | "[", _) => {
+                scrubbed.push_str(token);
+                open.push(Container { item_start: scrubbed.len(), item_has_secret: false, has_kept_an_item: false });
+            }
+            (",", Some(container)) => {
+                container.end_item(&mut scrubbed);
+                scrubbed.extend(container.has_kept_an_item.then_some(','));
+            }
+            ("}" | "]", Some(container)) => {
+                container.end_item(&mut scrubbed);
+                scrubbed.push_str(token);
+                open.pop();
+            }
+            (_, Some(container)) if has_secret(token) => container.item_has_secret = true,
+            _ if has_secret(token) => {}
+            _ => scrubbed.push_str(token),
+        }
+    }
+    Some(scrubbed)
+}
+
+impl Container {
+    fn end_item(&mut self, scrubbed: &mut String) {
+        match std::mem::take(&mut self.item_has_secret) {
+            true => scrubbed.truncate(self.item_start),
+            false => (self.item_start, self.has_kept_an_item) = (scrubbed.len(), true),
+        }
+    }
+}
+
+/// A quick test that spares nearly every body a closer look. To hide the secret, an escape must stand for a byte of it.
+fn may_repeat(text: &str, secret: &[u8]) -> bool {
+    let hex = |digits: [u8; 2]| u8::from_str_radix(str::from_utf8(&digits).ok()?, 16).ok();
+    let stands_for = |escape: &[u8]| match *escape {
+        [b'%', high, low, ..] | [b'\\', b'u', b'0', b'0', high, low, ..] => hex([high, low]),
+        [b'\\', byte @ (b'"' | b'/' | b'\\'), ..] => Some(byte),
+        _ => None,
+    };
+    let text = text.as_bytes();
+    // An escaped `%` or digit can be part of another escape.
+    let matters = |byte: u8| byte == b'%' || byte.is_ascii_hexdigit() || secret.contains(&byte);
+    let mut escapes = memchr::memchr2_iter(b'%', b'\\', text).filter_map(|at| stands_for(&text[at..]));
+    text.len() >= secret.len() && (memmem::find(text, secret).is_some() || escapes.any(matters))
+}
+
+/// Cuts a text into strings, brackets, commas, and what lies between them.
+fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
+    let is_mark = |byte: &u8| b"\"{}[],".contains(byte);
+    std::iter::from_fn(move || {
+        let length = match text.as_bytes() {
+            [] => return None,
+            [b'"', later @ ..] => text.len() - json::after_string(later).len(),
+            bytes => bytes.iter().position(is_mark).unwrap_or(bytes.len()).max(1),
+        };
+        let token;
+        (token, text) = text.split_at_checked(length)?;
+        Some(token)
+    })
+}

@@ -1,0 +1,18 @@
+//! Tells that a request would be refused, before any work is spent on it.
+
+use std::time::Duration;
+
+use super::{Admission, Demand, Meter};
+use crate::domain::refusal::Refusal;
+use crate::limiter::Action;
+
+impl Meter {
+    /// What `admit` would say now, but nothing is taken. A request that could wait in a queue is not refused.
+    pub async fn preview(&self, demand: &Demand<'_>) -> Result<Admission, Refusal> {
+        // Only claims to take are refused for never fitting their limit.
+        demand.claims(Action::Take)?;
+        let verdict = self.peek(demand).await?;
+        let refusal = demand.refusal(&verdict).filter(|_| !demand.only_queues_refuse(&verdict));
+        Ok(Admission { verdict, refusal, queued: Duration::ZERO })
+    }
+}
