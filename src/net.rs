@@ -23,8 +23,11 @@ const NEXT_ADDRESS_DELAY: Duration = Duration::from_millis(250);
 /// An extension of an HTTP/1 request that has a body. Whoever reads the body keeps it until the body ends, which
 /// may be after the response, so that the listener does not take the body's last bytes for the start of a head.
 #[derive(Clone)]
-pub struct UploadGuard {
-    pub _until_dropped: Arc<dyn Send + Sync>,
+pub struct UploadGuard(pub Arc<dyn UploadWatcher>);
+
+pub trait UploadWatcher: Send + Sync {
+    /// The client was not asked for its body and may or may not send it, so its connection cannot be used again.
+    fn decline(&self);
 }
 
 /// The process's one TLS provider. The Redis client finds it by itself, and panics if there is none.

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::room::Room;
-use crate::net::UploadGuard;
+use crate::net::{UploadGuard, UploadWatcher};
 
 /// For a TLS handshake, a connection's first head, and any later head once it has begun.
 pub const HEAD_PATIENCE: Duration = Duration::from_secs(10);
@@ -33,6 +33,7 @@ pub struct Activity {
     open: AtomicU64,
     /// HTTP/1 request bodies that are still read. A refused one is drained after its response.
     uploads: AtomicU64,
+    declined_upload: AtomicBool,
     /// Answers whose next part the client has yet to ask for.
     unread: AtomicU64,
     /// Counts every part taken, and every request that ends.
@@ -88,7 +89,7 @@ impl Activity {
 
     pub fn begin_upload(self: &Arc<Self>) -> UploadGuard {
         self.uploads.fetch_add(1, Relaxed);
-        UploadGuard { _until_dropped: Arc::new(Uploading(self.clone())) }
+        UploadGuard(Arc::new(Uploading(self.clone())))
     }
 
     fn waiting(&self) -> WaitingFor {
@@ -106,6 +107,11 @@ impl Activity {
 impl Turn {
     pub fn is_multiplexed(&self) -> bool {
         self.version == Version::HTTP_2
+    }
+
+    /// hyper then closes the connection, but does not tell the client.
+    pub fn declined_upload(&self) -> bool {
+        self.activity.declined_upload.load(Relaxed)
     }
 
     /// Has the connection end as soon as all that was written to it has left.
@@ -128,6 +134,12 @@ impl Drop for Turn {
         self.set_unread(false);
         self.activity.heard.store(false, Relaxed);
         self.activity.open.fetch_sub(1, Relaxed);
+    }
+}
+
+impl UploadWatcher for Uploading {
+    fn decline(&self) {
+        self.0.declined_upload.store(true, Relaxed);
     }
 }
 

@@ -185,7 +185,7 @@ impl<H: Handler> Conversation<H> {
                 Some(status) => lazy(move |_| last_response(status)).right_future(),
             };
             response.map(move |mut response| {
-                if surplus {
+                if surplus || turn.declined_upload() {
                     close_after(&mut response);
                 }
                 Ok::<_, Infallible>(response.map(|body| Watched::new(body, turn)))

@@ -31,7 +31,8 @@ const MAX_HEADERS: usize = 2048;
 /// Dropping it closes the connection, even one that is stuck writing to a backend that does not read.
 pub struct Link {
     pub sender: SendRequest<Upload>,
-    /// Set for a request that follows a pause, in which the network may have dropped the connection.
+    /// Set for a request that follows a pause, in which the network may have dropped the connection, until the
+    /// backend is heard from.
     pub may_be_dropped: Arc<AtomicBool>,
     _task: AbortOnDropHandle<hyper::Result<()>>,
 }

@@ -28,7 +28,7 @@ impl Socket {
         Self { stream, may_be_dropped, ack_timeout: None }
     }
 
-    /// The timeout is not left on, since it would also end an upload that the backend is slow to read.
+    /// The timeout is not left on, since it would also end an upload or a WebSocket that the backend is slow to read.
     fn for_writing(&mut self) -> Pin<&mut TcpStream> {
         let wanted = self.may_be_dropped.load(Relaxed).then_some(ACK_TIMEOUT);
         if self.ack_timeout != wanted {
@@ -50,7 +50,11 @@ fn discard_if_closed(written: io::Result<usize>, offered: impl FnOnce() -> usize
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
+        if read.is_ready() {
+            self.may_be_dropped.store(false, Relaxed);
+        }
+        read
     }
 }
 

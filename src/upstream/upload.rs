@@ -128,8 +128,10 @@ impl Drop for Stream {
     /// With a body left unread, hyper closes an HTTP/1.1 connection unannounced, which loses the client's next request.
     /// It resets an HTTP/2 stream, which makes some clients discard the answer.
     fn drop(&mut self) {
-        let must_be_drained = self.is_reusable && (!self.expects_continue || self.read > 0);
-        let Some(mut body) = self.body.take_if(|body| must_be_drained && !body.is_end_stream()) else { return };
+        let Some(mut body) = self.body.take_if(|body| self.is_reusable && !body.is_end_stream()) else { return };
+        if self.expects_continue && self.read == 0 {
+            return self.guard.iter().for_each(|guard| guard.0.decline());
+        }
         // Most bodies have come with their head, and need no task.
         let first = Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop()));
         if matches!(first, Poll::Ready(None | Some(Err(_)))) || body.is_end_stream() {

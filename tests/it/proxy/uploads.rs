@@ -52,6 +52,20 @@ fn a_client_that_expects_100_is_asked_for_its_body_only_if_it_is_wanted() {
 }
 
 #[test]
+fn a_client_that_was_not_asked_for_its_body_is_told_that_its_connection_ends() {
+    let (fleet, token) = usual();
+    for (line, said) in [("POST /small", Some("close")), ("POST /nowhere", Some("close")), ("POST /free", None)] {
+        let mut connection = connect(&fleet);
+        connection.send(head(&token, line, &["Expect: 100-continue", "Content-Length: 2000"])).unwrap();
+        let mut reply = connection.reply().unwrap();
+        if reply.status == 100 {
+            reply = connection.send(pattern(2000)).and_then(|()| connection.reply()).unwrap();
+        }
+        assert_eq!(reply.header("Connection"), said, "{line}");
+    }
+}
+
+#[test]
 fn a_client_that_is_still_uploading_can_read_its_413() {
     let (fleet, token) = usual();
     let bytes = vec![b' '; UNBUFFERABLE];

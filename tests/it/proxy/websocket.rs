@@ -3,6 +3,7 @@
 use super::*;
 
 const ASK: [&str; 3] = ["Connection: keep-alive, Upgrade", "Upgrade: WebSocket", "Sec-WebSocket-Key: a2V5"];
+const SWITCH: &str = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
 
 /// Greets, then echoes until it reads `.`. It refuses `?refuse`, and answers a plain request with 426.
 fn echo(mut connection: Connection) {
@@ -90,6 +91,23 @@ fn only_silence_ends_a_connection_at_the_timeout() {
     assert_eq!(until_closed(&mut connection), b"");
 }
 
+#[test]
+fn a_backend_may_be_slow_to_read_a_websocket_on_a_connection_that_was_idle() {
+    let (fleet, token, _server) = in_front_of(|mut connection| {
+        while connection.request().unwrap().target == "/free" {
+            connection.send("HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+        }
+        connection.send(SWITCH).unwrap();
+        pause(3000);
+        connection.read_exact(&mut vec![0; UNBUFFERABLE]).and_then(|()| connection.send("all read")).unwrap();
+    });
+    assert_eq!(fleet.call(&token, "GET /free").send().status, 204);
+    pause(1200);
+    let (_, mut connection) = ask(&fleet, &token, "GET /socket");
+    connection.send(pattern(UNBUFFERABLE)).unwrap();
+    expect(&mut connection, b"all read");
+}
+
 /// A fleet whose backend accepts every upgrade, and hands its end of the connection to the test.
 struct Sockets {
     fleet: Fleet,
@@ -102,9 +120,7 @@ impl Sockets {
         let (accept, accepted) = std::sync::mpsc::channel();
         let (fleet, _, _server) = in_front_of(move |mut connection| {
             connection.request().unwrap();
-            connection
-                .send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
-                .unwrap();
+            connection.send(SWITCH).unwrap();
             connection.socket().set_read_timeout(Some(PATIENCE)).unwrap();
             accept.send(connection).unwrap();
             // Returning would close the connection.
