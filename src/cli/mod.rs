@@ -1,7 +1,6 @@
 //! The command line: arguments, and what each command prints.
 
 mod account;
-mod alone;
 mod context;
 mod credits;
 mod demo;

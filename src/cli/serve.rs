@@ -18,13 +18,12 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::alone::Alone;
 use super::reload::{self, Reloader};
 use crate::admin;
 use crate::config::{Config, Source};
 use crate::gateway::{self, Gateway};
-use crate::limiter::Limiter;
 use crate::listener::{Handler, Listener, Peer, Settings, TlsFiles};
+use crate::meter::Replica;
 use crate::net;
 use crate::store::{Role, Store};
 use crate::supervisor;
@@ -47,7 +46,7 @@ pub struct Server {
     pub store: Store,
     gateway: &'static Gateway,
     admin: admin::State,
-    alone: Option<Alone>,
+    replica: Replica,
     listener: Arc<ArcSwap<Settings>>,
     tls_files: Option<TlsFiles>,
     /// Told when the public port's last connection has ended.
@@ -94,17 +93,14 @@ impl Server {
         let tls_files = startup.tls.as_ref().map(TlsFiles::read);
         let certificate = tls_files.as_ref().map(TlsFiles::parse).transpose()?;
         let store = Store::open(&startup.database, Role::Gateway).await?;
-        let (limiter, alone) = match &startup.redis {
-            Some(redis) => (Limiter::shared(redis, store.instance()).await.context("cannot use Redis")?, None),
-            None => Alone::start(&store).await.map(|(limiter, alone)| (limiter, Some(alone)))?,
-        };
+        let replica = Replica::start(&store, startup.redis.as_ref()).await?;
         let (metrics, capacity) = (Arc::new(Metrics::new()?), capacity());
         let dropped_lines = metrics.dropped_lines().context("cannot register a metric")?;
         let access_log = AccessLog::start(logs::format(&startup, &std::io::stdout()), dropped_lines)?;
         let parts = gateway::Parts {
             config: config.clone(),
             store: store.clone(),
-            limiter: limiter.into(),
+            limiter: replica.limiter.clone(),
             metrics: metrics.clone(),
             access_log,
             capacity,
@@ -144,14 +140,14 @@ impl Server {
             public.serve(gateway, gateway.closing.clone()).await;
             let _ = served.send(());
         });
-        let limits = if alone.is_some() { "in this process" } else { "in Redis" };
+        let limits = if startup.redis.is_none() { "in this process" } else { "in Redis" };
         tracing::info!(%address, admin = %admin_address, database = %startup.database, limits, capacity, "listening");
-        Ok(Self { address, admin_address, store, gateway, admin, alone, listener, tls_files, serving, hangup, stop })
+        Ok(Self { address, admin_address, store, gateway, admin, replica, listener, tls_files, serving, hangup, stop })
     }
 
     /// Serves until it is told to stop. A second signal cuts the waiting short.
     pub async fn run(self, watched: Option<Source>) -> anyhow::Result<()> {
-        let Self { store, gateway, admin, alone, listener, tls_files, serving, hangup, mut stop, .. } = self;
+        let Self { store, gateway, admin, replica, listener, tls_files, serving, hangup, mut stop, .. } = self;
         if let Some(source) = watched {
             supervisor::spawn(
                 "reloader",
@@ -176,9 +172,7 @@ impl Server {
         }
         let _ = timeout(FAREWELL, async {
             gateway.stop().await;
-            if let Some(alone) = &alone {
-                alone.save().await;
-            }
+            replica.stop().await;
             store.close().await;
         })
         .await;

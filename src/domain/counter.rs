@@ -5,6 +5,8 @@ use sha2::{Digest, Sha256};
 
 use super::bucket::{Bucket, Scope};
 use super::id::{AccountId, TokenId};
+use super::limit::Period;
+use super::time::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Counter {
@@ -23,6 +25,29 @@ pub struct Snapshot {
     pub amount: i64,
     /// Grows with each change, so that a late snapshot cannot replace a newer one.
     pub version: i64,
+}
+
+/// How much of one window has been used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WindowCount {
+    pub counter: Counter,
+    pub period: Period,
+    pub ends_at: Millis,
+    pub used: i64,
+    /// The part of `used` that one replica has admitted while Redis was down, and has not yet saved.
+    pub added: i64,
+    /// When `used` was read, on Redis's clock, or 0 if that is not known.
+    pub seen_at: Millis,
+}
+
+impl WindowCount {
+    pub fn new(counter: Counter, period: Period, ends_at: Millis, used: i64) -> Self {
+        Self { counter, period, ends_at, used, added: 0, seen_at: 0 }
+    }
+
+    pub fn key(&self) -> (Counter, Period) {
+        (self.counter, self.period)
+    }
 }
 
 impl BucketKey {
@@ -52,6 +77,11 @@ impl Counter {
             Scope::Account => Self { account, key },
             Scope::Gateway => Self { account: AccountId::NOBODY, key },
         }
+    }
+
+    pub fn from_bytes(bytes: [u8; Self::SIZE]) -> Self {
+        let number = i128::from_be_bytes(bytes);
+        Self { account: AccountId((number >> 64) as i64), key: number as i64 }
     }
 
     pub fn to_bytes(self) -> [u8; Self::SIZE] {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::scalar;
+use super::time::Millis;
 
 /// The script counts in doubles, which are exact well past this.
 pub const MAX_COUNT: u64 = 1_000_000_000_000_000;
@@ -36,7 +37,7 @@ pub enum Limit {
     Count(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Period {
     Seconds(u64),
     CalendarMonth,
@@ -84,6 +85,23 @@ impl FromStr for Limit {
 }
 
 impl Period {
+    /// A day or longer: a quota that a customer has paid for, and whose count must not be lost.
+    pub fn is_long(self) -> bool {
+        !matches!(self, Self::Seconds(..DAY))
+    }
+
+    /// As the script and the database have it, with 0 for the calendar month.
+    pub fn millis(self) -> Millis {
+        match self {
+            Self::Seconds(seconds) => seconds.cast_signed() * 1000,
+            Self::CalendarMonth => 0,
+        }
+    }
+
+    pub fn from_millis(millis: Millis) -> Self {
+        if millis == 0 { Self::CalendarMonth } else { Self::Seconds(millis.unsigned_abs() / 1000) }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
         let multiple: u64 = match text.strip_suffix(unit)? {

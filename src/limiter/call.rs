@@ -4,7 +4,6 @@ use foldhash::HashMap;
 
 use super::claim::{Claim, Reading};
 use crate::domain::counter::Counter;
-use crate::domain::limit::Period;
 use crate::domain::time::Millis;
 
 pub const SCRIPT: &str = include_str!("script.lua");
@@ -102,11 +101,7 @@ impl Call {
 }
 
 fn terms(claim: &Claim) -> [i64; 6] {
-    let period = match claim.period {
-        Period::Seconds(seconds) => seconds.cast_signed() * 1000,
-        Period::CalendarMonth => 0,
-    };
-    [claim.measure as i64, claim.action as i64, claim.amount, claim.limit, period, claim.detail]
+    [claim.measure as i64, claim.action as i64, claim.amount, claim.limit, claim.period.millis(), claim.detail]
 }
 
 fn doubles<const N: usize>(numbers: [i64; N]) -> [[u8; 8]; N] {
@@ -137,4 +132,8 @@ pub fn decode(reply: &[u8], steps: &mut [Vec<Claim>]) -> Option<Reply> {
         [1, ..] => Some(Reply::Stranger),
         _ => Some(Reply::Repeat),
     }
+}
+
+pub fn is_repeat(reply: &[u8]) -> bool {
+    decode(reply, &mut []) == Some(Reply::Repeat)
 }

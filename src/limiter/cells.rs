@@ -78,6 +78,9 @@ impl Hash {
             return value.clone_into(&mut self.roster);
         };
         let cell = self.cells.entry(name).or_default();
+        if cell.value[..] == *value {
+            return;
+        }
         cell.value = value.into();
         if let Some(unsaved) = self.unsaved.as_mut().filter(|_| !cell.unsaved) {
             cell.unsaved = true;

@@ -24,9 +24,12 @@ pub enum Action {
     /// Adds `amount`, which may be negative, to what this replica holds.
     Hold = 4,
     GiveBack = 5,
+    /// Offers the database's number. It replaces an older copy, or the one whose version is `limit`.
     Publish = 6,
     /// Starts a counter at this replica's share of what was left.
     Seed = 7,
+    /// Raises a window to `amount` units used, if it still ends at `detail`.
+    Restore = 9,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +52,7 @@ pub struct Reading {
     /// After this claim. Negative if a limit was lowered or a balance is in debt.
     pub left: i64,
     /// For a rate, when it is whole again. Otherwise the database's number: the balance, or jobs' slots.
+    /// If that is unknown, the version of the copy that is not trusted.
     pub mark: i64,
     /// Zero if there is room. For a rate, the time until there is.
     pub wait: Millis,
@@ -76,6 +80,10 @@ impl Claim {
 
     pub fn is_rate(&self) -> bool {
         matches!(self.measure, Measure::Window | Measure::TokenBucket)
+    }
+
+    pub fn is_long_window(&self) -> bool {
+        self.measure == Measure::Window && self.period.is_long()
     }
 
     pub fn needs_snapshot(&self) -> bool {

@@ -1,21 +1,25 @@
 //! Gathers the steps for one partition into batches. While one runs, the next gathers; none waits to fill.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::sleep;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::call::{MOST_CLAIMS, Mode};
 use super::claim::{Claim, is_granted};
 use super::partition::Partition;
 use super::pool::{Fault, Pooled};
+use super::remote::grace;
+use crate::supervisor;
 
 /// Renews the replica's lease, and notices a fault, while there is no traffic.
 const HEARTBEAT: Duration = Duration::from_millis(500);
 const BEATS_BETWEEN_CLEANUPS: u64 = 120;
-const RECONNECT_INTERVAL: Duration = Duration::from_millis(100);
+/// The pause before connecting again varies, or a cluster's many TLS handshakes could keep timing out together.
+const RECONNECT_AFTER_MILLIS: Range<u64> = 50..600;
 
 #[derive(Clone)]
 pub struct Lane {
@@ -27,59 +31,74 @@ pub struct Lane {
 struct Status {
     on_redis: AtomicBool,
     epoch: AtomicI64,
+    /// Redis's timeout, and what ends the call under way.
+    redis: Option<(Duration, Arc<Notify>)>,
 }
 
 /// A step with its readings. Dropped, it releases the slots and credits that it still holds.
 pub struct Receipt {
     pub claims: Vec<Claim>,
     pub epoch: i64,
+    /// How long its request has waited for Redis, in this step and earlier ones.
+    pub waited: Duration,
     /// Set while something is held.
     pub holding: Option<Lane>,
 }
 
 enum Message {
-    Step(Step),
+    Step(Vec<Claim>, Option<Waiter>),
+    Visit(Box<dyn FnOnce(&mut Partition) + Send>),
     Beat,
+    Restore,
     Connected(Result<Pooled, Fault>),
     Leave(oneshot::Sender<()>),
 }
 
-struct Step {
-    claims: Vec<Claim>,
-    reply: Option<oneshot::Sender<Receipt>>,
+struct Waiter {
+    reply: oneshot::Sender<Receipt>,
+    queued_at: Instant,
+    waited_before: Duration,
 }
 
 struct Worker {
     lane: Lane,
     partition: Partition,
     steps: Vec<Vec<Claim>>,
-    replies: Vec<Option<oneshot::Sender<Receipt>>>,
+    waiters: Vec<Option<Waiter>>,
     claims: usize,
+    /// When the last batch ended. A wait since then was for this process, not for Redis.
+    idle_since: Instant,
     beats: u64,
+    restore_queued: bool,
     outage_logged: bool,
+    has_left: bool,
 }
 
 impl Lane {
     /// Returns after the first attempt to reach Redis, however that went.
     pub async fn start(partition: Partition) -> Self {
         let (inbox, messages) = mpsc::unbounded_channel();
-        let lane = Self { inbox, status: Arc::default() };
+        let redis = partition.redis.as_ref().map(|redis| (redis.timeout, redis.interrupt.clone()));
+        let lane = Self { inbox, status: Arc::new(Status { redis, ..Status::default() }) };
         let mut worker = Worker {
             lane: lane.clone(),
             partition,
             steps: Vec::new(),
-            replies: Vec::new(),
+            waiters: Vec::new(),
             claims: 0,
+            idle_since: Instant::now(),
             beats: 0,
+            restore_queued: false,
             outage_logged: false,
+            has_left: false,
         };
         if let Some(redis) = &worker.partition.redis {
-            let first = redis.remote.pool.get().await;
+            let first = redis.pool.get().await;
             worker.connected(first).await;
         }
-        tokio::spawn(worker.run(messages));
+        supervisor::spawn("limiter", worker.run(messages));
         let heart = lane.inbox.clone();
-        tokio::spawn(async move {
+        supervisor::spawn("limiter heartbeat", async move {
             while heart.send(Message::Beat).is_ok() {
                 sleep(HEARTBEAT).await;
             }
@@ -95,15 +114,35 @@ impl Lane {
         self.status.epoch.load(Relaxed)
     }
 
-    /// Queues the step at once. There is no receipt if no host could run it.
-    pub fn ask(&self, claims: Vec<Claim>) -> oneshot::Receiver<Receipt> {
-        let (reply, receipt) = oneshot::channel();
-        let _ = self.inbox.send(Message::Step(Step { claims, reply: Some(reply) }));
-        receipt
+    /// Queues the step at once, for a request that has already `waited`. There is no receipt if no host could run it.
+    pub fn ask(&self, claims: Vec<Claim>, waited: Duration) -> impl Future<Output = Option<Receipt>> {
+        let (reply, mut receipt) = oneshot::channel();
+        let waiter = Waiter { reply, queued_at: Instant::now(), waited_before: waited };
+        let _ = self.inbox.send(Message::Step(claims, Some(waiter)));
+        async move {
+            // The call under way ends within the timeout, so only a request with less than that left needs a timer.
+            if let Some((whole, interrupt)) = self.status.redis.as_ref().filter(|(whole, _)| waited > grace(*whole)) {
+                match Box::pin(timeout(whole.saturating_sub(waited) + grace(*whole), &mut receipt)).await {
+                    Ok(receipt) => return receipt.ok(),
+                    Err(_) => interrupt.notify_waiters(),
+                }
+            }
+            receipt.await.ok()
+        }
     }
 
     pub fn tell(&self, claims: Vec<Claim>) {
-        let _ = self.inbox.send(Message::Step(Step { claims, reply: None }));
+        let _ = self.inbox.send(Message::Step(claims, None));
+    }
+
+    /// Runs `work` between two batches, whether or not the result is awaited.
+    pub fn visit<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Partition) -> T + Send + 'static,
+    ) -> oneshot::Receiver<T> {
+        let (reply, result) = oneshot::channel();
+        let _ = self.inbox.send(Message::Visit(Box::new(|partition| drop(reply.send(work(partition))))));
+        result
     }
 
     /// Runs what is queued, then leaves the roster, so that others need not wait for the lease to lapse.
@@ -122,6 +161,12 @@ impl Drop for Receipt {
     }
 }
 
+impl Waiter {
+    fn waited_by(&self, time: Instant) -> Duration {
+        self.waited_before + time.saturating_duration_since(self.queued_at)
+    }
+}
+
 impl Worker {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
         let mut messages = Vec::new();
@@ -131,16 +176,18 @@ impl Worker {
                 tokio::task::yield_now().await;
                 messages.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MOST_CLAIMS));
             }
-            let mut mode = Mode::Run;
+            let (mut mode, mut restore) = (Mode::Run, false);
             for message in messages.drain(..) {
                 match message {
-                    Message::Step(step) => {
-                        if self.claims + step.claims.len() > MOST_CLAIMS {
+                    Message::Visit(work) => work(&mut self.partition),
+                    _ if self.has_left => {}
+                    Message::Step(claims, waiter) => {
+                        if self.claims + claims.len() > MOST_CLAIMS {
                             self.flush(Mode::Run).await;
                         }
-                        self.claims += step.claims.len().max(1);
-                        self.steps.push(step.claims);
-                        self.replies.push(step.reply);
+                        self.claims += claims.len().max(1);
+                        self.steps.push(claims);
+                        self.waiters.push(waiter);
                     }
                     Message::Beat => {
                         mode = Mode::Sweep;
@@ -149,21 +196,33 @@ impl Worker {
                             self.partition.forget_stale();
                         }
                     }
+                    Message::Restore => restore = true,
                     Message::Connected(result) => self.connected(result).await,
-                    Message::Leave(done) => {
+                    Message::Leave(_done) => {
                         self.flush(Mode::Leave).await;
-                        return drop(done);
+                        self.has_left = true;
                     }
                 }
             }
+            if self.has_left {
+                continue;
+            }
             if mode == Mode::Sweep || !self.steps.is_empty() {
                 self.flush(mode).await;
+            }
+            if restore {
+                // A batch with no steps restores some windows. The script may run in this task, so let others run.
+                self.restore_queued = false;
+                self.flush(Mode::Run).await;
+                tokio::task::yield_now().await;
             }
         }
     }
 
     async fn flush(&mut self, mode: Mode) {
-        let ran = self.partition.run(mode, &mut self.steps).await;
+        let waited = self.waiters.iter().flatten().map(|waiter| waiter.waited_by(self.idle_since)).max();
+        let ran = self.partition.run(mode, &mut self.steps, waited.unwrap_or_default()).await;
+        self.idle_since = Instant::now();
         self.lane.status.on_redis.store(self.partition.is_on_redis(), Relaxed);
         self.lane.status.epoch.store(self.partition.epoch(), Relaxed);
         match ran.fault {
@@ -173,16 +232,16 @@ impl Worker {
             }
             None => {}
         }
+        if self.partition.is_restoring() && !std::mem::replace(&mut self.restore_queued, true) {
+            let _ = self.lane.inbox.send(Message::Restore);
+        }
         self.claims = 0;
-        for (claims, reply) in self.steps.drain(..).zip(self.replies.drain(..)) {
-            if let Some(reply) = reply.filter(|_| ran.answered) {
-                let holds = is_granted(&claims) && claims.iter().any(Claim::holds);
+        for (claims, waiter) in self.steps.drain(..).zip(self.waiters.drain(..)) {
+            if let Some(waiter) = waiter.filter(|_| ran.done) {
+                let holding = (is_granted(&claims) && claims.iter().any(Claim::holds)).then(|| self.lane.clone());
+                let (epoch, waited) = (self.partition.epoch(), waiter.waited_by(self.idle_since));
                 // If nobody waits any more, the receipt is dropped here, and so lets go.
-                let _ = reply.send(Receipt {
-                    claims,
-                    epoch: self.partition.epoch(),
-                    holding: holds.then(|| self.lane.clone()),
-                });
+                let _ = waiter.reply.send(Receipt { claims, epoch, waited, holding });
             }
         }
     }
@@ -202,10 +261,11 @@ impl Worker {
             tracing::error!(error = %fault, "Redis is down; `redis.on_failure` applies until it is back");
         }
         if let Some(redis) = &self.partition.redis {
-            let (pool, inbox) = (redis.remote.pool.clone(), self.lane.inbox.clone());
+            let (pool, inbox) = (redis.pool.clone(), self.lane.inbox.clone());
+            let pause = Duration::from_millis(rand::random_range(RECONNECT_AFTER_MILLIS));
             tokio::spawn(async move {
-                sleep(RECONNECT_INTERVAL).await;
-                let _ = inbox.send(Message::Connected(pool.get().await));
+                sleep(pause).await;
+                let _ = inbox.send(Message::Connected(pool.get_new().await));
             });
         }
     }

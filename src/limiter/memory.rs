@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::claim::{Action, Claim, Measure, Reading, is_granted};
-use crate::domain::counter::Counter;
+use crate::domain::counter::{Counter, WindowCount};
 use crate::domain::limit::Period;
 use crate::domain::time::Millis;
 
@@ -17,9 +17,17 @@ pub struct Holdings(HashMap<Counter, i64>);
 /// What Redis last said of each counter.
 #[derive(Default)]
 pub struct LastKnown {
-    /// How much was used, and until when that matters.
-    rates: HashMap<Counter, (i64, Millis)>,
+    /// A window has a count for each period.
+    rates: HashMap<(Counter, Option<Period>), UsedUnits>,
     slots: HashMap<Counter, TakenSlots>,
+}
+
+struct UsedUnits {
+    used: i64,
+    /// When that no longer matters.
+    until: Millis,
+    /// Among how many replicas the rest has been shared out, or 0.
+    shared_among: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -62,8 +70,8 @@ impl LastKnown {
         for claim in step {
             let (used, Reading { mark, .. }) = (claim.limit - claim.reading.left, claim.reading);
             if claim.is_rate() {
-                self.rates.insert(claim.counter, (used, mark));
-            } else if claim.measure != Measure::Balance && claim.limit > 0 {
+                self.rates.insert(rate_key(claim), UsedUnits { used, until: mark, shared_among: 0 });
+            } else if has_slot_limit(claim) && !claim.is_unknown() {
                 let (own, until) = (*holdings.0.get(&claim.counter).unwrap_or(&0), now + OTHERS_KEEP_SLOTS);
                 self.slots
                     .insert(claim.counter, TakenSlots { by_jobs: mark, by_others: used - mark - own, own, until });
@@ -71,17 +79,34 @@ impl LastKnown {
         }
     }
 
+    /// Counts what this replica takes in an outage, for when the number of replicas changes.
+    pub fn follow_outage(&mut self, step: &[Claim]) {
+        for claim in step.iter().filter(|claim| claim.measure == Measure::Window && claim.took() && is_granted(step)) {
+            self.rates.entry(rate_key(claim)).and_modify(|units| units.used += claim.amount);
+        }
+    }
+
+    pub fn learn(&mut self, WindowCount { counter, period, used, ends_at, .. }: WindowCount) {
+        self.rates.insert((counter, Some(period)), UsedUnits { used, until: ends_at, shared_among: 0 });
+    }
+
     /// The limit to give the script, whose share of it is then this replica's own slots and its part of those left.
     pub fn limit_to_share(&self, claim: &Claim, sharers: i64, now: Millis) -> i64 {
-        let Some(taken) = self.slots.get(&claim.counter).filter(|taken| taken.until > now) else { return claim.limit };
+        let Some(taken) = self.slots.get(&claim.counter).filter(|taken| taken.until > now && has_slot_limit(claim))
+        else {
+            return claim.limit;
+        };
         let left = claim.limit - taken.by_jobs - taken.by_others - taken.own;
         taken.by_jobs + taken.own * sharers + if left > 0 { left.max(sharers) } else { left }
     }
 
-    /// The claims that start the counters of `steps` from what Redis last said. Each is given once.
-    pub fn seeds(&mut self, steps: &[Vec<Claim>], now: Millis) -> Vec<Claim> {
+    /// The claims that start the counters of `steps` from what Redis last said.
+    /// Each is given once, and for a window again when `sharers` has changed.
+    pub fn seeds(&mut self, steps: &[Vec<Claim>], sharers: i64, now: Millis) -> Vec<Claim> {
         let seed = |claim: &Claim| {
-            let (used, until) = self.rates.remove(&claim.counter)?;
+            let units = self.rates.get_mut(&rate_key(claim))?;
+            let (used, until, before) = (units.used, units.until, std::mem::replace(&mut units.shared_among, sharers));
+            let is_due = before == 0 || (before != sharers && claim.measure == Measure::Window);
             let used = match (claim.measure, claim.period) {
                 // It has gone on refilling, and lacks no more than will have come back by `until`.
                 (Measure::TokenBucket, Period::Seconds(seconds)) => {
@@ -89,7 +114,7 @@ impl LastKnown {
                 }
                 _ => used,
             };
-            (until > now).then_some(Claim { action: Action::Seed, detail: used, ..*claim })
+            (is_due && until > now).then_some(Claim { action: Action::Seed, detail: used, ..*claim })
         };
         steps
             .iter()
@@ -100,7 +125,15 @@ impl LastKnown {
     }
 
     pub fn forget_before(&mut self, now: Millis) {
-        self.rates.retain(|_, (_, until)| *until > now);
+        self.rates.retain(|_, units| units.until > now);
         self.slots.retain(|_, taken| taken.until > now);
     }
+}
+
+fn rate_key(claim: &Claim) -> (Counter, Option<Period>) {
+    (claim.counter, (claim.measure == Measure::Window).then_some(claim.period))
+}
+
+fn has_slot_limit(claim: &Claim) -> bool {
+    matches!(claim.measure, Measure::Slots | Measure::JobSlots) && claim.action != Action::Publish && claim.limit > 0
 }

@@ -8,6 +8,7 @@ mod cells;
 mod claim;
 pub mod embedded;
 mod lane;
+mod long_windows;
 mod memory;
 mod partition;
 mod pool;
@@ -15,18 +16,21 @@ mod remote;
 mod shared_map;
 mod verdict;
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 
 pub use self::cells::Cells;
 pub use self::claim::{Action, Claim, Measure, Reading};
 use self::lane::Lane;
-use self::partition::{Partition, Redis};
+pub use self::long_windows::long_windows_in;
+use self::partition::Partition;
 pub use self::pool::Fault;
 use self::remote::Remote;
 pub use self::shared_map::SharedMap;
 pub use self::verdict::{Release, Verdict};
 use crate::config::{self, OnFailure};
-use crate::domain::counter::{Counter, Snapshot};
+use crate::domain::counter::{Counter, Snapshot, WindowCount};
 
 /// Redis is down, and `on_failure` is `deny`.
 #[derive(Debug)]
@@ -39,7 +43,7 @@ pub struct Limiter {
 
 impl Limiter {
     /// Counts in `cells`, for a gateway that is the only one.
-    pub async fn alone(cells: Cells) -> Self {
+    pub async fn local(cells: Cells) -> Self {
         Self { lanes: vec![Lane::start(Partition::new(None, Some(cells))).await], has_redis: false }
     }
 
@@ -47,7 +51,7 @@ impl Limiter {
     pub async fn shared(config: &config::Redis, instance: &str) -> Result<Self, Fault> {
         let mut starting = Vec::new();
         for key in remote::partition_keys(config, instance) {
-            let redis = Redis::new(Remote::new(config, key)?);
+            let redis = Remote::new(config, key)?;
             let fallback = (config.on_failure == OnFailure::Local).then(Cells::default);
             starting.push(Lane::start(Partition::new(Some(redis), fallback)));
         }
@@ -66,14 +70,18 @@ impl Limiter {
 
     /// Takes all or nothing. In a cluster a `per: gateway` bucket may live on another shard than
     /// the account. It is then a second step, whose refusal gives the first step's units back.
-    pub async fn ask(&self, mut claims: Vec<Claim>) -> Result<Verdict, Unavailable> {
+    /// `waited` adds up a request's waits, which together last no longer than `redis.timeout`.
+    pub async fn ask(&self, mut claims: Vec<Claim>, waited: &mut Duration) -> Result<Verdict, Unavailable> {
         let mut verdict = Verdict::default();
         while let Some(partition) = claims.iter().map(|claim| self.partition(claim.counter)).max() {
             let later = claims.extract_if(.., |claim| self.partition(claim.counter) != partition).collect();
-            let receipt = self.lanes[partition].ask(std::mem::replace(&mut claims, later)).await;
-            let answered = receipt.map(|receipt| verdict.receipts.push(receipt)).is_ok();
+            let receipt = self.lanes[partition].ask(std::mem::replace(&mut claims, later), *waited).await;
+            let answered = receipt.is_some();
+            *waited = receipt.as_ref().map_or(*waited, |receipt| receipt.waited);
+            verdict.receipts.extend(receipt);
             if !answered || !verdict.is_granted() {
                 if verdict.receipts.len() > usize::from(answered) {
+                    verdict.waited = *waited;
                     self.release(&mut verdict, Release::Everything, &[]).await;
                 }
                 return if answered { Ok(verdict) } else { Err(Unavailable) };
@@ -100,9 +108,11 @@ impl Limiter {
             let moved = !receipt.claims.iter().all(same_counters);
             receipt.give_up(release).into_iter().filter(|claim| !(moved && claim.is_rate())).for_each(&mut add);
         }
-        let pending: Vec<_> = steps.into_iter().map(|(partition, step)| self.lanes[partition].ask(step)).collect();
+        let pending: Vec<_> =
+            steps.into_iter().map(|(partition, step)| self.lanes[partition].ask(step, verdict.waited)).collect();
         for newer in pending {
-            if let Ok(newer) = newer.await {
+            if let Some(newer) = newer.await {
+                verdict.waited = verdict.waited.max(newer.waited);
                 verdict.receipts.iter_mut().for_each(|receipt| receipt.refresh(&newer.claims));
             }
         }
@@ -112,6 +122,57 @@ impl Limiter {
     pub fn publish(&self, snapshots: &[Snapshot]) {
         for snapshot in snapshots {
             self.lanes[self.partition(snapshot.counter)].tell(vec![Claim::publish(*snapshot)]);
+        }
+    }
+
+    /// Has every copy of a balance or of jobs' slots read from the database again before it is used.
+    pub fn distrust_copies(&self) {
+        self.lanes.iter().for_each(|lane| drop(lane.visit(Partition::rejoin)));
+    }
+
+    /// How many replicas the database knows of. While Redis is down, each enforces its share.
+    pub fn set_replicas(&self, count: i64) {
+        self.lanes.iter().for_each(|lane| drop(lane.visit(move |partition| partition.replicas_in_database = count)));
+    }
+
+    pub fn merge_windows(&self, counts: Vec<WindowCount>, at_start: bool) {
+        self.distribute(counts, move |partition, counts| partition.merge(counts, at_start));
+    }
+
+    /// The long windows whose counts this replica has seen change since the last time.
+    pub async fn take_unsaved_windows(&self) -> Vec<WindowCount> {
+        let taken = self.lanes.iter().map(|lane| lane.visit(|partition| partition.long_windows.take_unsaved()));
+        join_all(taken).await.into_iter().flatten().flatten().collect()
+    }
+
+    /// Has `take_unsaved_windows` return these again, after they could not be saved.
+    pub fn put_back_windows(&self, counts: Vec<WindowCount>) {
+        self.distribute(counts, |partition, counts| partition.long_windows.mark_unsaved(&counts));
+    }
+
+    /// Reads the long windows that Redis has, in the background, so that those which were never saved are.
+    pub fn adopt_long_windows(&self) {
+        for lane in self.lanes.iter().cloned() {
+            tokio::spawn(async move {
+                let pool = lane.visit(|partition| Some(partition.redis.as_ref()?.pool.clone())).await.ok()??;
+                let counts: Vec<_> = pool.scan().await.ok()?.iter().flat_map(long_windows_in).collect();
+                let adopt = move |partition: &mut Partition| {
+                    partition.long_windows.mark_unsaved(&counts);
+                    partition.merge(counts, false);
+                };
+                lane.visit(adopt).await.ok()
+            });
+        }
+    }
+
+    fn distribute(
+        &self,
+        counts: Vec<WindowCount>,
+        work: impl Fn(&mut Partition, Vec<WindowCount>) + Copy + Send + 'static,
+    ) {
+        for (index, lane) in self.lanes.iter().enumerate() {
+            let own = counts.iter().copied().filter(|count| self.partition(count.counter) == index).collect();
+            drop(lane.visit(move |partition| work(partition, own)));
         }
     }
 

@@ -1,62 +1,75 @@
-//! Runs one partition's batches: on Redis while it answers, else in this process.
+//! Runs one partition's batches: on Redis while it responds, else in this process.
 
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
 
 use super::call::{self, Call, MOST_CLAIMS, Member, Mode, Reply};
 use super::cells::Cells;
 use super::claim::Claim;
 use super::embedded;
+use super::long_windows::LongWindows;
 use super::memory::{Holdings, LastKnown};
 use super::pool::{Fault, Pooled, other};
 use super::remote::Remote;
+use crate::domain::counter::WindowCount;
 use crate::domain::time::{self, Millis};
 
 pub struct Partition {
-    pub redis: Option<Redis>,
+    pub redis: Option<Remote>,
+    pub long_windows: LongWindows,
     /// Unset if requests are denied while Redis is down.
     cells: Option<Cells>,
     member: Member,
+    /// False if the host is known not to have this replica's lease.
+    joined: bool,
     call: Call,
+    /// For all the calls of the batch under way.
+    deadline: Instant,
     holdings: Holdings,
     last_known: LastKnown,
-}
-
-pub struct Redis {
-    pub remote: Remote,
-    connection: Option<Pooled>,
-    /// Redis's time when it last answered, and when that was. An outage runs on from it.
+    /// Redis's time when it last responded, and when that was. An outage runs on from it.
     clock: Option<(Millis, Instant)>,
-    replicas: i64,
+    replicas_in_redis: i64,
+    pub replicas_in_database: i64,
 }
 
 pub struct Ran {
     /// False if no host could run the steps.
-    pub answered: bool,
+    pub done: bool,
     /// Why Redis was lost, if that happened just now.
     pub fault: Option<Fault>,
 }
 
-impl Redis {
-    pub fn new(remote: Remote) -> Self {
-        Self { remote, connection: None, clock: None, replicas: 1 }
-    }
-}
-
 impl Partition {
-    pub fn new(redis: Option<Redis>, cells: Option<Cells>) -> Self {
-        let member = Member::generate();
+    pub fn new(redis: Option<Remote>, cells: Option<Cells>) -> Self {
         Self {
             redis,
+            long_windows: LongWindows::default(),
             cells,
-            member,
+            member: Member::generate(),
+            joined: false,
             call: Call::default(),
+            deadline: Instant::now(),
             holdings: Holdings::default(),
             last_known: LastKnown::default(),
+            clock: None,
+            replicas_in_redis: 1,
+            replicas_in_database: 1,
         }
     }
 
     pub fn is_on_redis(&self) -> bool {
-        self.redis.as_ref().is_some_and(|redis| redis.connection.is_some())
+        self.redis.as_ref().is_some_and(Remote::is_connected)
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.redis.is_some() && !self.is_on_redis()
+    }
+
+    /// Whether there are long windows to restore, and a host to take them.
+    pub fn is_restoring(&self) -> bool {
+        !self.long_windows.is_restored() && !self.is_cut_off()
     }
 
     /// Changes whenever the counters may no longer be the ones that earlier steps took from.
@@ -67,51 +80,77 @@ impl Partition {
     /// Moves to Redis, or with `None` away from it.
     pub fn switch(&mut self, connection: Option<Pooled>) {
         if let Some(redis) = &mut self.redis {
-            self.member.sharers = if connection.is_some() { 1 } else { redis.replicas };
-            // After a fault, a connection may lead to a server that is no longer the primary, so it is not used again.
-            drop(std::mem::replace(&mut redis.connection, connection).map(Pooled::take));
-            // The new host will not know this holder, and so will be told all that is held.
-            self.member.change_holder();
+            redis.set_connection(connection);
+            self.rejoin();
+        }
+    }
+
+    /// Joins again with the next batch, after which the script trusts no copy of what the database holds.
+    pub fn rejoin(&mut self) {
+        self.joined = false;
+    }
+
+    /// Takes in counts from the database. Those that a replica starts with are all restored.
+    pub fn merge(&mut self, counts: Vec<WindowCount>, at_start: bool) {
+        let on_redis = self.is_on_redis();
+        for count in counts {
+            let known = self.long_windows.merge(count, on_redis && !at_start);
+            // In an outage, what the others admit comes out of their own shares.
+            if self.redis.is_some() && (on_redis || at_start) {
+                self.last_known.learn(known);
+            }
+        }
+        if at_start {
+            self.long_windows.mark_all_unrestored();
         }
     }
 
     pub fn forget_stale(&mut self) {
         self.last_known.forget_before(self.now());
+        self.long_windows.forget_before(self.now());
     }
 
-    /// Fills in the readings of `steps`.
-    pub async fn run(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> Ran {
+    /// Fills in the readings of `steps`, the oldest of which has already `waited` for Redis.
+    pub async fn run(&mut self, mode: Mode, steps: &mut [Vec<Claim>], waited: Duration) -> Ran {
         let mut fault = None;
-        if self.is_on_redis() {
+        if let Some(redis) = self.redis.as_ref().filter(|redis| redis.is_connected()) {
+            (self.deadline, self.member.sharers) = (Instant::now() + redis.timeout.saturating_sub(waited), 1);
             fault = self.run_as_member(mode, steps).await.err();
             if fault.is_some() {
                 self.switch(None);
             }
         }
-        let on_redis = self.is_on_redis();
-        let answered = on_redis || (self.cells.is_some() && self.run_here(mode, steps).await);
+        let (on_redis, cut_off) = (self.is_on_redis(), self.is_cut_off());
+        let done = on_redis || (self.cells.is_some() && self.run_here(mode, steps).await);
         let now = self.now();
         for step in steps {
-            if answered {
-                self.holdings.follow(step)
-            } else {
-                self.holdings.follow_releases(step)
+            if !done {
+                self.holdings.follow_releases(step);
+                continue;
             }
-            if on_redis && self.cells.is_some() {
-                self.last_known.follow(step, &self.holdings, now);
+            self.holdings.follow(step);
+            if on_redis {
+                self.long_windows.follow(step, now);
+                if self.cells.is_some() {
+                    self.last_known.follow(step, &self.holdings, now);
+                }
+            } else if cut_off {
+                self.long_windows.follow_outage(step, now);
+                self.last_known.follow_outage(step);
             }
         }
-        Ran { answered, fault }
+        Ran { done, fault }
     }
 
     async fn run_here(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> bool {
-        let now = self.now();
-        let seeds = self.last_known.seeds(steps, now);
+        let (now, sharers) = (self.now(), self.replicas_in_redis.max(self.replicas_in_database));
+        self.member.sharers = sharers;
+        let seeds = self.last_known.seeds(steps, sharers, now);
         let seeded = if seeds.is_empty() { Ok(()) } else { self.run_as_member(Mode::Run, &mut [seeds]).await };
         let mut limits = Vec::new();
         for claim in steps.iter_mut().flatten() {
             limits.push(claim.limit);
-            claim.limit = self.last_known.limit_to_share(claim, self.member.sharers, now);
+            claim.limit = self.last_known.limit_to_share(claim, sharers, now);
         }
         let result = seeded.and(self.run_as_member(mode, steps).await);
         steps.iter_mut().flatten().zip(limits).for_each(|(claim, limit)| claim.limit = limit);
@@ -119,31 +158,51 @@ impl Partition {
     }
 
     async fn run_as_member(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> Result<(), Fault> {
-        if self.call(mode, steps).await? {
+        if self.joined && self.restore_and_call(mode, steps).await? {
             return Ok(());
         }
+        let is_only_joining = steps.is_empty() && mode != Mode::Leave;
+        self.joined = self.join().await? && (is_only_joining || self.restore_and_call(mode, steps).await?);
+        if self.joined { Ok(()) } else { Err(other("it keeps losing its data")) }
+    }
+
+    /// Takes a new lease, and states all that this replica holds.
+    async fn join(&mut self) -> Result<bool, Fault> {
         self.member.change_holder();
+        if self.is_on_redis() {
+            self.long_windows.mark_all_unrestored();
+        }
         let statement = self.holdings.statement();
         let (first, rest) = statement.split_at(statement.len().min(MOST_CLAIMS));
         let mut known = self.call(Mode::Join, &mut [first.to_vec()]).await?;
         for chunk in rest.chunks(MOST_CLAIMS) {
             known &= self.call(Mode::Run, &mut [chunk.to_vec()]).await?;
         }
-        if known && self.call(mode, steps).await? { Ok(()) } else { Err(other("it keeps losing its data")) }
+        Ok(known)
+    }
+
+    async fn restore_and_call(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> Result<bool, Fault> {
+        let restores =
+            if self.is_restoring() && mode != Mode::Leave { self.long_windows.restores(steps) } else { Vec::new() };
+        match (restores.is_empty(), steps.is_empty()) {
+            (true, _) => self.call(mode, steps).await,
+            (false, true) => self.call(mode, &mut [restores]).await,
+            (false, false) => Ok(self.call(Mode::Run, &mut [restores]).await? && self.call(mode, steps).await?),
+        }
     }
 
     /// Says whether the host knew this replica, and so ran the steps.
     async fn call(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> Result<bool, Fault> {
         self.member.sequence += 1;
         self.call.encode(mode, self.member, steps);
-        let reply = match &mut self.redis {
-            Some(Redis { remote, connection: Some(connection), .. }) => remote.run(connection, &self.call).await?,
-            _ => embedded::run(&self.call, self.cells.as_ref().ok_or(Fault::Timeout)?, self.now()).map_err(other)?,
+        let reply = match self.redis.as_mut().filter(|redis| redis.is_connected()) {
+            Some(redis) => redis.run(&self.call, self.deadline).await?,
+            None => embedded::run(&self.call, self.cells.as_ref().ok_or(Fault::Timeout)?, self.now()).map_err(other)?,
         };
         match call::decode(&reply, steps).ok_or_else(|| other("its reply is unreadable"))? {
             Reply::Done { now, replicas } => {
-                if let Some(redis) = self.redis.as_mut().filter(|redis| redis.connection.is_some()) {
-                    (redis.clock, redis.replicas) = (Some((now, Instant::now())), replicas);
+                if self.is_on_redis() {
+                    (self.clock, self.replicas_in_redis) = (Some((now, Instant::now())), replicas);
                 }
                 Ok(true)
             }
@@ -153,7 +212,7 @@ impl Partition {
     }
 
     fn now(&self) -> Millis {
-        match self.redis.as_ref().and_then(|redis| redis.clock) {
+        match self.clock {
             Some((then, instant)) => then + time::millis(instant.elapsed()),
             None => time::since_epoch(SystemTime::now()),
         }

@@ -3,10 +3,12 @@
 //! deadpool opens, checks and replaces them. deadpool-redis's own managers cannot give a cluster or sentinels a
 //! client certificate, and their check passes on a server that has become read-only, so this file has its own.
 
+use std::hash::Hash;
 use std::time::Duration;
 
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleResult};
 use deadpool_redis::Runtime;
+use foldhash::HashMap;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
@@ -21,6 +23,13 @@ use crate::config::{self, RedisNodes};
 
 /// No request waits for this. A frozen node of a cluster costs the client two of its own one-second timeouts.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// One connection in use, and one to take over from it.
+const POOL_SIZE: usize = 2;
+/// Fields in one reply to a scan, so that a large hash does not hold Redis up.
+const SCAN_PAGE: usize = 1000;
+/// For a command that no request waits for, with the time to connect.
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -51,6 +60,7 @@ enum Client {
     Sentinel(Mutex<SentinelClient>),
 }
 
+#[derive(Clone)]
 pub enum Connection {
     Single(MultiplexedConnection),
     Cluster(ClusterConnection),
@@ -60,7 +70,7 @@ impl Pool {
     /// Does not connect yet.
     pub fn new(config: &config::Redis, key: String) -> Result<Self, Fault> {
         let manager = Manager { client: Client::new(config)?, key, timeout: config.timeout };
-        let pool = managed::Pool::builder(manager).max_size(1).runtime(Runtime::Tokio1);
+        let pool = managed::Pool::builder(manager).max_size(POOL_SIZE).runtime(Runtime::Tokio1);
         Ok(Self(pool.create_timeout(Some(CONNECT_TIMEOUT + config.timeout)).build().map_err(other)?))
     }
 
@@ -74,6 +84,36 @@ impl Pool {
             PoolError::Backend(fault) => fault,
             _ => Fault::Timeout,
         })
+    }
+
+    /// For when a connection has failed, and an idle one has probably gone the same way.
+    pub async fn get_new(&self) -> Result<Pooled, Fault> {
+        drop(self.0.retain(|_, _| false));
+        self.get().await
+    }
+
+    /// The start of a command on the key.
+    pub fn command(&self, name: &str) -> Cmd {
+        redis::cmd(name).arg(self.key()).take()
+    }
+
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Fault> {
+        let query = async { Ok(self.get().await?.query(command).await?) };
+        timeout(BACKGROUND_TIMEOUT, query).await.map_err(|_| Fault::Timeout)?
+    }
+
+    /// Each field of the key's hash with its value, once, in no order.
+    pub async fn scan<F: FromRedisValue + Eq + Hash>(&self) -> Result<Vec<(F, Vec<u8>)>, Fault> {
+        let (mut fields, mut cursor) = (HashMap::default(), 0);
+        loop {
+            let (next, page): (u64, Vec<(F, Vec<u8>)>) =
+                self.query(self.command("HSCAN").arg(cursor).arg("COUNT").arg(SCAN_PAGE)).await?;
+            fields.extend(page);
+            if next == 0 {
+                return Ok(fields.into_iter().collect());
+            }
+            cursor = next;
+        }
     }
 }
 

@@ -1,22 +1,30 @@
 //! Runs the script on Redis.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use redis::{Cmd, RedisError};
-use tokio::time::timeout;
+use futures_util::FutureExt;
+use redis::{Cmd, RedisResult};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::call::{Call, ROSTER, SCRIPT};
-use super::pool::{Connection, Fault, Pool};
+use super::call::{self, Call, ROSTER, SCRIPT};
+use super::pool::{Connection, Fault, Pool, Pooled};
 use crate::config::{self, RedisNodes};
 
 /// Hash tags whose slots are evenly spaced, so that a cluster's shards get equal parts.
 const CLUSTER_TAGS: [&str; 16] =
     ["18", "455", "83", "223", "105", "443", "95", "235", "265", "375", "413", "155", "273", "363", "405", "48"];
 
+/// A connection with the means to replace it.
 pub struct Remote {
     pub pool: Pool,
-    timeout: Duration,
+    /// Unset while Redis is down.
+    connection: Option<Pooled>,
+    pub timeout: Duration,
+    /// Ends the call under way, for a request behind it that can wait no longer.
+    pub interrupt: Arc<Notify>,
     script_hash: String,
 }
 
@@ -29,13 +37,69 @@ pub fn partition_keys(config: &config::Redis, instance: &str) -> Vec<String> {
     }
 }
 
+/// What every call is allowed, however late it is. A process that was stalled still reads a reply that has long
+/// arrived, and a Redis that works quickly through a backlog is not taken for one that is down.
+pub fn grace(timeout: Duration) -> Duration {
+    timeout / 10
+}
+
 impl Remote {
     pub fn new(config: &config::Redis, key: String) -> Result<Self, Fault> {
-        let script_hash = redis::Script::new(SCRIPT).get_hash().to_owned();
-        Ok(Self { pool: Pool::new(config, key)?, timeout: config.timeout, script_hash })
+        let (pool, script_hash) = (Pool::new(config, key)?, redis::Script::new(SCRIPT).get_hash().to_owned());
+        Ok(Self { pool, connection: None, timeout: config.timeout, interrupt: Arc::default(), script_hash })
     }
 
-    pub async fn run(&self, connection: &mut Connection, call: &Call) -> Result<Vec<u8>, Fault> {
+    pub fn is_connected(&self) -> bool {
+        self.connection.is_some()
+    }
+
+    /// The old connection is closed, not pooled: it may lead to a server that is no longer the primary.
+    pub fn set_connection(&mut self, connection: Option<Pooled>) {
+        drop(std::mem::replace(&mut self.connection, connection).map(Pooled::take));
+    }
+
+    /// If the connection breaks, or is silent for half of the time, the call is also sent on a new one.
+    /// Calls are numbered, so the script runs it only once.
+    pub async fn run(&mut self, call: &Call, deadline: Instant) -> Result<Vec<u8>, Fault> {
+        let mut connection = self.connection.as_deref().ok_or(Fault::Timeout)?.clone();
+        let (now, grace) = (Instant::now(), grace(self.timeout));
+        let halfway = now + deadline.saturating_duration_since(now).max(grace) / 2;
+        let (reply, replacement) = {
+            let mut first = pin!(self.evaluate(&mut connection, call));
+            let broken = tokio::select! {
+                biased;
+                reply = &mut first => match reply {
+                    Err(error) if error.is_unrecoverable_error() || error.is_io_error() => true,
+                    reply => return Ok(reply?),
+                },
+                () = self.interrupt.notified() => return Err(Fault::Timeout),
+                () = sleep_until(halfway) => false,
+            };
+            let second = async {
+                let mut fresh = self.pool.get_new().await?;
+                Ok::<_, Fault>((self.evaluate(&mut fresh, call).await?, Some(fresh)))
+            };
+            // If the second is told that the call has run, only the first can have its readings.
+            let second = second.then(async |result| match result {
+                Ok((ref reply, _)) if !call::is_repeat(reply) => result,
+                _ if broken => result,
+                _ => std::future::pending().await,
+            });
+            tokio::select! {
+                biased;
+                reply = &mut first, if !broken => (reply?, None),
+                result = Box::pin(second) => result?,
+                () = self.interrupt.notified() => return Err(Fault::Timeout),
+                () = sleep_until(deadline - grace).then(|()| sleep(grace)) => return Err(Fault::Timeout),
+            }
+        };
+        if replacement.is_some() {
+            self.set_connection(replacement);
+        }
+        Ok(reply)
+    }
+
+    async fn evaluate(&self, connection: &mut Connection, call: &Call) -> RedisResult<Vec<u8>> {
         let command = |name, script: &str| {
             let mut command =
                 Cmd::with_capacity(call.cells.len() + 6, call.input.len() + size_of_val(&call.cells[..]) + 256);
@@ -45,22 +109,9 @@ impl Remote {
             }
             command
         };
-        self.within_timeout(async {
-            match connection.query(&command("EVALSHA", &self.script_hash)).await {
-                Err(error) if error.code() == Some("NOSCRIPT") => connection.query(&command("EVAL", SCRIPT)).await,
-                result => result,
-            }
-        })
-        .await
-    }
-
-    async fn within_timeout<T>(&self, query: impl Future<Output = Result<T, RedisError>>) -> Result<T, Fault> {
-        // In two parts, so that if this process was stalled, a reply that has long arrived is still read.
-        let (mut query, last_part) = (pin!(query), self.timeout / 10);
-        let result = match timeout(self.timeout - last_part, &mut query).await {
-            Err(_) => timeout(last_part, query).await,
-            in_time => in_time,
-        };
-        result.map_err(|_| Fault::Timeout).and_then(|reply| Ok(reply?))
+        match connection.query(&command("EVALSHA", &self.script_hash)).await {
+            Err(error) if error.code() == Some("NOSCRIPT") => connection.query(&command("EVAL", SCRIPT)).await,
+            result => result,
+        }
     }
 }

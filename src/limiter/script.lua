@@ -9,16 +9,21 @@
 --
 -- The claims of a step take all or nothing. Times are milliseconds. Stored values are doubles too,
 -- and each cell begins with the time after which it says nothing.
+--
+-- A window's cell is its end, the units used and the period. If it is counting for several periods, as after a change
+-- of plan, it has these three for each, the latest end first, and then a "+".
 
 local JOIN, SWEEP, LEAVE = 1, 2, 3
 local DONE, STRANGER, REPEAT = 0, 1, 2
 local WINDOW, TOKEN_BUCKET, SLOTS, BALANCE = 1, 2, 3, 5
-local TAKE, SHADOW, PEEK, HOLD, GIVE_BACK, PUBLISH, UNDO = 1, 2, 3, 4, 5, 6, 8
+local TAKE, SHADOW, PEEK, HOLD, GIVE_BACK, PUBLISH, UNDO, RESTORE = 1, 2, 3, 4, 5, 6, 8, 9
 local UNKNOWN, DAY, WEEK = -1, 86400000, 604800000
 -- A replica's holds lapse this long after its last call.
 local LEASE = 12000
 -- A copy of what the database holds is trusted for this long.
 local COPY_LIFE = 60000
+-- Snapshots can overtake each other by about this much. An older one that comes later still may mean a restored database.
+local OVERTAKING = 1000
 -- Longer than any period.
 local FOREVER = 400 * DAY
 
@@ -104,16 +109,21 @@ while at <= last do
 
     if measure <= TOKEN_BUCKET then
       -- A rate. First its cell is brought up to now, and to this limit.
-      local period, used, earned = input[terms + 4], 0, 0
+      local period, used, earned, mixed = input[terms + 4], 0, 0, false
       if sharers > 1 then limit = share(limit, math.min(amount, limit), sharers) end
       if measure == WINDOW then
         -- 1970 began on a Thursday, and weeks begin on Monday.
         mark = period == 0 and month_end(now) or now + period - (now + (period % WEEK == 0 and 3 * DAY or 0)) % period
         if value then
           local ends, units, old_period = read('<ddd', value)
+          mixed = old_period ~= period or #value > 24
+          for entry = 25, mixed and #value - 23 or 0, 24 do
+            if old_period ~= period then ends, units, old_period = read('<ddd', value, entry) end
+          end
+          if old_period ~= period then ends = 0 end
           if ends > now then used = units end
           -- If the clock has stepped back, the period that had begun must not begin again.
-          if ends > mark and old_period == period and ends - now < math.max(2 * period, 60000) then mark = ends end
+          if ends > mark and ends - now < math.max(2 * period, 60000) then mark = ends end
         end
       elseif value then
         local _, units, part, since, old_limit, old_period = read('<dddddd', value)
@@ -142,6 +152,8 @@ while at <= last do
         local missed = measure == WINDOW and detail == mark or measure == TOKEN_BUCKET and detail > now
         if missed then used = math.max(used - amount, 0) end
         if used == 0 then earned = 0 end
+      elseif action == RESTORE then
+        if input[terms + 5] == mark and amount > used then used = amount end
       else
         -- Seeding: `detail` is what all replicas had used when Redis was last heard from.
         local unused = input[terms + 3] - input[terms + 5]
@@ -155,6 +167,17 @@ while at <= last do
       if action ~= PEEK then
         cells[cell] = measure == WINDOW and pack('<ddd', mark, used, period)
           or pack('<dddddd', mark, used, earned, now, limit, period)
+        if mixed then
+          local later, earlier = '', ''
+          for entry = 1, #value - 23, 24 do
+            local ends, _, its_period = read('<ddd', value, entry)
+            if its_period ~= period and ends > now then
+              local other = string.sub(value, entry, entry + 23)
+              if ends > mark then later = later .. other else earlier = earlier .. other end
+            end
+          end
+          if later ~= '' or earlier ~= '' then cells[cell] = later .. cells[cell] .. earlier .. '+' end
+        end
       end
     else
       -- A pool: slots or a balance. It has a versioned copy of the database's number, and what each replica holds.
@@ -183,15 +206,19 @@ while at <= last do
       elseif action == UNDO then
         pool.mine = pool.mine - amount
       elseif action == PUBLISH then
-        -- `detail` is the version.
+        -- `detail` is the version. `limit` is one that the copy had before the database was read, so if the database
+        -- is behind that, it has been restored.
         local detail = input[terms + 5]
-        if detail >= pool.version then pool.version, pool.amount, pool.trusted_until = detail, amount, now + COPY_LIFE end
-        pool.generation = generation
+        if detail >= pool.version or limit == pool.version then
+          pool.version, pool.amount, pool.trusted_until, pool.generation = detail, amount, now + COPY_LIFE, generation
+        elseif now - (pool.trusted_until - COPY_LIFE) > OVERTAKING then
+          pool.generation = 0
+        end
       end
       mark = pool.amount
       left = (measure == BALANCE and mark or share(limit - mark, 1, sharers)) - pool.mine - pool.others
       if measure ~= SLOTS and pool.generation ~= generation then
-        wait = UNKNOWN
+        wait, mark = UNKNOWN, pool.version
       elseif action <= PEEK and amount > 0 and amount > left then
         wait = 1
       elseif action < PEEK then

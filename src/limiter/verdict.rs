@@ -1,5 +1,7 @@
 //! The limiter's answer to one request, and the letting go of what it took.
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 
 use super::claim::{Action, Claim, is_granted};
@@ -9,6 +11,8 @@ use super::lane::Receipt;
 #[derive(Default)]
 pub struct Verdict {
     pub(super) receipts: SmallVec<[Receipt; 1]>,
+    /// How long letting go has waited for Redis so far.
+    pub(super) waited: Duration,
 }
 
 /// What a request gives back.
@@ -24,7 +28,10 @@ pub enum Release {
 impl Verdict {
     /// A refusal that is given again without asking.
     pub fn repeated(claims: Vec<Claim>) -> Self {
-        Self { receipts: [Receipt { claims, epoch: 0, holding: None }].into() }
+        Self {
+            receipts: [Receipt { claims, epoch: 0, waited: Duration::ZERO, holding: None }].into(),
+            waited: Duration::ZERO,
+        }
     }
 
     /// Each claim that was asked, with its latest reading.

@@ -8,7 +8,7 @@ use crate::domain::bucket::{Applied, Bucket, Kind, Limits, Overrides, Scope};
 use crate::domain::counter::Counter;
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::refusal::{Reason, Refusal};
-use crate::domain::time::{Millis, seconds_up};
+use crate::domain::time::{Millis, seconds_up, timestamp};
 use crate::limiter::{Action, Claim, Measure, Verdict};
 
 /// Who is asking. A public route's caller has none of these.
@@ -101,7 +101,13 @@ impl<'a> Demand<'a> {
     pub(super) fn refusal_by(&self, claim: &Claim, wait: Millis) -> Refusal {
         let refusal = match self.reason(claim) {
             reason @ Reason::InsufficientCredits => return reason.because("the balance does not cover this request"),
-            reason @ Reason::RateLimited => reason.because("too many requests"),
+            reason @ Reason::RateLimited => match self.bucket(claim).filter(|_| claim.is_long_window()) {
+                Some(Bucket { name, .. }) => {
+                    let (count, period, reset) = (claim.limit, claim.period, timestamp(claim.reading.mark));
+                    reason.because(format!("the limit `{name}` of {count}/{period} is used up, and resets at {reset}"))
+                }
+                None => reason.because("too many requests"),
+            },
             reason @ Reason::ConcurrencyLimited => reason.because("too many requests at once"),
             _ => Refusal::busy(),
         };

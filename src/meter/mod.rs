@@ -2,9 +2,11 @@
 
 mod demand;
 mod floods;
+mod persistence;
 mod positions;
 mod preview;
 mod queue;
+mod replica;
 mod standing;
 
 use std::sync::Arc;
@@ -16,9 +18,10 @@ use tokio::time::{Instant, timeout};
 pub use self::demand::{Demand, Subject};
 use self::floods::Floods;
 pub use self::positions::Position;
-use self::queue::Queues;
+use self::queue::{Queues, Ticket};
+pub use self::replica::Replica;
 pub use self::standing::{Quota, Standing};
-use crate::domain::counter::Counter;
+use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;
 use crate::limiter::{Action, Claim, Limiter, Measure, Verdict};
@@ -86,18 +89,22 @@ impl Meter {
     /// Waits, oldest first, for slots of buckets that have a queue.
     async fn admit_in_turn(&self, demand: &Demand<'_>, claims: Vec<Claim>) -> Result<Admission, Refusal> {
         let arrived = Instant::now();
-        let mut place = None;
+        let mut ticket: Option<Ticket> = None;
         loop {
             // Behind others, a request only looks: it may yet be refused for something else, but must not overtake.
-            let is_behind = |claim: &&Claim| demand.queue(claim).is_some() && self.queues.has_line(claim.counter);
-            let behind = claims.iter().find(is_behind).filter(|_| place.is_none());
+            let is_behind = |claim: &&Claim| demand.queue(claim).is_some() && self.queues.has_queue(claim.counter);
+            let behind = claims.iter().find(is_behind).filter(|_| ticket.is_none());
             let queued = arrived.elapsed();
             let verdict = if behind.is_some() { self.peek(demand).await? } else { self.ask(claims.clone()).await? };
             let Some(obstacle) = demand.obstacle(&verdict).or(behind).copied() else {
+                if let Some(ticket) = &mut ticket {
+                    let slots = verdict.claims().find(|claim| claim.counter == ticket.counter);
+                    ticket.free_slots = slots.and_then(|claim| claim.reading.left.try_into().ok()).unwrap_or(0);
+                }
                 return Ok(Admission { verdict, refusal: None, queued });
             };
             let waited_in_vain = match demand.queue(&obstacle).filter(|_| demand.only_queues_refuse(&verdict)) {
-                Some(patience) => self.queues.wait(obstacle.counter, &mut place, arrived + patience).await.is_err(),
+                Some(patience) => self.queues.wait(obstacle.counter, &mut ticket, arrived + patience).await.is_err(),
                 None => true,
             };
             if waited_in_vain {
@@ -111,22 +118,25 @@ impl Meter {
     async fn ask(&self, mut claims: Vec<Claim>) -> Result<Verdict, Refusal> {
         // Cut off from Redis, a replica's own copy would miss what the others charge.
         let mut missing = claims.iter().any(|claim| claim.needs_snapshot() && self.limiter.is_cut_off(claim.counter));
+        let (mut waited, mut last) = (Duration::ZERO, Verdict::default());
         for _ in 0..MOST_ATTEMPTS {
             if missing {
-                claims = Box::pin(self.with_snapshots(claims)).await?;
+                claims = Box::pin(self.with_snapshots(claims, &last)).await?;
             }
             let retry = claims.iter().any(Claim::needs_snapshot).then(|| claims.clone());
-            let verdict = self.limiter.ask(claims).await.map_err(|_| Refusal::unavailable())?;
+            let verdict = self.limiter.ask(claims, &mut waited).await.map_err(|_| Refusal::unavailable())?;
             missing = verdict.claims().any(Claim::is_unknown);
             match retry.filter(|_| missing) {
-                Some(again) => claims = again,
+                Some(again) => (claims, last) = (again, verdict),
                 None => return Ok(verdict),
             }
         }
         Err(Refusal::unavailable())
     }
 
-    async fn with_snapshots(&self, mut claims: Vec<Claim>) -> Result<Vec<Claim>, Refusal> {
+    /// `last` has the versions of the copies that were not trusted. The database is read after it, so its number
+    /// replaces such a copy even if it looks older, as it does after a restore.
+    async fn with_snapshots(&self, mut claims: Vec<Claim>, last: &Verdict) -> Result<Vec<Claim>, Refusal> {
         claims.retain(|claim| claim.action != Action::Publish);
         let reserves =
             |claim: &Claim| claim.measure == Measure::Balance && claim.action == Action::Take && claim.amount > 0;
@@ -135,7 +145,11 @@ impl Meter {
             claims.iter().filter(|claim| claim.needs_snapshot()).map(|claim| self.snapshots.read(claim.counter));
         let read = timeout(patience, join_all(reads)).await.ok();
         if let Some(snapshots) = read.and_then(|results| results.into_iter().collect::<Result<Vec<_>, _>>().ok()) {
-            return Ok(snapshots.into_iter().map(Claim::publish).chain(claims).collect());
+            let publish = |snapshot: Snapshot| {
+                let untrusted = last.claims().find(|claim| claim.counter == snapshot.counter && claim.is_unknown());
+                Claim { limit: untrusted.map_or(0, |claim| claim.reading.mark), ..Claim::publish(snapshot) }
+            };
+            return Ok(snapshots.into_iter().map(publish).chain(claims).collect());
         }
         if claims.iter().any(reserves) {
             return Err(Refusal::unavailable());

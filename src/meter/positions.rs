@@ -1,12 +1,14 @@
 //! Where an account or a token stands in each of its buckets.
 
-use foldhash::HashMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 
 use super::{Meter, Quota, Subject};
-use crate::config::Config;
+use crate::config::{Config, Draw};
 use crate::domain::account::{Account, Token};
-use crate::domain::bucket::{Kind, Origin, Scope};
+use crate::domain::bucket::{Kind, Limits, Origin, Scope};
 use crate::domain::limit::Limit;
 use crate::domain::refusal::Refusal;
 use crate::limiter::Action;
@@ -36,10 +38,25 @@ impl Meter {
         token: Option<&Token>,
     ) -> Result<Vec<Position>, Refusal> {
         let subject = Subject { account: Some(account), token, plan: config.plans.get(account.plan.as_str()) };
-        let routes = config.routes.values().filter(|route| token.is_none_or(|token| token.may_call(&route.name)));
+        let allowed: HashSet<_> = token.iter().flat_map(|token| &token.routes).map(|name| name.as_str()).collect();
+        let routes = config.routes.values().filter(|route| allowed.is_empty() || allowed.contains(route.name.as_str()));
         let is_theirs = |scope| scope == Scope::Account || (scope == Scope::Token && token.is_some());
         let (mut positions, mut claims) = (Vec::new(), HashMap::default());
-        for draw in routes.flat_map(|route| &route.draws).filter(|draw| is_theirs(draw.bucket.scope)) {
+        let limits = [token.map(|token| &token.limits), Some(&account.limits), subject.plan];
+        let limited_by_route: HashSet<_> = limits
+            .into_iter()
+            .flatten()
+            .flat_map(Limits::keys)
+            .filter_map(|name| Some(name.split_once('.')?.0))
+            .collect();
+        // Most buckets are the same on every route, so their limit is looked up once.
+        let mut seen = HashSet::default();
+        let is_new = |Draw { bucket, .. }: &&Draw| {
+            bucket.each_route
+                || limited_by_route.contains(bucket.name.as_str())
+                || seen.insert(Arc::as_ptr(bucket).addr())
+        };
+        for draw in routes.flat_map(|route| &route.draws).filter(|draw| is_theirs(draw.bucket.scope)).filter(is_new) {
             let Some((mut claim, applied)) = subject.claim(draw, Action::Peek, 1) else { continue };
             let name = draw.name(applied);
             claims.entry(name).or_insert_with(|| {

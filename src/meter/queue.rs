@@ -1,84 +1,109 @@
-//! Lines of requests that wait for a slot. Only the oldest of each asks the limiter.
+//! Queues of requests that wait for a slot. The oldest of each asks the limiter, and when it finds several slots
+//! free, as many of the next ask together.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::domain::counter::Counter;
 
 /// For one counter on one replica. Past it, a request is refused at once.
-const LONGEST_LINE: usize = 10_000;
+const LONGEST_QUEUE: usize = 10_000;
 /// The oldest asks again and again, rather than being woken, so that other replicas get their turn too.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 
-/// Tokio's mutex is handed on in order of arrival, which makes it a line.
-type Line = Arc<tokio::sync::Mutex<()>>;
+#[derive(Default)]
+pub struct Queues(Mutex<HashMap<Counter, Queue>>);
 
 #[derive(Default)]
-pub struct Queues(Mutex<HashMap<Counter, (Line, usize)>>);
-
-/// A place in one line. Dropping it leaves the line.
-pub struct Place<'a> {
-    queues: &'a Queues,
-    counter: Counter,
-    turn: Option<OwnedMutexGuard<()>>,
-    pause: Duration,
+struct Queue {
+    /// By ticket number, and so oldest first.
+    asleep: BTreeMap<u64, oneshot::Sender<()>>,
+    /// With those that are awake.
+    length: usize,
+    tickets: u64,
 }
 
-/// The line is full, or the wait is over.
+/// A request's position in one queue. Dropping it leaves the queue.
+pub struct Ticket<'a> {
+    queues: &'a Queues,
+    pub counter: Counter,
+    number: u64,
+    pause: Duration,
+    /// The slots that were still free after this request took its own.
+    pub free_slots: usize,
+}
+
+/// The queue is full, or the wait is over.
 pub struct GiveUp;
 
 impl Queues {
-    pub fn has_line(&self, counter: Counter) -> bool {
+    pub fn has_queue(&self, counter: Counter) -> bool {
         self.0.lock().contains_key(&counter)
     }
 
-    /// Returns when it is worth asking for `counter` again. A place in another line is given up.
+    /// Returns when it is worth asking for `counter` again. A ticket for another queue is given up.
     pub async fn wait<'a>(
         &'a self,
         counter: Counter,
-        place: &mut Option<Place<'a>>,
+        ticket: &mut Option<Ticket<'a>>,
         deadline: Instant,
     ) -> Result<(), GiveUp> {
         if Instant::now() >= deadline {
             return Err(GiveUp);
         }
-        if let Some(place) = place.as_mut().filter(|place| place.counter == counter) {
-            sleep_until(deadline.min(Instant::now() + place.pause)).await;
-            place.pause = LONGEST_PAUSE.min(place.pause * 2);
-            return Ok(());
+        let ticket = match ticket.take().filter(|ticket| ticket.counter == counter) {
+            Some(mut known) => {
+                sleep_until(deadline.min(Instant::now() + known.pause)).await;
+                known.pause = LONGEST_PAUSE.min(known.pause * 2);
+                ticket.insert(known)
+            }
+            None => ticket.insert(self.join(counter)?),
+        };
+        let (wake, woken) = oneshot::channel();
+        if let Some(queue) = self.0.lock().get_mut(&counter) {
+            queue.asleep.insert(ticket.number, wake);
+            queue.keep_awake(1);
         }
-        *place = None;
-        let line = self.join(counter)?;
-        let place = place.insert(Place { queues: self, counter, turn: None, pause: SHORTEST_PAUSE });
-        place.turn = Some(timeout_at(deadline, line.lock_owned()).await.map_err(|_| GiveUp)?);
-        Ok(())
+        timeout_at(deadline, woken).await.map(drop).map_err(|_| GiveUp)
     }
 
-    fn join(&self, counter: Counter) -> Result<Line, GiveUp> {
-        let mut lines = self.0.lock();
-        let (line, length) = lines.entry(counter).or_default();
-        if *length >= LONGEST_LINE {
+    fn join(&self, counter: Counter) -> Result<Ticket<'_>, GiveUp> {
+        let mut queues = self.0.lock();
+        let queue = queues.entry(counter).or_default();
+        if queue.length >= LONGEST_QUEUE {
             return Err(GiveUp);
         }
-        *length += 1;
-        Ok(line.clone())
+        queue.length += 1;
+        queue.tickets += 1;
+        Ok(Ticket { queues: self, counter, number: queue.tickets, pause: SHORTEST_PAUSE, free_slots: 0 })
     }
 }
 
-impl Drop for Place<'_> {
+impl Queue {
+    fn keep_awake(&mut self, count: usize) {
+        while self.length - self.asleep.len() < count
+            && let Some((_, wake)) = self.asleep.pop_first()
+        {
+            let _ = wake.send(());
+        }
+    }
+}
+
+impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        let mut lines = self.queues.0.lock();
-        if let Some((_, length)) = lines.get_mut(&self.counter) {
-            *length -= 1;
-            if *length == 0 {
-                lines.remove(&self.counter);
-            }
+        let mut queues = self.queues.0.lock();
+        let Some(queue) = queues.get_mut(&self.counter) else { return };
+        queue.asleep.remove(&self.number);
+        queue.length -= 1;
+        queue.keep_awake(self.free_slots.max(1));
+        if queue.length == 0 {
+            queues.remove(&self.counter);
         }
     }
 }

@@ -1,11 +1,31 @@
-//! Keeps the counters of a gateway that has no Redis, across restarts.
+//! Saved counters: all those of a gateway without Redis, and the long windows of replicas with it.
 
-use super::sql::Column::Text;
+use super::sql::Column::{Int, Text};
 use super::sql::{self, Conflict, Insert};
 use super::{Result, Store, StoreError};
+use crate::domain::counter::{Counter, WindowCount};
+use crate::domain::id::AccountId;
+use crate::domain::limit::Period;
+use crate::domain::time::Millis;
 
 const COUNTERS: Insert =
     Insert { table: "counters", columns: &[Text("name"), Text("state")], conflict: Conflict::Replace };
+/// The later reading of Redis wins. While Redis is down, what each replica has admitted is added up.
+const WINDOWS: Insert = Insert {
+    table: "window_counts",
+    columns: &[Int("account_id"), Int("counter"), Int("period"), Int("ends_at"), Int("used"), Int("added"), Int("seen_at"), Int("saved_at")],
+    conflict: Conflict::Clause(
+        "(account_id, counter, period) DO UPDATE SET
+         used = CASE WHEN excluded.ends_at = window_counts.ends_at AND excluded.added <> 0
+                      AND window_counts.used + excluded.added > excluded.used
+                     THEN window_counts.used + excluded.added ELSE excluded.used END,
+         seen_at = CASE WHEN excluded.seen_at > window_counts.seen_at THEN excluded.seen_at ELSE window_counts.seen_at END,
+         ends_at = excluded.ends_at, saved_at = excluded.saved_at
+         WHERE (excluded.ends_at, excluded.seen_at, excluded.used) > (window_counts.ends_at, window_counts.seen_at, window_counts.used)
+            OR (excluded.ends_at = window_counts.ends_at AND excluded.added <> 0)",
+    ),
+};
+const READ_AT_ONCE: usize = 5000;
 /// One transaction's worth, so that charges get their turn in between.
 const SAVED_AT_ONCE: usize = 2000;
 
@@ -33,5 +53,44 @@ impl Store {
             db.commit().await?;
         }
         Ok(())
+    }
+
+    /// The windows that were saved at or after `since`, and have not ended.
+    pub async fn load_windows(&self, since: Millis) -> Result<Vec<WindowCount>> {
+        const ORDER: &str = "saved_at, account_id, counter, period";
+        let columns = format!("{ORDER}, ends_at, used, seen_at");
+        let source = format!(
+            "window_counts WHERE ({ORDER}) > ($1, $2, $3, $4) AND ends_at > $5 ORDER BY {ORDER} LIMIT {READ_AT_ONCE}"
+        );
+        let (mut counts, mut after) = (Vec::new(), Some([since, i64::MIN, 0, 0, self.now()]));
+        while let Some(args) = after {
+            let page: Vec<[i64; 7]> = self.session().await?.select(&columns, &source, &args.map(Into::into)).await?;
+            after = page.get(READ_AT_ONCE - 1).map(|last| [last[0], last[1], last[2], last[3], self.now()]);
+            counts.extend(page.into_iter().map(|[_, account, key, period, ends_at, used, seen_at]| {
+                let counter = Counter { account: AccountId(account), key };
+                WindowCount { seen_at, ..WindowCount::new(counter, Period::from_millis(period), ends_at, used) }
+            }));
+        }
+        Ok(counts)
+    }
+
+    pub async fn save_windows(&self, counts: &[WindowCount]) -> Result<()> {
+        for chunk in counts.chunks(SAVED_AT_ONCE) {
+            let mut db = self.session().await?;
+            db.begin().await?;
+            let row = |&WindowCount { counter, period, ends_at, used, added, seen_at }| {
+                (counter.account, counter.key, period.millis(), ends_at, used, added, seen_at, self.now())
+            };
+            db.insert(&WINDOWS, &chunk.iter().map(row).collect::<Vec<_>>()).await?;
+            db.commit().await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete_ended_windows(&self) -> Result<()> {
+        let mut db = self.session().await?;
+        db.begin().await?;
+        db.run("DELETE FROM window_counts WHERE ends_at < $1", &[self.now().into()]).await?;
+        db.commit().await
     }
 }

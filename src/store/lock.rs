@@ -5,73 +5,81 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use tokio_util::task::AbortOnDropHandle;
-
 use super::{Result, Session, Store, StoreError};
 use crate::config::Database;
 
 /// "metergat" in ASCII.
 const ADVISORY_KEY: i64 = 0x6d65_7465_7267_6174;
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// PostgreSQL may not yet have noticed a gateway that has only just died.
+const SECOND_TRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Held by the one gateway that may serve a database without Redis.
-pub enum SoleGateway {
-    File(File),
-    Advisory(AbortOnDropHandle<()>),
+/// Shared by the gateways with Redis, or held by the one gateway without, so that the two kinds never run together.
+pub struct GatewayLock {
+    store: Store,
+    shared: bool,
+    held: Option<Held>,
+}
+
+enum Held {
+    File { _open: File },
+    Advisory(Session),
 }
 
 impl Store {
-    pub async fn claim_sole_gateway(&self) -> Result<SoleGateway> {
-        let taken = || {
-            StoreError("another gateway without Redis is serving this database; replicas need Redis to share limits, so set `redis.url`".into())
-        };
+    pub async fn lock_for_gateway(&self, has_redis: bool) -> anyhow::Result<GatewayLock> {
+        let mut held = self.try_lock(has_redis).await?;
+        if held.is_none() {
+            tokio::time::sleep(SECOND_TRY_AFTER).await;
+            held = self.try_lock(has_redis).await?;
+        }
+        if held.is_some() {
+            return Ok(GatewayLock { store: self.clone(), shared: has_redis, held });
+        }
+        anyhow::bail!(if has_redis {
+            "a gateway without Redis is serving this database, and would share no limits with this one; stop it first"
+        } else if self.try_lock(true).await?.is_some() {
+            "gateways with Redis are serving this database, and would share no limits with this one; set `redis.url` as they do, or stop them first"
+        } else {
+            "another gateway without Redis is serving this database; replicas need Redis to share limits, so set `redis.url`"
+        })
+    }
+
+    async fn try_lock(&self, shared: bool) -> Result<Option<Held>> {
         if let Database::Sqlite(path) = &self.0.location {
             let cannot = |error: io::Error| StoreError(format!("cannot lock the database: {error}"));
             let file = beside(path, "gateway").map_err(cannot)?;
-            return match file.try_lock() {
-                Ok(()) => Ok(SoleGateway::File(file)),
-                Err(TryLockError::WouldBlock) => Err(taken()),
+            return match if shared { file.try_lock_shared() } else { file.try_lock() } {
+                Ok(()) => Ok(Some(Held::File { _open: file })),
+                Err(TryLockError::WouldBlock) => Ok(None),
                 Err(TryLockError::Error(error)) => Err(cannot(error)),
             };
         }
-        // A gateway that has only just died may not have been noticed yet.
-        let session = match self.advisory_lock().await? {
-            Some(session) => session,
-            None => {
-                tokio::time::sleep(CHECK_INTERVAL).await;
-                self.advisory_lock().await?.ok_or_else(taken)?
-            }
-        };
-        Ok(SoleGateway::Advisory(AbortOnDropHandle::new(tokio::spawn(self.clone().keep_advisory_lock(session)))))
-    }
-
-    async fn advisory_lock(&self) -> Result<Option<Session>> {
         let mut db = self.session().await?;
+        db.never_reuse();
         // So that the lock of a machine that has vanished ends within 30 s.
         db.run("SET idle_session_timeout = '30s'", &[]).await?;
-        db.never_reuse();
-        let locked: bool = db.value("pg_try_advisory_lock($1)", "meta", &[ADVISORY_KEY.into()]).await?;
-        Ok(locked.then_some(db))
+        let lock = if shared { "pg_try_advisory_lock_shared($1)" } else { "pg_try_advisory_lock($1)" };
+        let locked: Vec<(bool,)> = db.select(lock, "meta", &[ADVISORY_KEY.into()]).await?;
+        Ok((locked == [(true,)]).then_some(Held::Advisory(db)))
     }
+}
 
-    /// The lock ends with its connection, so it is taken again after an outage.
-    async fn keep_advisory_lock(self, session: Session) {
-        let mut held = Some(session);
-        loop {
-            tokio::time::sleep(CHECK_INTERVAL).await;
-            if let Some(db) = &mut held
-                && db.run("SELECT 1", &[]).await.is_ok()
-            {
-                continue;
-            }
-            drop(held.take());
-            match self.advisory_lock().await {
-                Ok(None) => tracing::error!(
-                    "another gateway without Redis has taken this database; stop one, or limits and balances are not shared"
-                ),
-                retaken => held = retaken.ok().flatten(),
-            }
+impl GatewayLock {
+    /// On PostgreSQL the lock ends with its connection, which this keeps busy. Says whether it had to be taken again.
+    pub async fn renew(&mut self) -> Result<bool> {
+        let is_held = match &mut self.held {
+            Some(Held::Advisory(db)) => db.run("SELECT 1", &[]).await.is_ok(),
+            held => held.is_some(),
+        };
+        if is_held {
+            return Ok(false);
         }
+        self.held = None;
+        self.held = self.store.try_lock(self.shared).await?;
+        if self.held.is_none() {
+            tracing::error!("a gateway that shares no limits with this one has taken the database; stop one of them");
+        }
+        Ok(self.held.is_some())
     }
 }
 
@@ -85,5 +93,5 @@ pub(super) async fn migration_turn(database: &Path) -> io::Result<File> {
 fn beside(database: &Path, purpose: &str) -> io::Result<File> {
     let mut name = database.canonicalize().unwrap_or_else(|_| database.to_owned()).into_os_string();
     name.push(format!(".{purpose}.lock"));
-    File::options().create(true).append(true).open(name)
+    File::options().create(true).read(true).append(true).open(name)
 }

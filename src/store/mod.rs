@@ -17,6 +17,7 @@ mod lookup;
 pub mod overview;
 mod posting;
 pub mod registry;
+mod replicas;
 mod session;
 pub mod snapshots;
 mod sql;

@@ -288,3 +288,20 @@ routes: { usage: { match: GET /usage, buckets: [reads], serve: usage } }";
         assert_eq!(replies.map(|reply| (reply.status, reply.remaining())), [(400, 5), (200, 4), (400, 4), (200, 3)]);
     }
 }
+
+#[test]
+fn each_period_has_its_own_counter_and_a_used_up_quota_says_when_it_resets() {
+    for fleet in one_bucket("per: account, kind: window, limit: 2/month").alone_and_shared() {
+        let call = fleet.call(&fleet.account("acme"), "GET /work");
+        assert_eq!(statuses(&call.times(3)), [200, 200, 429]);
+        for (limit, expected) in [("1/day", [200, 429]), ("3/month", [200, 429])] {
+            fleet.cli(&format!("account set acme --limit core={limit}"));
+            let_changes_spread();
+            assert_eq!(statuses(&call.times(2)), expected, "with {limit}");
+        }
+        let reply = call.send();
+        let reset = jiff::Timestamp::from_second(reply.number("X-RateLimit-Reset")).unwrap();
+        let message = format!("the limit `core` of 3/month is used up, and resets at {reset}");
+        assert!(reply.json().to_string().contains(&message), "{}", reply.json());
+    }
+}

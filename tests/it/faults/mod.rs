@@ -2,6 +2,7 @@
 
 mod database;
 mod process;
+mod quotas;
 mod redis;
 mod secrets;
 mod startup;

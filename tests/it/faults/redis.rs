@@ -17,13 +17,16 @@ fn behind_a_relay(on_failure: &str) -> (Fleet, Token, Relay, Redis) {
 }
 
 #[test]
-fn a_gateway_starts_while_redis_is_down() {
+fn a_gateway_starts_while_redis_is_down_and_takes_its_share() {
     let mut redis = Redis::start();
     redis.process.kill();
-    let fleet = Fleet::with(YAML).env("REDIS_URL", redis.url()).replicas(2).start();
+    let mut fleet = Fleet::with(YAML).env("REDIS_URL", redis.url()).start();
     let token = fleet.funded("acme", 100);
     assert_eq!(admitted(fleet.call(&token, "GET /daily")), 20);
     assert_eq!(fleet.call(&token, "POST /paid").send().charged(), 10);
+    fleet.add_replica();
+    assert_eq!(admitted(fleet.call(&fleet.token("acme"), "GET /daily").on(1)), 10);
+    eventually_is(10, || admitted(fleet.call(&fleet.token("acme"), "GET /daily").on(0)));
     redis.restart();
     recovers_from_redis(&fleet, "acme");
 }
@@ -128,13 +131,15 @@ fn deny_refuses_what_needs_redis_until_it_is_back() {
 }
 
 #[test]
-fn a_flush_restarts_rate_counters_and_loses_nothing_else() {
+fn a_flush_restarts_token_buckets_and_loses_nothing_else() {
     let (fleet, token, _relay, redis) = behind_a_relay("deny");
-    fleet.call(&token, "GET /daily").times(20);
+    fleet.call(&token, "GET /daily").times(19);
+    fleet.call(&token, "GET /steady").times(20);
     fleet.call(&token, "POST /paid").times(2);
     let held = fleet.hold(fleet.call(&token, "POST /paid").on(1), Answer::ok());
     redis.cli(&["flushall"]);
-    assert_eq!(count(&fleet.call(&token, "GET /daily").times(25), 200), 20);
+    assert_eq!(count(&fleet.call(&token, "GET /daily").times(25), 200), 1);
+    assert_eq!(count(&fleet.call(&token, "GET /steady").times(25), 200), 20);
     assert_eq!(standing(&fleet, &token), (json!(80), json!(10)));
     assert_eq!(held.finish().charged(), 10);
     settles_at(&fleet, &token, 70);
@@ -199,4 +204,55 @@ fn a_replica_that_alone_is_cut_off_cannot_overspend_and_rejoins() {
     relay.heal();
     recovers_from_redis(&fleet, "acme");
     settles_at(&fleet, &token, fleet.balance("acme"));
+}
+
+#[test]
+fn a_slow_redis_is_waited_for_one_timeout_at_admission_and_one_at_settlement() {
+    let redis = Redis::start();
+    let relay = Relay::to(redis.port);
+    let yaml = YAML.replace("timeout: 1s", "timeout: 3s");
+    let fleet = Fleet::with(&yaml).env("REDIS_URL", Redis::url_at(relay.port)).start();
+    let token = fleet.funded("acme", 100);
+    // Each of the three calls would be behind a heartbeat, which makes up to 17 s.
+    relay.delay_replies(2800);
+    pause(700);
+    let (reply, took) = timed(|| fleet.call(&token, "POST /paid").send());
+    assert_eq!(reply.charged(), 10);
+    assert!(took < Duration::from_secs(9), "it took {took:?}");
+}
+
+#[test]
+fn a_connection_that_was_dropped_silently_costs_no_request() {
+    let redis = Redis::start();
+    let relay = Relay::to(redis.port);
+    let blueprint = Fleet::with(&YAML.replace("timeout: 1s", "timeout: 3s")).env("ON_FAILURE", "deny");
+    let fleet = blueprint.env("REDIS_URL", Redis::url_at(relay.port)).start();
+    let token = fleet.funded("acme", 100);
+    for left in [19, 18] {
+        relay.forget_connections();
+        assert_eq!(fleet.call(&token, "GET /daily").send().remaining(), left);
+    }
+    redis.cli(&["client", "kill", "type", "normal"]);
+    assert_eq!(fleet.call(&token, "GET /daily").send().remaining(), 17);
+}
+
+#[test]
+fn slots_that_come_free_together_are_refilled_together() {
+    const SLOTS: usize = 40;
+    let redis = Redis::start();
+    let relay = Relay::to(redis.port);
+    let yaml = YAML.replace("limit: 4 }", "limit: 40, queue: 60s }").replace("timeout: 1s", "timeout: 5s");
+    let fleet = Fleet::with(&yaml).env("REDIS_URL", Redis::url_at(relay.port)).start();
+    let token = fleet.funded("acme", 100);
+    let held: Vec<_> = (0..SLOTS).map(|_| fleet.hold(fleet.call(&token, "GET /slow"), Answer::ok())).collect();
+    let calls = || relay.requests().windows(7).filter(|word| word == b"EVALSHA").count();
+    std::thread::scope(|scope| {
+        let queued = scope.spawn(|| at_once(SLOTS, |_| fleet.call(&token, "GET /slow").send()));
+        eventually_is(2.0 * SLOTS as f64, || fleet.metric("metergate_in_flight", &[]));
+        relay.delay_replies(300);
+        let before = calls();
+        held.into_iter().for_each(|held| drop(scope.spawn(|| held.finish())));
+        assert_eq!(count(&queued.join().unwrap(), 200), SLOTS);
+        assert!(calls() - before < SLOTS / 2, "{} round trips", calls() - before);
+    });
 }

@@ -133,13 +133,28 @@ impl<'a> History<'a> {
     }
 
     fn step(&mut self, replica: usize) -> Vec<Claim> {
-        match self.random.random_range(0..10) {
+        match self.random.random_range(0..11) {
             0 => self.request(Action::Peek),
             1..5 => self.request(Action::Take),
             5..7 => [self.snapshots(), self.request(Action::Take)].concat(),
             7 => [self.snapshots(), self.release(replica)].concat(),
+            8 => self.restores(),
             _ => self.release(replica),
         }
+    }
+
+    /// Some are of a window that has ended, or of another period.
+    fn restores(&mut self) -> Vec<Claim> {
+        let Some((_, taken)) = self.taken.iter().rfind(|(_, claim)| claim.measure == Measure::Window).copied() else {
+            return Vec::new();
+        };
+        vec![Claim {
+            action: Action::Restore,
+            amount: self.pick(&[0, 2, 50]),
+            detail: taken.reading.mark,
+            limit: 0,
+            ..taken
+        }]
     }
 
     fn request(&mut self, action: Action) -> Vec<Claim> {
@@ -161,7 +176,10 @@ impl<'a> History<'a> {
             let amounts =
                 if claim.measure == Measure::Balance { [-5, 3, 20, 999_999_999_999_999] } else { [0, 0, 1, 4] };
             let (amount, lateness) = (self.pick(&amounts), self.pick(&[0, 0, 0, 5]));
-            *claim = Claim { action: Action::Publish, amount, detail: (self.version - lateness).max(0), ..*claim };
+            // The version that the copy may have had before the database was read.
+            let limit = if self.random.random() { 0 } else { (self.version - self.pick(&[1, 2, 4])).max(0) };
+            *claim =
+                Claim { action: Action::Publish, amount, limit, detail: (self.version - lateness).max(0), ..*claim };
         }
         claims
     }

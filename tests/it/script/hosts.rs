@@ -54,7 +54,7 @@ impl Hosts {
         assert_eq!(reply, expected, "{mode:?} by {member:?}");
         if matches!(reply, Reply::Done { .. }) {
             for (step, meant) in steps.iter().zip(&meant) {
-                for (claim, meant) in step.iter().zip(meant).filter(|(a, b)| !(a.is_unknown() && b.is_unknown())) {
+                for (claim, meant) in step.iter().zip(meant) {
                     assert_eq!(claim.reading, meant.reading, "script and model at {now}, on {claim:?} in {step:#?}");
                 }
             }

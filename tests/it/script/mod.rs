@@ -108,3 +108,39 @@ fn the_largest_batch_runs_and_sweeps_forget_it() {
     assert_eq!(hosts.fields_in_redis(), 2, "the roster, and the counter that still counts");
     assert_eq!(take(&mut hosts, claim(-1, Window, 5, 3600), now + 5000).left, 3);
 }
+
+#[test]
+fn each_period_of_a_window_has_its_own_count() {
+    let (mut hosts, now) = (Hosts::start(), at("2027-03-01T10:00:01Z"));
+    let (minute, day) = (claim(1, Window, 5, 60), claim(1, Window, 5, 86_400));
+    let month = Claim { period: Period::CalendarMonth, ..day };
+    assert_eq!(
+        [month, month, minute, day, month, minute].map(|claim| take(&mut hosts, claim, now).left),
+        [4, 3, 4, 4, 2, 3]
+    );
+    let mut member = newcomer();
+    for mode in [Mode::Join, Mode::Sweep] {
+        member.sequence += 1;
+        hosts.run(mode, member, &mut [], now + 2 * DAY);
+    }
+    assert_eq!([minute, day, month].map(|claim| take(&mut hosts, claim, now + 2 * DAY).left), [4, 4, 1]);
+}
+
+#[test]
+fn an_older_snapshot_replaces_a_copy_only_with_proof_that_the_database_went_back() {
+    let (mut hosts, now) = (Hosts::start(), at("2027-03-01T10:00:01Z"));
+    let mut member = newcomer();
+    hosts.run(Mode::Join, member, &mut [], now);
+    let mut publish = |amount, version, seen, now| {
+        member.sequence += 1;
+        let publish = Claim { action: Action::Publish, amount, detail: version, ..claim(0, Balance, seen, 1) };
+        let mut steps = [vec![publish]];
+        hosts.run(Mode::Run, member, &mut steps, now);
+        (steps[0][0].is_unknown(), steps[0][0].reading.mark)
+    };
+    assert_eq!(publish(10, 9, 0, now), (false, 10));
+    assert_eq!(publish(20, 8, 0, now + 5), (false, 10), "it was only overtaken");
+    assert_eq!(publish(70, 3, 0, now + 5000), (true, 9), "the database must be read again");
+    assert_eq!(publish(70, 3, 8, now + 5000), (true, 9), "the copy has changed since that read began");
+    assert_eq!(publish(70, 3, 9, now + 5000), (false, 70));
+}

@@ -13,13 +13,15 @@ use metergate::limiter::{Action, Claim, Measure, Reading};
 
 pub const LEASE: Millis = 12_000;
 pub const COPY_LIFE: Millis = 60_000;
+const OVERTAKING: Millis = 1000;
 const UNKNOWN: Millis = -1;
 
 #[derive(Default)]
 pub struct Model {
     /// By replica: its last call, and when its lease ends.
     roster: HashMap<i64, (Member, Millis)>,
-    rates: HashMap<Counter, Rate>,
+    /// A window has one for each period.
+    rates: HashMap<(Counter, Option<Period>), Rate>,
     pools: HashMap<Counter, Pool>,
     now: Millis,
 }
@@ -74,7 +76,8 @@ impl Model {
         for claim in step.iter_mut() {
             claim.reading.wait = if claim.is_rate() { self.ask_rate(claim) } else { self.ask_pool(holder, claim) };
             if let Some(pool) = self.pools.get(&claim.counter) {
-                (claim.reading.left, claim.reading.mark) = (pool.left(claim), pool.amount);
+                (claim.reading.left, claim.reading.mark) =
+                    (pool.left(claim), if claim.is_unknown() { pool.version } else { pool.amount });
             }
         }
         let granted = is_granted(step);
@@ -84,7 +87,7 @@ impl Model {
                 let mut rate = self.rate(claim);
                 if takes {
                     rate.spent += i128::from(claim.amount) * unit(claim);
-                    self.rates.insert(claim.counter, rate);
+                    self.store(claim, rate);
                 }
                 let mark = match claim.measure {
                     Measure::Window => rate.at,
@@ -107,12 +110,19 @@ impl Model {
             if still_missed {
                 rate.spent = (rate.spent - amount).max(0);
             }
-            self.rates.insert(claim.counter, rate);
+            self.store(claim, rate);
+            return 0;
+        }
+        if claim.action == Action::Restore {
+            if claim.detail == rate.at {
+                rate.spent = rate.spent.max(amount);
+            }
+            self.store(claim, rate);
             return 0;
         }
         // New terms, or a clock that has gone back, count from the first request that meets them.
         if claim.action != Action::Peek {
-            self.rates.insert(claim.counter, rate);
+            self.store(claim, rate);
         }
         match rate.spent + amount - i128::from(claim.limit) * unit(claim) {
             ..=0 => 0,
@@ -121,14 +131,20 @@ impl Model {
         }
     }
 
+    /// Also forgets the window's other periods that have ended, which shows if the clock then steps back.
+    fn store(&mut self, claim: &Claim, rate: Rate) {
+        self.rates.retain(|(counter, _), other| *counter != claim.counter || other.at > self.now);
+        self.rates.insert(key(claim), rate);
+    }
+
     /// The counter as it stands now, under the claim's terms.
     fn rate(&self, claim: &Claim) -> Rate {
-        let (now, old) = (self.now, self.rates.get(&claim.counter));
+        let (now, old) = (self.now, self.rates.get(&key(claim)));
         let fresh = Rate { spent: 0, at: now, limit: claim.limit, period: claim.period };
         if claim.measure == Measure::Window {
             let end = window_end(claim.period, now);
             let Some(old) = old.filter(|old| old.at > now) else { return Rate { at: end, ..fresh } };
-            let has_begun = old.period == claim.period && old.at - now < (2 * length(claim.period)).max(60_000);
+            let has_begun = old.at - now < (2 * length(claim.period)).max(60_000);
             return Rate { spent: old.spent, at: if has_begun { old.at.max(end) } else { end }, ..fresh };
         }
         let Some(old) = old else { return fresh };
@@ -145,9 +161,11 @@ impl Model {
                 *held = (*held + claim.amount).max(0);
             }
             Action::Publish => {
-                pool.is_trusted = true;
-                if claim.detail >= pool.version {
+                if claim.detail >= pool.version || claim.limit == pool.version {
+                    pool.is_trusted = true;
                     (pool.amount, pool.version, pool.kept_until) = (claim.amount, claim.detail, self.now + COPY_LIFE);
+                } else if self.now > pool.kept_until - COPY_LIFE + OVERTAKING {
+                    pool.is_trusted = false;
                 }
             }
             _ => {}
@@ -173,6 +191,10 @@ pub fn is_granted(step: &[Claim]) -> bool {
         Action::Shadow => !claim.is_unknown(),
         _ => true,
     })
+}
+
+fn key(claim: &Claim) -> (Counter, Option<Period>) {
+    (claim.counter, (claim.measure == Measure::Window).then_some(claim.period))
 }
 
 fn window_end(period: Period, now: Millis) -> Millis {

@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::thread;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -23,6 +24,7 @@ enum Fault {
 struct State {
     fault: Mutex<Fault>,
     requests: Mutex<Vec<u8>>,
+    forgotten_at: Mutex<Option<Instant>>,
 }
 
 /// Each fault replaces the one before, and lasts until `heal`.
@@ -65,6 +67,11 @@ impl Relay {
         self.set(Fault::DelayReplies(milliseconds));
     }
 
+    /// Passes nothing more on the connections that are open, and tells neither end, as a firewall does. New ones work.
+    pub fn forget_connections(&self) {
+        *self.state.forgotten_at.lock() = Some(Instant::now());
+    }
+
     pub fn heal(&self) {
         self.set(Fault::None);
     }
@@ -104,8 +111,10 @@ impl State {
     fn pump(&self, mut from: &TcpStream, mut to: &TcpStream, is_reply: bool) -> io::Result<()> {
         to.set_nodelay(true)?;
         let (mut buffer, mut has_lost_bytes) = ([0; 16 * 1024], false);
+        let opened_at = Some(Instant::now());
         loop {
             let size = from.read(&mut buffer)?;
+            has_lost_bytes |= *self.forgotten_at.lock() > opened_at;
             match self.fault_once_thawed() {
                 _ if size == 0 => return Ok(()),
                 Fault::Cut => return Ok(()),

@@ -1,0 +1,87 @@
+//! Saves counters in the database, in the background.
+//!
+//! A gateway without Redis saves all of its counters. Replicas with Redis save the windows of a day or longer, and
+//! read each other's. Every gateway starts from both, so Redis can be added, removed or emptied.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use crate::config;
+use crate::domain::counter::WindowCount;
+use crate::domain::time::Millis;
+use crate::limiter::{Cells, Limiter, long_windows_in};
+use crate::store::{Result, Store};
+
+/// A count takes one interval to be saved and one to be read, which together stay under the promised 10 s.
+pub const SAVE_INTERVAL: Duration = Duration::from_secs(4);
+/// A row is stamped before its commit, so reading goes back this far for those that committed late.
+const OVERLAP: Millis = 5000;
+const CLEANUP_INTERVAL: Millis = 3_600_000;
+
+pub struct Persistence {
+    store: Store,
+    pub limiter: Arc<Limiter>,
+    /// Set if there is no Redis.
+    local: Option<Cells>,
+    read_at: Millis,
+    cleaned_at: Millis,
+}
+
+impl Persistence {
+    /// Starts the limiter from what was saved.
+    pub async fn load(store: &Store, redis: Option<&config::Redis>) -> anyhow::Result<Self> {
+        let (now, counters) = (store.now(), store.load_counters().await?);
+        let mut windows = store.load_windows(0).await?;
+        let (limiter, local) = match redis {
+            Some(redis) => {
+                let limiter = Limiter::shared(redis, store.instance()).await.context("cannot use Redis")?;
+                if windows.is_empty() {
+                    limiter.adopt_long_windows();
+                }
+                windows.extend(counters.iter().flat_map(long_windows_in).filter(|count| count.ends_at > now));
+                (limiter, None)
+            }
+            None => {
+                let cells = Cells::restore(counters);
+                (Limiter::local(cells.clone()).await, Some(cells))
+            }
+        };
+        limiter.merge_windows(windows, true);
+        Ok(Self { store: store.clone(), limiter: limiter.into(), local, read_at: now, cleaned_at: 0 })
+    }
+
+    /// What cannot be saved now is kept for the next time.
+    pub async fn save(&mut self) {
+        let saved = match &self.local {
+            Some(cells) => {
+                let changes = cells.take_unsaved();
+                self.store.save_counters(&changes).await.inspect_err(|_| cells.put_back(&changes))
+            }
+            None => {
+                let mut counts = self.limiter.take_unsaved_windows().await;
+                // One order for all replicas, so that their transactions cannot deadlock.
+                counts.sort_unstable_by_key(WindowCount::key);
+                self.store.save_windows(&counts).await.inspect_err(|_| self.limiter.put_back_windows(counts))
+            }
+        };
+        if let Err(error) = saved {
+            tracing::warn!(%error, "cannot save the counters");
+        }
+    }
+
+    /// Reads what other replicas have saved, and now and then deletes windows that have ended.
+    pub async fn refresh(&mut self) -> Result<()> {
+        let now = self.store.now();
+        if self.local.is_none() {
+            self.limiter.merge_windows(self.store.load_windows(self.read_at - OVERLAP).await?, false);
+            self.read_at = now;
+        }
+        if now - self.cleaned_at > CLEANUP_INTERVAL {
+            self.cleaned_at = now;
+            self.store.delete_ended_windows().await?;
+        }
+        Ok(())
+    }
+}

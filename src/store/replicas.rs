@@ -1,0 +1,34 @@
+//! Which replicas are running, for the times when Redis cannot say.
+
+use super::sql::Column::Int;
+use super::sql::{Conflict, Insert};
+use super::{Result, Store};
+use crate::domain::time::{DAY, Millis};
+
+const REPLICAS: Insert =
+    Insert { table: "replicas", columns: &[Int("id"), Int("seen_at")], conflict: Conflict::Replace };
+
+impl Store {
+    /// How many other replicas were seen after `since`, and when this one last was.
+    pub async fn replicas(&self, id: i64, since: Millis) -> Result<(i64, Option<Millis>)> {
+        let columns = "count(CASE WHEN id <> $1 AND seen_at > $2 THEN 1 END), max(CASE WHEN id = $1 THEN seen_at END)";
+        let mut rows = self.session().await?.select(columns, "replicas", &[id.into(), since.into()]).await?;
+        Ok(rows.pop().unwrap_or_default())
+    }
+
+    /// Also forgets replicas that crashed long ago.
+    pub async fn renew_replica(&self, id: i64, now: Millis) -> Result<()> {
+        let mut db = self.session().await?;
+        db.begin().await?;
+        db.insert(&REPLICAS, &[(id, now)]).await?;
+        db.run("DELETE FROM replicas WHERE seen_at < $1", &[(now - DAY).into()]).await?;
+        db.commit().await
+    }
+
+    pub async fn remove_replica(&self, id: i64) -> Result<()> {
+        let mut db = self.session().await?;
+        db.begin().await?;
+        db.run("DELETE FROM replicas WHERE id = $1", &[id.into()]).await?;
+        db.commit().await
+    }
+}
