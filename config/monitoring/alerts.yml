@@ -53,6 +53,12 @@ groups:
         annotations:
           summary: "The TLS certificate of {{ $labels.instance }} expires within 7 days, or has expired"
 
+      - alert: MetergateResponsesUncounted
+        expr: sum by (route) (increase(metergate_uncounted_responses_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Responses on route {{ $labels.route }} lack its `count` field, so each costs only one unit"
+
       - alert: MetergateReloadFailed
         expr: increase(metergate_config_reloads_total{result="error"}[15m]) > 0
         labels: { severity: warning }

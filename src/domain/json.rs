@@ -13,6 +13,8 @@ use super::field::{Field, Step};
 use super::index::Index;
 use super::spelling::same_name;
 
+pub const BOM: &[u8] = "\u{feff}".as_bytes();
+
 /// Usually one.
 pub type Values<'a> = SmallVec<[&'a str; 1]>;
 
@@ -55,6 +57,11 @@ pub fn trim(text: &str) -> &str {
 pub fn span(source: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - source.as_ptr().addr();
     start..start + part.len()
+}
+
+/// Whether it begins with `{` or `[`, after any byte-order mark and white space.
+pub fn begins_like_a_document(text: &[u8]) -> bool {
+    matches!(text.strip_prefix(BOM).unwrap_or(text).trim_ascii_start(), [b'{' | b'[', ..])
 }
 
 pub fn validate(text: &str) -> Result<(), Error> {

@@ -1,10 +1,9 @@
 //! Tells from the first bytes of a text whether it is one JSON document, so that any other text need not be held back.
 
-use super::json;
+use super::json::{self, BOM};
 
 /// A first line that is longer is taken for a document. Checking it would take long, and streams have shorter lines.
 const LONGEST_LINE: usize = 256 << 10;
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Guess {

@@ -199,6 +199,9 @@ impl Json {
                 is_mended: false,
             }));
         }
+        if !json::begins_like_a_document(plain) {
+            return None;
+        }
         // Otherwise one `NaN` among a scraper's results would make all of them free.
         let text = ByteString::from(json::mend(plain));
         let index = Index::new(&Document::parse(&text).ok()?, lookups);
