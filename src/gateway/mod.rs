@@ -103,6 +103,7 @@ impl Gateway {
     ) -> Result<&'static Self, StoreError> {
         let meter = Arc::new(Meter::new(limiter.clone(), &store));
         let publish: Publish = Arc::new(move |snapshots| limiter.publish(snapshots));
+        uncounted::start_at_zero(&metrics, &config);
         let connector = Arc::<Connector>::default();
         let gateway = &*Box::leak(Box::new(Self {
             live: ArcSwap::from_pointee(Live::new(config, &connector)),
@@ -127,6 +128,7 @@ impl Gateway {
 
     /// Requests in flight keep the configuration that they began with.
     pub fn reconfigure(&self, config: Arc<Config>) {
+        uncounted::start_at_zero(&self.metrics, &config);
         self.live.store(Arc::new(Live::new(config, &self.connector)));
     }
 

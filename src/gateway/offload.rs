@@ -28,16 +28,15 @@ static TURNS: LazyLock<AccountSemaphores> = LazyLock::new(|| AccountSemaphores::
 
 /// Does `work`, whose time grows with `size` bytes of JSON, in the place that suits that size.
 pub async fn run<T: Send + 'static>(account: AccountId, size: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    match size {
-        ..=SMALL => work(),
-        // Boxed, so that the many small requests do not carry their state.
-        ..=MEDIUM => Box::pin(in_turn(account, work)).await,
-        _ => Box::pin(on_a_thread(account, work)).await,
+    if size <= SMALL {
+        return work();
     }
+    // Boxed, so that the many small requests do not carry their state.
+    if size <= MEDIUM { Box::pin(in_turn(account, work)).await } else { Box::pin(on_a_thread(account, work)).await }
 }
 
 /// Works on this thread, and lets other requests go before the account's next piece of work.
-pub async fn in_turn<T>(account: AccountId, work: impl FnOnce() -> T) -> T {
+async fn in_turn<T>(account: AccountId, work: impl FnOnce() -> T) -> T {
     let _turn = TURNS.acquire(account, 1).await;
     let result = work();
     tokio::task::yield_now().await;

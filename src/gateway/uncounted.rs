@@ -18,6 +18,13 @@ const LOG_INTERVAL: Duration = Duration::from_mins(5);
 /// By route.
 static LAST_LOGGED: LazyLock<Mutex<HashMap<String, Instant>>> = LazyLock::new(Mutex::default);
 
+/// Exports a zero for each route with `count`, so that the alert sees its first such response as an increase.
+pub fn start_at_zero(metrics: &Metrics, config: &Config) {
+    for route in config.routes.values().filter(|route| route.cost.count.is_some()) {
+        metrics.uncounted_responses(&route.name);
+    }
+}
+
 /// Checks a response that is charged by its count. It has no `document` if it is not JSON after all.
 pub fn check(metrics: &Metrics, route: &Route, document: Option<&Document>) {
     let Some(field) = &route.cost.count else { return };

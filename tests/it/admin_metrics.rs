@@ -19,7 +19,9 @@ fn words<'a>(text: &'a str, prefix: &str) -> BTreeSet<&'a str> {
 fn monitoring_and_the_manual_name_the_real_metrics() {
     let yaml = "
         buckets: { daily: { per: token, kind: window, limit: 1/day } }
-        routes: { work: { match: POST /work, cost: 2, buckets: [daily] } }";
+        routes:
+          work: { match: POST /work, cost: 2, buckets: [daily] }
+          search: { match: GET /search, cost: { each: 1, reserve: limit, count: results } }";
     let fleet = Fleet::with(yaml).redis().start();
     assert_eq!(statuses(&fleet.call(&fleet.funded("acme", 10), "POST /work").times(2)), [200, 429]);
     eventually_is(2.0, || fleet.metric("metergate_requests_total", &[]));
