@@ -47,8 +47,12 @@ routes:
     buckets: [create, running]
     cost: 10
     starts_job: crawl
-    # Other fields go to the spider as its arguments.
+    # Scrapyd makes every other field an attribute of the spider, which could change what it fetches and how.
+    # Add the arguments that your spiders take, such as `category`.
+    allow_fields: [project, spider, priority]
     clamp:
+      allowed_domains: { remove: true }
+      start_urls: { remove: true }
       jobid: { remove: true } # or a client could reuse an id, and its crawl would hold no slot
       setting: { remove: true } # Scrapy's settings can load code and write files
       _version: { remove: true }

@@ -4,10 +4,9 @@
 #   export METERGATE_CONFIG=scrapyrt.yaml
 #   metergate account create acme && metergate credits add acme 1000 --ref welcome && metergate token create acme
 #   metergate serve
-#   curl -H "Authorization: Bearer $TOKEN" 'localhost:8080/crawl.json?spider_name=shop&url=https://shop.example/'
+#   curl -H "Authorization: Bearer $TOKEN" 'localhost:8080/crawl.json?spider_name=shop&max_requests=5'
 #
-# Clients choose the URL that ScrapyRT fetches. Give each spider `allowed_domains`, turn off the `file` download
-# handler, and run ScrapyRT where it cannot reach your private network.
+# Clients choose a spider and a number of pages, and the crawl begins at that spider's own start URLs.
 listen: ${METERGATE_LISTEN:-127.0.0.1:8080}
 admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGATE_ADMIN_TOKEN:-}" }
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
@@ -35,8 +34,12 @@ routes:
     clamp:
       # ScrapyRT takes a missing `max_requests`, or 0, for no limit at all.
       max_requests: &pages { max: 20, extended: 200, default: 10 }
-      # These set any attribute of the spider, choose a proxy, and skip `allowed_domains`.
+      spider_start: &always { min: 1, max: 1, default: 1 }
+      # ScrapyRT fetches any URL that it is given, whatever the spider's `allowed_domains` say.
+      url: { remove: true }
+      # These set any attribute of the spider, such as `start_urls` and `allowed_domains`.
       crawl_args: { remove: true }
+      # These would choose a proxy for `url`, and skip its filters.
       meta: { remove: true }
       dont_filter: { remove: true }
   crawl-json:
@@ -44,7 +47,7 @@ routes:
     max_body: 64KiB
     clamp:
       max_requests: *pages
+      spider_start: *always
+      request: { remove: true } # the URL, and how to fetch it
       crawl_args: { remove: true }
-      request.meta: { remove: true }
-      request.dont_filter: { remove: true }
   balance: { match: GET /balance, buckets: [], serve: balance }

@@ -200,6 +200,8 @@ sections! {
         /// Rules by field: `limit`, `a.b`, `a[].b`, `query:limit`, `body:limit`.
         #[serde(deserialize_with = "section")]
         clamp: IndexMap<String, Clamp>,
+        /// The only fields that a request may have after `clamp`, in its query and at the top of its body.
+        allow_fields: Many<String>,
         /// Replaces `wire.auth`.
         auth: Many<String>,
         /// No token, no cost, and only its own `per: gateway` buckets.

@@ -7,6 +7,7 @@ use super::Config;
 use super::file::Serve;
 use super::wire::AuthSource;
 use crate::domain::account::Token;
+use crate::domain::allowlist::Allowlist;
 use crate::domain::bucket::{Applied, Bucket, Overrides};
 use crate::domain::clamp::Clamp;
 use crate::domain::cost::Cost;
@@ -30,6 +31,7 @@ pub struct Route {
     /// An index into the configuration's upstreams.
     pub upstream: usize,
     pub clamps: Vec<Clamp>,
+    pub allowlist: Option<Allowlist>,
     /// Where the backend reads the request's fields. Those of the clamps and the cost already say so themselves.
     pub fields: Option<Location>,
     /// Replaces `wire.auth`.
@@ -79,7 +81,7 @@ impl Route {
     /// Whether a rule looks in the body of a request with this path. If none does, the body passes unread.
     pub fn reads_body(&self, path: &Selected) -> bool {
         let names_a_job = self.reads_job.is_some() && !path.pattern.has_parameter("id");
-        (names_a_job && self.fields != Some(Location::Query))
+        ((names_a_job || self.allowlist.is_some()) && self.fields != Some(Location::Query))
             || self.request_fields().any(|field| field.is_sought_in(Location::Body))
     }
 
@@ -93,6 +95,9 @@ impl Route {
             if clamp.apply(payload, extended)? {
                 changed.push(index);
             }
+        }
+        if let Some(allowlist) = &self.allowlist {
+            allowlist.check(payload)?;
         }
         self.cost.reservation(payload)
     }

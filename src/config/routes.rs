@@ -9,6 +9,7 @@ use super::file::{self, File};
 use super::mistake::{Checked, Place};
 use super::setting::Many;
 use super::{Draw, Route, Upstream, clamps, money, wire};
+use crate::domain::allowlist::Allowlist;
 use crate::domain::bucket::{Bucket, Scope};
 use crate::domain::clamp::Rule;
 use crate::domain::counter::BucketKey;
@@ -84,6 +85,7 @@ impl Parts<'_> {
             max_body: route.max_body.get().or(defaults.max_body.get()).map_or(DEFAULT_MAX_BODY, |size| size.0),
             upstream: self.upstream(route, place)?,
             clamps,
+            allowlist: route.allow_fields.is_set().then(|| Allowlist(route.allow_fields.values().cloned().collect())),
             fields,
             auth: wire::auth(&route.auth, &place.key("auth"))?,
             public,

@@ -1,6 +1,7 @@
 //! The product's rules, as pure values and functions: no I/O and no clock.
 
 pub mod account;
+pub mod allowlist;
 pub mod bucket;
 pub mod clamp;
 pub mod cost;

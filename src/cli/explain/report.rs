@@ -43,6 +43,7 @@ pub struct Report {
     pub extended: bool,
     pub limits: Vec<AppliedLimit>,
     pub clamps: Vec<AppliedClamp>,
+    pub allow_fields: Option<Vec<String>>,
     /// Whether any rule looks in the body.
     pub reads_body: bool,
     pub cost: AppliedCost,
@@ -119,6 +120,7 @@ impl Report {
             extended,
             limits: limits(route, overrides),
             clamps: clamps.collect(),
+            allow_fields: route.allowlist.as_ref().map(|allowlist| allowlist.0.clone()),
             reads_body: route.reads_body(selected),
             cost: AppliedCost {
                 each: route.cost.each,

@@ -23,6 +23,7 @@ pub fn describe(report: &Report) -> String {
 
 fn summary(report: &Report) -> String {
     let mut fields = vec![("route", report.route.clone()), ("caller", caller(report)), ("cost", cost(&report.cost))];
+    fields.extend(report.allow_fields.as_ref().map(|names| ("allows", output::or_dash(names.join(", ")))));
     fields.extend(report.starts_job.clone().map(|job| ("starts job", job)));
     fields.extend(report.reads_job.clone().map(|job| ("reads job", job)));
     match (&report.refusal, &report.upstream) {
