@@ -26,7 +26,7 @@ pub enum Mode {
 pub struct Member {
     pub replica: i64,
     /// Owns the replica's holds, until it next joins.
-    pub holder: i64,
+    pub lease_id: i64,
     pub sequence: i64,
     /// How many replicas each enforce a share, while Redis is down.
     pub sharers: i64,
@@ -40,7 +40,7 @@ pub enum Reply {
     },
     /// Nothing was done: the replica must join first.
     Stranger,
-    /// This call has run before, and its answer is lost.
+    /// This call has run before, and its reply is lost.
     Repeat,
 }
 
@@ -48,19 +48,19 @@ pub enum Reply {
 pub struct Call {
     pub input: Vec<u8>,
     /// The fields after the roster.
-    pub cells: Vec<[u8; Counter::SIZE]>,
-    cell_positions: HashMap<Counter, i64>,
+    pub fields: Vec<[u8; Counter::SIZE]>,
+    field_positions: HashMap<Counter, i64>,
     term_positions: HashMap<[i64; 6], i64>,
     steps: Vec<u8>,
 }
 
 impl Member {
     pub fn generate() -> Self {
-        Self { replica: random_id(), holder: random_id(), sequence: 0, sharers: 1 }
+        Self { replica: random_id(), lease_id: random_id(), sequence: 0, sharers: 1 }
     }
 
-    pub fn change_holder(&mut self) {
-        self.holder = random_id();
+    pub fn change_lease_id(&mut self) {
+        self.lease_id = random_id();
     }
 }
 
@@ -73,25 +73,25 @@ impl Call {
     /// Reuses this call's buffers. Positions count from 1, as Lua's do.
     pub fn encode(&mut self, mode: Mode, member: Member, steps: &[Vec<Claim>]) {
         self.input.clear();
-        self.cells.clear();
-        self.cell_positions.clear();
+        self.fields.clear();
+        self.field_positions.clear();
         self.term_positions.clear();
         let next_position = |input: &[u8]| (input.len() / size_of::<f64>()) as i64 + 1;
-        let mut head = [mode as i64, member.replica, member.holder, member.sequence, member.sharers, 0];
+        let mut head = [mode as i64, member.replica, member.lease_id, member.sequence, member.sharers, 0];
         push(&mut self.input, head);
         for step in steps {
             push(&mut self.steps, [step.len() as i64]);
             for claim in step {
-                let cell = *self.cell_positions.entry(claim.counter).or_insert_with(|| {
-                    self.cells.push(claim.counter.to_bytes());
-                    self.cells.len() as i64 + 1
+                let field = *self.field_positions.entry(claim.counter).or_insert_with(|| {
+                    self.fields.push(claim.counter.to_bytes());
+                    self.fields.len() as i64 + 1
                 });
                 let terms = *self.term_positions.entry(terms(claim)).or_insert_with_key(|terms| {
                     let position = next_position(&self.input);
                     push(&mut self.input, *terms);
                     position
                 });
-                push(&mut self.steps, [cell, terms]);
+                push(&mut self.steps, [field, terms]);
             }
         }
         head[5] = next_position(&self.input);

@@ -1,4 +1,4 @@
-//! What can be asked of one counter, and what the script answers. The numbers are the script's.
+//! What can be asked of one counter, and what the script replies. The numbers are the script's.
 
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::limit::Period;

@@ -4,7 +4,7 @@ use mlua::{BString, Function, Lua, LuaOptions, LuaString, MultiValue, StdLib, Ta
 use smallvec::SmallVec;
 
 use super::call::{Call, ROSTER, SCRIPT};
-use super::cells::Cells;
+use super::local_hash::LocalHash;
 use crate::domain::time::Millis;
 
 thread_local! {
@@ -14,15 +14,15 @@ thread_local! {
 
 /// What stands in for Redis during one call.
 struct Server {
-    cells: Cells,
+    hash: LocalHash,
     now: Millis,
 }
 
-pub fn run(call: &Call, cells: &Cells, now: Millis) -> mlua::Result<Vec<u8>> {
+pub fn run(call: &Call, hash: &LocalHash, now: Millis) -> mlua::Result<Vec<u8>> {
     INTERPRETER.with(|interpreter| {
         let (lua, script) = interpreter.as_ref().map_err(Clone::clone)?;
-        lua.set_app_data(Server { cells: cells.clone(), now });
-        let args = [&call.input[..], ROSTER].into_iter().chain(call.cells.iter().map(|name| &name[..]));
+        lua.set_app_data(Server { hash: hash.clone(), now });
+        let args = [&call.input[..], ROSTER].into_iter().chain(call.fields.iter().map(|name| &name[..]));
         lua.globals().raw_set("ARGV", strings(lua, args.map(Some))?)?;
         Ok(script.call::<BString>(())?.into())
     })
@@ -41,7 +41,7 @@ fn interpreter() -> mlua::Result<(Lua, Function)> {
 /// Redis's `redis.call`.
 fn command(lua: &Lua, (name, _key, args): (BString, Value, Variadic<LuaString>)) -> mlua::Result<Option<Table>> {
     let server = lua.app_data_ref::<Server>().ok_or_else(|| mlua::Error::runtime("no call is under way"))?;
-    let (mut hash, now) = (server.cells.lock(), server.now);
+    let (mut hash, now) = (server.hash.lock(), server.now);
     match &name[..] {
         b"TIME" => return lua.create_sequence_from([now / 1000, now % 1000 * 1000]).map(Some),
         b"HMGET" => {

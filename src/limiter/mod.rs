@@ -1,17 +1,17 @@
 //! Counters that all replicas share: rates, slots and reservations.
 //!
 //! The arithmetic is in `script.lua`. Counters are split into partitions by account (one, unless
-//! Redis is a cluster), and each partition has a lane that sends whatever is waiting as one call.
+//! Redis is a cluster), and each partition has a queue that sends whatever is waiting as one call.
 
 pub mod call;
-mod cells;
 mod claim;
 pub mod embedded;
-mod lane;
+mod local_hash;
 mod long_windows;
 mod memory;
 mod partition;
 mod pool;
+mod queue;
 mod remote;
 mod shared_map;
 mod verdict;
@@ -20,12 +20,12 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-pub use self::cells::Cells;
 pub use self::claim::{Action, Claim, Measure, Reading};
-use self::lane::Lane;
+pub use self::local_hash::LocalHash;
 pub use self::long_windows::long_windows_in;
 use self::partition::Partition;
 pub use self::pool::Fault;
+use self::queue::PartitionQueue;
 use self::remote::Remote;
 pub use self::shared_map::SharedMap;
 pub use self::verdict::{Release, Verdict};
@@ -37,14 +37,14 @@ use crate::domain::counter::{Counter, Snapshot, WindowCount};
 pub struct Unavailable;
 
 pub struct Limiter {
-    lanes: Vec<Lane>,
+    queues: Vec<PartitionQueue>,
     has_redis: bool,
 }
 
 impl Limiter {
-    /// Counts in `cells`, for a gateway that is the only one.
-    pub async fn local(cells: Cells) -> Self {
-        Self { lanes: vec![Lane::start(Partition::new(None, Some(cells))).await], has_redis: false }
+    /// Counts in `local_hash`, for a gateway that is the only one.
+    pub async fn local(local_hash: LocalHash) -> Self {
+        Self { queues: vec![PartitionQueue::start(Partition::new(None, Some(local_hash))).await], has_redis: false }
     }
 
     /// Counts in Redis, which need not be up. `instance` names the database.
@@ -52,20 +52,20 @@ impl Limiter {
         let mut starting = Vec::new();
         for key in remote::partition_keys(config, instance) {
             let redis = Remote::new(config, key)?;
-            let fallback = (config.on_failure == OnFailure::Local).then(Cells::default);
-            starting.push(Lane::start(Partition::new(Some(redis), fallback)));
+            let fallback = (config.on_failure == OnFailure::Local).then(LocalHash::default);
+            starting.push(PartitionQueue::start(Partition::new(Some(redis), fallback)));
         }
-        Ok(Self { lanes: join_all(starting).await, has_redis: true })
+        Ok(Self { queues: join_all(starting).await, has_redis: true })
     }
 
     /// `None` if there is no Redis to be up.
     pub fn redis_is_up(&self) -> Option<bool> {
-        self.has_redis.then(|| self.lanes.iter().all(Lane::is_on_redis))
+        self.has_redis.then(|| self.queues.iter().all(PartitionQueue::is_on_redis))
     }
 
     /// Whether other replicas' changes to this counter go unseen for now.
     pub fn is_cut_off(&self, counter: Counter) -> bool {
-        self.has_redis && !self.lanes[self.partition(counter)].is_on_redis()
+        self.has_redis && !self.queues[self.partition(counter)].is_on_redis()
     }
 
     /// Takes all or nothing. In a cluster a `per: gateway` bucket may live on another shard than
@@ -75,16 +75,16 @@ impl Limiter {
         let mut verdict = Verdict::default();
         while let Some(partition) = claims.iter().map(|claim| self.partition(claim.counter)).max() {
             let later = claims.extract_if(.., |claim| self.partition(claim.counter) != partition).collect();
-            let receipt = self.lanes[partition].ask(std::mem::replace(&mut claims, later), *waited).await;
-            let answered = receipt.is_some();
+            let receipt = self.queues[partition].ask(std::mem::replace(&mut claims, later), *waited).await;
+            let ran = receipt.is_some();
             *waited = receipt.as_ref().map_or(*waited, |receipt| receipt.waited);
             verdict.receipts.extend(receipt);
-            if !answered || !verdict.is_granted() {
-                if verdict.receipts.len() > usize::from(answered) {
+            if !ran || !verdict.is_granted() {
+                if verdict.receipts.len() > usize::from(ran) {
                     verdict.waited = *waited;
                     self.release(&mut verdict, Release::Everything, &[]).await;
                 }
-                return if answered { Ok(verdict) } else { Err(Unavailable) };
+                return if ran { Ok(verdict) } else { Err(Unavailable) };
             }
         }
         Ok(verdict)
@@ -104,12 +104,12 @@ impl Limiter {
         snapshots.iter().copied().map(Claim::publish).for_each(&mut add);
         for receipt in &mut verdict.receipts {
             // Units go back only to the counters that they came from. Holds move with the replica.
-            let same_counters = |claim: &Claim| self.lanes[self.partition(claim.counter)].epoch() == receipt.epoch;
+            let same_counters = |claim: &Claim| self.queues[self.partition(claim.counter)].epoch() == receipt.epoch;
             let moved = !receipt.claims.iter().all(same_counters);
             receipt.give_up(release).into_iter().filter(|claim| !(moved && claim.is_rate())).for_each(&mut add);
         }
         let pending: Vec<_> =
-            steps.into_iter().map(|(partition, step)| self.lanes[partition].ask(step, verdict.waited)).collect();
+            steps.into_iter().map(|(partition, step)| self.queues[partition].ask(step, verdict.waited)).collect();
         for newer in pending {
             if let Some(newer) = newer.await {
                 verdict.waited = verdict.waited.max(newer.waited);
@@ -121,18 +121,18 @@ impl Limiter {
     /// Publishes without waiting. Whatever is asked after this call comes after it.
     pub fn publish(&self, snapshots: &[Snapshot]) {
         for snapshot in snapshots {
-            self.lanes[self.partition(snapshot.counter)].tell(vec![Claim::publish(*snapshot)]);
+            self.queues[self.partition(snapshot.counter)].tell(vec![Claim::publish(*snapshot)]);
         }
     }
 
     /// Has every copy of a balance or of jobs' slots read from the database again before it is used.
     pub fn distrust_copies(&self) {
-        self.lanes.iter().for_each(|lane| drop(lane.visit(Partition::rejoin)));
+        self.queues.iter().for_each(|queue| drop(queue.visit(Partition::rejoin)));
     }
 
     /// How many replicas the database knows of. While Redis is down, each enforces its share.
     pub fn set_replicas(&self, count: i64) {
-        self.lanes.iter().for_each(|lane| drop(lane.visit(move |partition| partition.replicas_in_database = count)));
+        self.queues.iter().for_each(|queue| drop(queue.visit(move |partition| partition.replicas_in_database = count)));
     }
 
     pub fn merge_windows(&self, counts: Vec<WindowCount>, at_start: bool) {
@@ -141,7 +141,7 @@ impl Limiter {
 
     /// The long windows whose counts this replica has seen change since the last time.
     pub async fn take_unsaved_windows(&self) -> Vec<WindowCount> {
-        let taken = self.lanes.iter().map(|lane| lane.visit(|partition| partition.long_windows.take_unsaved()));
+        let taken = self.queues.iter().map(|queue| queue.visit(|partition| partition.long_windows.take_unsaved()));
         join_all(taken).await.into_iter().flatten().flatten().collect()
     }
 
@@ -152,15 +152,15 @@ impl Limiter {
 
     /// Reads the long windows that Redis has, in the background, so that those which were never saved are.
     pub fn adopt_long_windows(&self) {
-        for lane in self.lanes.iter().cloned() {
+        for queue in self.queues.clone() {
             tokio::spawn(async move {
-                let pool = lane.visit(|partition| Some(partition.redis.as_ref()?.pool.clone())).await.ok()??;
+                let pool = queue.visit(|partition| Some(partition.redis.as_ref()?.pool.clone())).await.ok()??;
                 let counts: Vec<_> = pool.scan().await.ok()?.iter().flat_map(long_windows_in).collect();
                 let adopt = move |partition: &mut Partition| {
                     partition.long_windows.mark_unsaved(&counts);
                     partition.merge(counts, false);
                 };
-                lane.visit(adopt).await.ok()
+                queue.visit(adopt).await.ok()
             });
         }
     }
@@ -170,18 +170,18 @@ impl Limiter {
         counts: Vec<WindowCount>,
         work: impl Fn(&mut Partition, Vec<WindowCount>) + Copy + Send + 'static,
     ) {
-        for (index, lane) in self.lanes.iter().enumerate() {
+        for (index, queue) in self.queues.iter().enumerate() {
             let own = counts.iter().copied().filter(|count| self.partition(count.counter) == index).collect();
-            drop(lane.visit(move |partition| work(partition, own)));
+            drop(queue.visit(move |partition| work(partition, own)));
         }
     }
 
     pub async fn leave(&self) {
-        join_all(self.lanes.iter().map(Lane::leave)).await;
+        join_all(self.queues.iter().map(PartitionQueue::leave)).await;
     }
 
     /// `per: gateway` counters are in partition 0, and so are asked last.
     fn partition(&self, counter: Counter) -> usize {
-        if self.lanes.len() == 1 { 0 } else { counter.account.0.unsigned_abs() as usize % self.lanes.len() }
+        if self.queues.len() == 1 { 0 } else { counter.account.0.unsigned_abs() as usize % self.queues.len() }
     }
 }

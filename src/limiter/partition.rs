@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 use super::call::{self, Call, MOST_CLAIMS, Member, Mode, Reply};
-use super::cells::Cells;
 use super::claim::Claim;
 use super::embedded;
+use super::local_hash::LocalHash;
 use super::long_windows::LongWindows;
 use super::memory::{Holdings, LastKnown};
 use super::pool::{Fault, Pooled, other};
@@ -19,7 +19,7 @@ pub struct Partition {
     pub redis: Option<Remote>,
     pub long_windows: LongWindows,
     /// Unset if requests are denied while Redis is down.
-    cells: Option<Cells>,
+    local_hash: Option<LocalHash>,
     member: Member,
     /// False if the host is known not to have this replica's lease.
     joined: bool,
@@ -42,11 +42,11 @@ pub struct Ran {
 }
 
 impl Partition {
-    pub fn new(redis: Option<Remote>, cells: Option<Cells>) -> Self {
+    pub fn new(redis: Option<Remote>, local_hash: Option<LocalHash>) -> Self {
         Self {
             redis,
             long_windows: LongWindows::default(),
-            cells,
+            local_hash,
             member: Member::generate(),
             joined: false,
             call: Call::default(),
@@ -74,7 +74,7 @@ impl Partition {
 
     /// Changes whenever the counters may no longer be the ones that earlier steps took from.
     pub fn epoch(&self) -> i64 {
-        self.member.holder
+        self.member.lease_id
     }
 
     /// Moves to Redis, or with `None` away from it.
@@ -121,7 +121,7 @@ impl Partition {
             }
         }
         let (on_redis, cut_off) = (self.is_on_redis(), self.is_cut_off());
-        let done = on_redis || (self.cells.is_some() && self.run_here(mode, steps).await);
+        let done = on_redis || (self.local_hash.is_some() && self.run_here(mode, steps).await);
         let now = self.now();
         for step in steps {
             if !done {
@@ -131,7 +131,7 @@ impl Partition {
             self.holdings.follow(step);
             if on_redis {
                 self.long_windows.follow(step, now);
-                if self.cells.is_some() {
+                if self.local_hash.is_some() {
                     self.last_known.follow(step, &self.holdings, now);
                 }
             } else if cut_off {
@@ -168,7 +168,7 @@ impl Partition {
 
     /// Takes a new lease, and states all that this replica holds.
     async fn join(&mut self) -> Result<bool, Fault> {
-        self.member.change_holder();
+        self.member.change_lease_id();
         if self.is_on_redis() {
             self.long_windows.mark_all_unrestored();
         }
@@ -197,7 +197,9 @@ impl Partition {
         self.call.encode(mode, self.member, steps);
         let reply = match self.redis.as_mut().filter(|redis| redis.is_connected()) {
             Some(redis) => redis.run(&self.call, self.deadline).await?,
-            None => embedded::run(&self.call, self.cells.as_ref().ok_or(Fault::Timeout)?, self.now()).map_err(other)?,
+            None => {
+                embedded::run(&self.call, self.local_hash.as_ref().ok_or(Fault::Timeout)?, self.now()).map_err(other)?
+            }
         };
         match call::decode(&reply, steps).ok_or_else(|| other("its reply is unreadable"))? {
             Reply::Done { now, replicas } => {

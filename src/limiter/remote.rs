@@ -102,10 +102,10 @@ impl Remote {
     async fn evaluate(&self, connection: &mut Connection, call: &Call) -> RedisResult<Vec<u8>> {
         let command = |name, script: &str| {
             let mut command =
-                Cmd::with_capacity(call.cells.len() + 6, call.input.len() + size_of_val(&call.cells[..]) + 256);
+                Cmd::with_capacity(call.fields.len() + 6, call.input.len() + size_of_val(&call.fields[..]) + 256);
             command.arg(name).arg(script).arg("1").arg(self.pool.key()).arg(&call.input[..]).arg(ROSTER);
-            for cell in &call.cells {
-                command.arg(&cell[..]);
+            for field in &call.fields {
+                command.arg(&field[..]);
             }
             command
         };

@@ -1,16 +1,16 @@
 -- All limit arithmetic. One call runs one batch of one replica, on Redis or in the process.
 --
--- KEYS[1]    the hash that holds one partition: its roster of replicas, and a cell for each counter
--- ARGV[1]    doubles: mode, replica, holder, sequence, sharers, the position of the first step; terms; steps
+-- KEYS[1]    the hash that holds one partition: its roster of replicas, and a field for each counter
+-- ARGV[1]    doubles: mode, replica, lease id, sequence, sharers, the position of the first step; terms; steps
 --              terms are measure, action, amount, limit, period, detail; claims that are alike share them
---              a step is a count, and for each of its claims a cell and the position of its terms
--- ARGV[2..]  the fields to read, the roster first; a claim's cell is a position among them
+--              a step is a count, and for each of its claims a field and the position of its terms
+-- ARGV[2..]  the fields to read, the roster first; a claim's field is a position among them
 -- reply      doubles: status, time, live replicas; then left, mark and wait for each claim
 --
 -- The claims of a step take all or nothing. Times are milliseconds. Stored values are doubles too,
--- and each cell begins with the time after which it says nothing.
+-- and each counter's state begins with the time after which it says nothing.
 --
--- A window's cell is its end, the units used and the period. If it is counting for several periods, as after a change
+-- A window's state is its end, the units used and the period. If it is counting for several periods, as after a change
 -- of plan, it has these three for each, the latest end first, and then a "+".
 
 local JOIN, SWEEP, LEAVE = 1, 2, 3
@@ -63,29 +63,29 @@ end
 
 local last = #ARGV[1] / 8
 local input = { read('<' .. string.rep('d', last), ARGV[1]) }
-local mode, replica, holder, sequence, sharers = input[1], input[2], input[3], input[4], input[5]
+local mode, replica, lease_id, sequence, sharers = input[1], input[2], input[3], input[4], input[5]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 now = now - now % 1
-local cells = redis.call('HMGET', KEYS[1], unpack(ARGV, 2))
+local states = redis.call('HMGET', KEYS[1], unpack(ARGV, 2))
 
 -- The roster. A replica's calls are numbered, so that none runs twice and none goes missing unnoticed.
--- After any doubt it joins again as a new holder, and states all that it holds afresh.
+-- After any doubt it joins again with a new lease id, and states all that it holds afresh.
 
-local roster, generation, cursor = cells[1] or '', 0, 0
+local roster, generation, cursor = states[1] or '', 0, 0
 local live, peers, status = {}, '', mode == JOIN and DONE or STRANGER
 local changed = mode == JOIN
 if roster ~= '' then generation, cursor = read('<dd', roster) end
 for at = 17, #roster, 32 do
-  local member, its_holder, its_sequence, lease = read('<dddd', roster, at)
+  local member, its_lease_id, its_sequence, lease_end = read('<dddd', roster, at)
   if member == replica then
     if sequence <= its_sequence then
       status = REPEAT
-    elseif its_holder == holder and sequence == its_sequence + 1 and lease > now then
+    elseif its_lease_id == lease_id and sequence == its_sequence + 1 and lease_end > now then
       status = DONE
     end
-  elseif lease > now then
-    live[its_holder], peers = true, peers .. string.sub(roster, at, at + 31)
+  elseif lease_end > now then
+    live[its_lease_id], peers = true, peers .. string.sub(roster, at, at + 31)
   else
     changed = true
   end
@@ -101,14 +101,14 @@ local pools, at, undoing = {}, input[6], false
 while at <= last do
   local final, reported, refused = at + 2 * input[at], count, false
   for i = at + 1, final, 2 do
-    local cell, terms = input[i], input[i + 1]
+    local field, terms = input[i], input[i + 1]
     local measure, action, amount, limit = input[terms], input[terms + 1], input[terms + 2], input[terms + 3]
-    local value, left, mark, wait = cells[cell], 0, 0, 0
+    local value, left, mark, wait = states[field], 0, 0, 0
     -- What took, with a wait of 0, is undone. The rest only look, so a step is never refused twice.
     if undoing then action = action < PEEK and reply[count + 3] == 0 and UNDO or PEEK end
 
     if measure <= TOKEN_BUCKET then
-      -- A rate. First its cell is brought up to now, and to this limit.
+      -- A rate. First its state is brought up to now, and to this limit.
       local period, used, earned, mixed = input[terms + 4], 0, 0, false
       if sharers > 1 then limit = share(limit, math.min(amount, limit), sharers) end
       if measure == WINDOW then
@@ -165,7 +165,7 @@ while at <= last do
       if measure == TOKEN_BUCKET then mark = refilled(used, earned, limit, period, now) end
       -- Changed even on a refusal, since the wait that it reports holds only under this limit.
       if action ~= PEEK then
-        cells[cell] = measure == WINDOW and pack('<ddd', mark, used, period)
+        states[field] = measure == WINDOW and pack('<ddd', mark, used, period)
           or pack('<dddddd', mark, used, earned, now, limit, period)
         if mixed then
           local later, earlier = '', ''
@@ -176,12 +176,12 @@ while at <= last do
               if ends > mark then later = later .. other else earlier = earlier .. other end
             end
           end
-          if later ~= '' or earlier ~= '' then cells[cell] = later .. cells[cell] .. earlier .. '+' end
+          if later ~= '' or earlier ~= '' then states[field] = later .. states[field] .. earlier .. '+' end
         end
       end
     else
       -- A pool: slots or a balance. It has a versioned copy of the database's number, and what each replica holds.
-      local pool = pools[cell]
+      local pool = pools[field]
       if not pool then
         local _, trusted_until, its_generation, version, stock = 0, 0
         if value then _, trusted_until, its_generation, version, stock = read('<ddddd', value) end
@@ -192,13 +192,13 @@ while at <= last do
         }
         for hold = 41, value and #value or 0, 16 do
           local whose, held = read('<dd', value, hold)
-          if whose == holder then
+          if whose == lease_id then
             pool.mine = held
           elseif live[whose] then
             pool.others, pool.theirs = pool.others + held, pool.theirs .. string.sub(value, hold, hold + 15)
           end
         end
-        pools[cell] = pool
+        pools[field] = pool
       end
 
       if action == HOLD then
@@ -238,7 +238,7 @@ while at <= last do
   if refused then count = reported else at = final + 1 end
 end
 
--- Forgets a few cells that say nothing any more. Before the writes, which may renew one of them.
+-- Forgets a few counters that say nothing any more. Before the writes, which may renew one of them.
 if mode == SWEEP then
   local found = redis.call('HSCAN', KEYS[1], string.format('%.0f', cursor), 'COUNT', '250')
   local fields, stale = found[2], {}
@@ -249,20 +249,20 @@ if mode == SWEEP then
   cursor = tonumber(found[1])
 end
 
--- One write for the whole batch, since a script that fails halfway is not rolled back. Cells that were only read
+-- One write for the whole batch, since a script that fails halfway is not rolled back. States that were only read
 -- go back as they were, which is cheaper than keeping track.
 roster = mode == LEAVE and pack('<dd', generation, cursor)
-  or pack('<dddddd', generation, cursor, replica, holder, sequence, now + LEASE)
+  or pack('<dddddd', generation, cursor, replica, lease_id, sequence, now + LEASE)
 local fields, writes, size = ARGV, { ARGV[2], roster .. peers, 0, 0, 0, 0 }, 2
-for cell = 2, #cells do
-  local value, pool = cells[cell], pools[cell]
+for field = 2, #states do
+  local value, pool = states[field], pools[field]
   if pool then
-    local holds = pool.mine > 0 and pool.theirs .. pack('<dd', holder, pool.mine) or pool.theirs
+    local holds = pool.mine > 0 and pool.theirs .. pack('<dd', lease_id, pool.mine) or pool.theirs
     local expires = holds == '' and pool.trusted_until or now + FOREVER
     value = pack('<ddddd', expires, pool.trusted_until, pool.generation, pool.version, pool.amount) .. holds
   end
   if value then
-    writes[size + 1] = fields[cell + 1]
+    writes[size + 1] = fields[field + 1]
     size = size + 2
     writes[size] = value
   end

@@ -1,11 +1,11 @@
-//! The limiter's answer to one request, and the letting go of what it took.
+//! The limiter's decision on one request, and the letting go of what it took.
 
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::claim::{Action, Claim, is_granted};
-use super::lane::Receipt;
+use super::queue::Receipt;
 
 /// One receipt for each partition that was asked. Dropped, it releases its slots and credits.
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub struct Verdict {
 /// What a request gives back.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Release {
-    /// Its reservation. Its slots stay until the answer's last byte.
+    /// Its reservation. Its slots stay until the response's last byte.
     Credits,
     CreditsAndSlots,
     /// Its rate units too, as if it had never been admitted.

@@ -1,11 +1,11 @@
 //! Admission: a route's buckets and cost, put to the limiter with what it needs from the database.
 
 mod demand;
-mod floods;
 mod persistence;
 mod positions;
 mod preview;
 mod queue;
+mod refusal_cache;
 mod replica;
 mod standing;
 
@@ -16,9 +16,9 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
 pub use self::demand::{Demand, Subject};
-use self::floods::Floods;
 pub use self::positions::Position;
 use self::queue::{Queues, Ticket};
+use self::refusal_cache::RefusalCache;
 pub use self::replica::Replica;
 pub use self::standing::{Quota, Standing};
 use crate::domain::counter::{Counter, Snapshot};
@@ -29,7 +29,7 @@ use crate::store::Store;
 use crate::store::snapshots::Snapshots;
 
 /// How long a request that could do without the database waits for it.
-const OPTIONAL_PATIENCE: Duration = Duration::from_millis(500);
+const OPTIONAL_READ_TIMEOUT: Duration = Duration::from_millis(500);
 /// A copy can be lost again between being read and being used, but hardly this often.
 const MOST_ATTEMPTS: usize = 4;
 
@@ -37,7 +37,7 @@ pub struct Meter {
     pub limiter: Arc<Limiter>,
     snapshots: Snapshots,
     queues: Queues,
-    floods: Floods,
+    refusal_cache: RefusalCache,
 }
 
 pub struct Admission {
@@ -48,7 +48,12 @@ pub struct Admission {
 
 impl Meter {
     pub fn new(limiter: Arc<Limiter>, store: &Store) -> Self {
-        Self { limiter, snapshots: Snapshots::new(store), queues: Queues::default(), floods: Floods::default() }
+        Self {
+            limiter,
+            snapshots: Snapshots::new(store),
+            queues: Queues::default(),
+            refusal_cache: RefusalCache::default(),
+        }
     }
 
     /// Takes from every bucket and reserves the credits, or takes nothing. `arrived` is when the request did.
@@ -58,7 +63,7 @@ impl Meter {
             // Boxed, so that the many requests that cannot queue do not carry its state.
             return Box::pin(self.admit_in_turn(demand, claims)).await;
         }
-        let repeated = demand.refusals_last.then(|| self.floods.repeat(&claims)).flatten();
+        let repeated = demand.refusals_last.then(|| self.refusal_cache.repeat(&claims)).flatten();
         let is_fresh = repeated.is_none();
         let verdict = match repeated {
             Some(verdict) => verdict,
@@ -66,7 +71,7 @@ impl Meter {
         };
         let refusal = if verdict.is_granted() { None } else { demand.refusal(&verdict) };
         if is_fresh && refusal.is_some() && demand.refusals_last {
-            self.floods.note(&verdict, arrived);
+            self.refusal_cache.note(&verdict, arrived);
         }
         Ok(Admission { verdict, refusal, queued: Duration::ZERO })
     }
@@ -104,7 +109,9 @@ impl Meter {
                 return Ok(Admission { verdict, refusal: None, queued });
             };
             let waited_in_vain = match demand.queue(&obstacle).filter(|_| demand.only_queues_refuse(&verdict)) {
-                Some(patience) => self.queues.wait(obstacle.counter, &mut ticket, arrived + patience).await.is_err(),
+                Some(longest_wait) => {
+                    self.queues.wait(obstacle.counter, &mut ticket, arrived + longest_wait).await.is_err()
+                }
                 None => true,
             };
             if waited_in_vain {
@@ -140,10 +147,10 @@ impl Meter {
         claims.retain(|claim| claim.action != Action::Publish);
         let reserves =
             |claim: &Claim| claim.measure == Measure::Balance && claim.action == Action::Take && claim.amount > 0;
-        let patience = if claims.iter().any(reserves) { Duration::MAX } else { OPTIONAL_PATIENCE };
+        let longest_wait = if claims.iter().any(reserves) { Duration::MAX } else { OPTIONAL_READ_TIMEOUT };
         let reads =
             claims.iter().filter(|claim| claim.needs_snapshot()).map(|claim| self.snapshots.read(claim.counter));
-        let read = timeout(patience, join_all(reads)).await.ok();
+        let read = timeout(longest_wait, join_all(reads)).await.ok();
         if let Some(snapshots) = read.and_then(|results| results.into_iter().collect::<Result<Vec<_>, _>>().ok()) {
             let publish = |snapshot: Snapshot| {
                 let untrusted = last.claims().find(|claim| claim.counter == snapshot.counter && claim.is_unknown());

@@ -11,7 +11,7 @@ use anyhow::Context;
 use crate::config;
 use crate::domain::counter::WindowCount;
 use crate::domain::time::Millis;
-use crate::limiter::{Cells, Limiter, long_windows_in};
+use crate::limiter::{Limiter, LocalHash, long_windows_in};
 use crate::store::{Result, Store};
 
 /// A count takes one interval to be saved and one to be read, which together stay under the promised 10 s.
@@ -24,7 +24,7 @@ pub struct Persistence {
     store: Store,
     pub limiter: Arc<Limiter>,
     /// Set if there is no Redis.
-    local: Option<Cells>,
+    local: Option<LocalHash>,
     read_at: Millis,
     cleaned_at: Millis,
 }
@@ -44,8 +44,8 @@ impl Persistence {
                 (limiter, None)
             }
             None => {
-                let cells = Cells::restore(counters);
-                (Limiter::local(cells.clone()).await, Some(cells))
+                let local_hash = LocalHash::restore(counters);
+                (Limiter::local(local_hash.clone()).await, Some(local_hash))
             }
         };
         limiter.merge_windows(windows, true);
@@ -55,9 +55,9 @@ impl Persistence {
     /// What cannot be saved now is kept for the next time.
     pub async fn save(&mut self) {
         let saved = match &self.local {
-            Some(cells) => {
-                let changes = cells.take_unsaved();
-                self.store.save_counters(&changes).await.inspect_err(|_| cells.put_back(&changes))
+            Some(local_hash) => {
+                let changes = local_hash.take_unsaved();
+                self.store.save_counters(&changes).await.inspect_err(|_| local_hash.put_back(&changes))
             }
             None => {
                 let mut counts = self.limiter.take_unsaved_windows().await;

@@ -305,3 +305,23 @@ fn each_period_has_its_own_counter_and_a_used_up_quota_says_when_it_resets() {
         assert!(reply.json().to_string().contains(&message), "{}", reply.json());
     }
 }
+
+#[test]
+fn the_limits_of_a_thousand_routes_list_each_counter_once() {
+    let route = |n| format!("  r{n}: {{ match: GET /r{n}, buckets: [total, own, capped] }}\n");
+    let yaml = "buckets:
+  total: { per: account, kind: window, limit: 9/day }
+  own: { per: token, kind: window, limit: 5/day, each_route: true }
+  capped: { per: account, kind: window, limit: 7/day }
+plans: { free: { limits: { capped.r900: 3/day } } }
+routes:
+  limits: { match: GET /limits, serve: limits }\n";
+    let fleet = Fleet::with(&(0..1000).map(route).fold(yaml.to_owned(), |yaml, route| yaml + &route)).redis().start();
+    let token = fleet.account("acme");
+    fleet.call(&token, "GET /r900").send();
+    let report = fleet.call(&token, "GET /limits").send().json();
+    let limits = report["limits"].as_array().unwrap();
+    let left = |name| limits.iter().find(|limit| limit["bucket"] == name).unwrap()["remaining"].clone();
+    assert_eq!(limits.len(), 1003);
+    assert_eq!(["total", "own.r900", "own.r1", "capped", "capped.r900"].map(left), [8, 4, 5, 6, 2]);
+}

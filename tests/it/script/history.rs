@@ -51,7 +51,7 @@ impl<'a> History<'a> {
             random: StdRng::seed_from_u64(seed),
             now: at(STARTS[seed as usize % STARTS.len()]),
             clock_steps_back,
-            replicas: [1, 2, 3].map(|replica| Member { replica, holder: replica << 32, sequence: 0, sharers: 1 }),
+            replicas: [1, 2, 3].map(|replica| Member { replica, lease_id: replica << 32, sequence: 0, sharers: 1 }),
             counters: measures.iter().zip(1..).map(|(measure, key)| claim(key, *measure, 1, 1)).collect(),
             taken: Vec::new(),
             edge: 0,
@@ -79,7 +79,7 @@ impl<'a> History<'a> {
         match self.random.random_range(0..60) {
             // A call that never arrived, and a return from an outage.
             0 => self.replicas[replica].sequence += 1,
-            1 => self.replicas[replica].holder += 1,
+            1 => self.replicas[replica].lease_id += 1,
             _ => {}
         }
         if self.call(mode, replica, &mut steps) == Reply::Stranger {
@@ -100,7 +100,7 @@ impl<'a> History<'a> {
     }
 
     fn join(&mut self, replica: usize) {
-        self.replicas[replica].holder += 1;
+        self.replicas[replica].lease_id += 1;
         let held = self.taken.iter().filter(|(whose, claim)| *whose == replica && claim.holds());
         let statement = held.map(|(_, held)| Claim::new(held.counter, Measure::Slots, Action::Hold, held.amount));
         self.call(Mode::Join, replica, &mut [statement.collect()]);

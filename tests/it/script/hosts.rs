@@ -2,7 +2,7 @@
 
 use metergate::domain::time::Millis;
 use metergate::limiter::call::{Call, Member, Mode, ROSTER, Reply, SCRIPT, decode};
-use metergate::limiter::{Cells, Claim, embedded};
+use metergate::limiter::{Claim, LocalHash, embedded};
 
 use super::model::Model;
 use crate::support::Redis;
@@ -18,7 +18,7 @@ const KEY: &str = "partition";
 
 pub struct Hosts {
     model: Model,
-    cells: Cells,
+    local_hash: LocalHash,
     connection: redis::Connection,
     script: redis::Script,
     redis: Redis,
@@ -29,7 +29,7 @@ impl Hosts {
         let redis = Redis::start();
         Self {
             model: Model::default(),
-            cells: Cells::default(),
+            local_hash: LocalHash::default(),
             connection: redis::Client::open(redis.url()).unwrap().get_connection().unwrap(),
             script: redis::Script::new(&format!("{PRELUDE}{SCRIPT}")),
             redis,
@@ -38,7 +38,7 @@ impl Hosts {
 
     pub fn forget_everything(&mut self) {
         redis::cmd("FLUSHALL").exec(&mut self.connection).unwrap();
-        (self.model, self.cells) = Default::default();
+        (self.model, self.local_hash) = Default::default();
     }
 
     pub fn fields_in_redis(&self) -> usize {
@@ -69,15 +69,15 @@ impl Hosts {
         call.encode(mode, member, steps);
         let mut invocation = self.script.key(KEY);
         invocation.key(now / 1000).key(now % 1000 * 1000 + 999).arg(&call.input[..]).arg(ROSTER);
-        for cell in &call.cells {
-            invocation.arg(&cell[..]);
+        for field in &call.fields {
+            invocation.arg(&field[..]);
         }
         let from_redis: Vec<u8> = invocation.invoke(&mut self.connection).unwrap();
         let mut read = |bytes: &[u8]| {
             let reply = decode(bytes, steps).expect("the reply fits the steps");
             (reply, steps.iter().flatten().map(|claim| claim.reading).collect::<Vec<_>>())
         };
-        let (on_redis, in_process) = (read(&from_redis), read(&embedded::run(&call, &self.cells, now).unwrap()));
+        let (on_redis, in_process) = (read(&from_redis), read(&embedded::run(&call, &self.local_hash, now).unwrap()));
         assert_eq!(on_redis, in_process, "Redis and the process at {now}");
         on_redis.0
     }

@@ -42,7 +42,7 @@ struct Pool {
     version: i64,
     kept_until: Millis,
     is_trusted: bool,
-    by_holder: HashMap<i64, i64>,
+    by_lease: HashMap<i64, i64>,
 }
 
 impl Model {
@@ -51,20 +51,20 @@ impl Model {
             Some((last, _)) if member.sequence <= last.sequence => return Reply::Repeat,
             _ if mode == Mode::Join => {}
             Some((last, lease))
-                if last.holder == member.holder && last.sequence + 1 == member.sequence && *lease > now => {}
+                if last.lease_id == member.lease_id && last.sequence + 1 == member.sequence && *lease > now => {}
             _ => return Reply::Stranger,
         }
         self.now = now;
         self.roster.insert(member.replica, (member, now + LEASE));
         let has_lost_one = self.roster.extract_if(|_, (_, lease)| *lease <= now).count() > 0;
         for pool in self.pools.values_mut() {
-            pool.by_holder.retain(|holder, _| self.roster.values().any(|(live, _)| live.holder == *holder));
+            pool.by_lease.retain(|lease_id, _| self.roster.values().any(|(live, _)| live.lease_id == *lease_id));
             if pool.kept_until <= now {
                 (pool.amount, pool.version) = (0, 0);
             }
             pool.is_trusted &= pool.kept_until > now && !has_lost_one && mode != Mode::Join;
         }
-        steps.iter_mut().for_each(|step| self.step(member.holder, step));
+        steps.iter_mut().for_each(|step| self.step(member.lease_id, step));
         let replicas = self.roster.len() as i64;
         if mode == Mode::Leave {
             self.roster.remove(&member.replica);
@@ -72,9 +72,9 @@ impl Model {
         Reply::Done { now, replicas }
     }
 
-    fn step(&mut self, holder: i64, step: &mut [Claim]) {
+    fn step(&mut self, lease_id: i64, step: &mut [Claim]) {
         for claim in step.iter_mut() {
-            claim.reading.wait = if claim.is_rate() { self.ask_rate(claim) } else { self.ask_pool(holder, claim) };
+            claim.reading.wait = if claim.is_rate() { self.ask_rate(claim) } else { self.ask_pool(lease_id, claim) };
             if let Some(pool) = self.pools.get(&claim.counter) {
                 (claim.reading.left, claim.reading.mark) =
                     (pool.left(claim), if claim.is_unknown() { pool.version } else { pool.amount });
@@ -96,7 +96,7 @@ impl Model {
                 Reading { left: claim.limit - divide_up(rate.spent, unit(claim)), mark, wait }
             } else {
                 let pool = self.pools.entry(claim.counter).or_default();
-                *pool.by_holder.entry(holder).or_default() += if takes { claim.amount } else { 0 };
+                *pool.by_lease.entry(lease_id).or_default() += if takes { claim.amount } else { 0 };
                 Reading { left: claim.reading.left - if takes { claim.amount } else { 0 }, ..claim.reading }
             };
         }
@@ -153,11 +153,11 @@ impl Model {
         Rate { spent: i128::from(rescaled).min(i128::from(claim.limit) * unit(claim)), ..fresh }
     }
 
-    fn ask_pool(&mut self, holder: i64, claim: &Claim) -> Millis {
+    fn ask_pool(&mut self, lease_id: i64, claim: &Claim) -> Millis {
         let pool = self.pools.entry(claim.counter).or_default();
         match claim.action {
             Action::Hold => {
-                let held = pool.by_holder.entry(holder).or_default();
+                let held = pool.by_lease.entry(lease_id).or_default();
                 *held = (*held + claim.amount).max(0);
             }
             Action::Publish => {
@@ -181,7 +181,7 @@ impl Model {
 impl Pool {
     fn left(&self, claim: &Claim) -> i64 {
         let whole = if claim.measure == Measure::Balance { self.amount } else { claim.limit - self.amount };
-        whole - self.by_holder.values().sum::<i64>()
+        whole - self.by_lease.values().sum::<i64>()
     }
 }
 

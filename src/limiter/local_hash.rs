@@ -13,42 +13,42 @@ type Name = [u8; Counter::SIZE];
 
 /// Clones share it.
 #[derive(Clone, Default)]
-pub struct Cells(Arc<Mutex<Hash>>);
+pub struct LocalHash(Arc<Mutex<Hash>>);
 
 #[derive(Default)]
 pub(super) struct Hash {
     roster: Vec<u8>,
-    cells: IndexMap<Name, Cell, RandomState>,
+    states: IndexMap<Name, State, RandomState>,
     /// Set, if changes are being saved, to the names of those that are not yet.
     unsaved: Option<Vec<Name>>,
 }
 
 #[derive(Default)]
-struct Cell {
+struct State {
     /// Inline if it is a rate counter's.
     value: SmallVec<[u8; 48]>,
     unsaved: bool,
 }
 
-impl Cells {
-    /// Starts from saved cells, and keeps track of changes for `take_unsaved`.
+impl LocalHash {
+    /// Starts from saved states, and keeps track of changes for `take_unsaved`.
     pub fn restore(saved: Vec<(Vec<u8>, Vec<u8>)>) -> Self {
-        let cells = saved
+        let states = saved
             .into_iter()
-            .filter_map(|(name, value)| Some((name.try_into().ok()?, Cell { value: value.into(), unsaved: false })));
-        Self(Arc::new(Mutex::new(Hash { cells: cells.collect(), unsaved: Some(Vec::new()), ..Hash::default() })))
+            .filter_map(|(name, value)| Some((name.try_into().ok()?, State { value: value.into(), unsaved: false })));
+        Self(Arc::new(Mutex::new(Hash { states: states.collect(), unsaved: Some(Vec::new()), ..Hash::default() })))
     }
 
-    /// What has changed since the last time. A cell that is gone has an empty value.
+    /// What has changed since the last time. A counter that is gone has an empty value.
     pub fn take_unsaved(&self) -> Vec<(Vec<u8>, Vec<u8>)> {
         let mut hash = self.0.lock();
         let mut names = hash.unsaved.as_mut().map(std::mem::take).unwrap_or_default();
         names.sort_unstable();
         names.dedup();
         let mut value = |name: &Name| {
-            let cell = hash.cells.get_mut(name)?;
-            cell.unsaved = false;
-            Some(cell.value.to_vec())
+            let state = hash.states.get_mut(name)?;
+            state.unsaved = false;
+            Some(state.value.to_vec())
         };
         names.iter().map(|name| (name.to_vec(), value(name).unwrap_or_default())).collect()
     }
@@ -68,7 +68,7 @@ impl Cells {
 impl Hash {
     pub fn get(&self, field: &[u8]) -> Option<&[u8]> {
         match Name::try_from(field) {
-            Ok(name) => self.cells.get(&name).map(|cell| &cell.value[..]),
+            Ok(name) => self.states.get(&name).map(|state| &state.value[..]),
             Err(_) => Some(&self.roster),
         }
     }
@@ -77,28 +77,28 @@ impl Hash {
         let Ok(name) = Name::try_from(field) else {
             return value.clone_into(&mut self.roster);
         };
-        let cell = self.cells.entry(name).or_default();
-        if cell.value[..] == *value {
+        let state = self.states.entry(name).or_default();
+        if state.value[..] == *value {
             return;
         }
-        cell.value = value.into();
-        if let Some(unsaved) = self.unsaved.as_mut().filter(|_| !cell.unsaved) {
-            cell.unsaved = true;
+        state.value = value.into();
+        if let Some(unsaved) = self.unsaved.as_mut().filter(|_| !state.unsaved) {
+            state.unsaved = true;
             unsaved.push(name);
         }
     }
 
     pub fn remove(&mut self, field: &[u8]) {
         if let Ok(name) = Name::try_from(field) {
-            self.cells.swap_remove(&name);
+            self.states.swap_remove(&name);
             self.unsaved.iter_mut().for_each(|unsaved| unsaved.push(name));
         }
     }
 
     /// Up to `count` fields with their values, and the cursor for the next ones.
     pub fn scan(&self, cursor: usize, count: usize) -> (impl Iterator<Item = [&[u8]; 2]>, usize) {
-        let end = self.cells.len().min(cursor + count);
-        let page = self.cells.get_range(cursor..end).unwrap_or_default();
-        (page.iter().map(|(name, cell)| [&name[..], &cell.value]), if end < self.cells.len() { end } else { 0 })
+        let end = self.states.len().min(cursor + count);
+        let page = self.states.get_range(cursor..end).unwrap_or_default();
+        (page.iter().map(|(name, state)| [&name[..], &state.value]), if end < self.states.len() { end } else { 0 })
     }
 }

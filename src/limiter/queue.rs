@@ -22,7 +22,7 @@ const BEATS_BETWEEN_CLEANUPS: u64 = 120;
 const RECONNECT_AFTER_MILLIS: Range<u64> = 50..600;
 
 #[derive(Clone)]
-pub struct Lane {
+pub struct PartitionQueue {
     inbox: mpsc::UnboundedSender<Message>,
     status: Arc<Status>,
 }
@@ -42,7 +42,7 @@ pub struct Receipt {
     /// How long its request has waited for Redis, in this step and earlier ones.
     pub waited: Duration,
     /// Set while something is held.
-    pub holding: Option<Lane>,
+    pub holding: Option<PartitionQueue>,
 }
 
 enum Message {
@@ -61,7 +61,7 @@ struct Waiter {
 }
 
 struct Worker {
-    lane: Lane,
+    queue: PartitionQueue,
     partition: Partition,
     steps: Vec<Vec<Claim>>,
     waiters: Vec<Option<Waiter>>,
@@ -74,14 +74,14 @@ struct Worker {
     has_left: bool,
 }
 
-impl Lane {
+impl PartitionQueue {
     /// Returns after the first attempt to reach Redis, however that went.
     pub async fn start(partition: Partition) -> Self {
         let (inbox, messages) = mpsc::unbounded_channel();
         let redis = partition.redis.as_ref().map(|redis| (redis.timeout, redis.interrupt.clone()));
-        let lane = Self { inbox, status: Arc::new(Status { redis, ..Status::default() }) };
+        let queue = Self { inbox, status: Arc::new(Status { redis, ..Status::default() }) };
         let mut worker = Worker {
-            lane: lane.clone(),
+            queue: queue.clone(),
             partition,
             steps: Vec::new(),
             waiters: Vec::new(),
@@ -97,13 +97,13 @@ impl Lane {
             worker.connected(first).await;
         }
         supervisor::spawn("limiter", worker.run(messages));
-        let heart = lane.inbox.clone();
+        let heart = queue.inbox.clone();
         supervisor::spawn("limiter heartbeat", async move {
             while heart.send(Message::Beat).is_ok() {
                 sleep(HEARTBEAT).await;
             }
         });
-        lane
+        queue
     }
 
     pub fn is_on_redis(&self) -> bool {
@@ -155,8 +155,8 @@ impl Lane {
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        if let Some(lane) = self.holding.take() {
-            lane.tell(self.claims.iter().filter(|claim| claim.holds()).map(Claim::undoing).collect());
+        if let Some(queue) = self.holding.take() {
+            queue.tell(self.claims.iter().filter(|claim| claim.holds()).map(Claim::undoing).collect());
         }
     }
 }
@@ -223,8 +223,8 @@ impl Worker {
         let waited = self.waiters.iter().flatten().map(|waiter| waiter.waited_by(self.idle_since)).max();
         let ran = self.partition.run(mode, &mut self.steps, waited.unwrap_or_default()).await;
         self.idle_since = Instant::now();
-        self.lane.status.on_redis.store(self.partition.is_on_redis(), Relaxed);
-        self.lane.status.epoch.store(self.partition.epoch(), Relaxed);
+        self.queue.status.on_redis.store(self.partition.is_on_redis(), Relaxed);
+        self.queue.status.epoch.store(self.partition.epoch(), Relaxed);
         match ran.fault {
             Some(fault) => self.reconnect(&fault),
             None if self.partition.is_on_redis() && std::mem::take(&mut self.outage_logged) => {
@@ -233,12 +233,12 @@ impl Worker {
             None => {}
         }
         if self.partition.is_restoring() && !std::mem::replace(&mut self.restore_queued, true) {
-            let _ = self.lane.inbox.send(Message::Restore);
+            let _ = self.queue.inbox.send(Message::Restore);
         }
         self.claims = 0;
         for (claims, waiter) in self.steps.drain(..).zip(self.waiters.drain(..)) {
             if let Some(waiter) = waiter.filter(|_| ran.done) {
-                let holding = (is_granted(&claims) && claims.iter().any(Claim::holds)).then(|| self.lane.clone());
+                let holding = (is_granted(&claims) && claims.iter().any(Claim::holds)).then(|| self.queue.clone());
                 let (epoch, waited) = (self.partition.epoch(), waiter.waited_by(self.idle_since));
                 // If nobody waits any more, the receipt is dropped here, and so lets go.
                 let _ = waiter.reply.send(Receipt { claims, epoch, waited, holding });
@@ -261,7 +261,7 @@ impl Worker {
             tracing::error!(error = %fault, "Redis is down; `redis.on_failure` applies until it is back");
         }
         if let Some(redis) = &self.partition.redis {
-            let (pool, inbox) = (redis.pool.clone(), self.lane.inbox.clone());
+            let (pool, inbox) = (redis.pool.clone(), self.queue.inbox.clone());
             let pause = Duration::from_millis(rand::random_range(RECONNECT_AFTER_MILLIS));
             tokio::spawn(async move {
                 sleep(pause).await;

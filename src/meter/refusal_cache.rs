@@ -10,14 +10,14 @@ use crate::limiter::{Action, Claim, Measure, Verdict};
 
 /// A refusal is repeated for at most this long, which bounds how late a loss of Redis's data is noticed.
 const LONGEST: Duration = Duration::from_millis(250);
-/// Refusals within that time that make a flood. Any slower client is always answered afresh.
-const FLOOD: u32 = 16;
+/// After this many refusals within that time, they are cached. A slower client is always put to the limiter.
+const CACHE_AFTER: u32 = 16;
 /// All are forgotten at once past this.
 const MOST_REMEMBERED: usize = 10_000;
 
 /// By the first counter that a request draws on.
 #[derive(Default)]
-pub struct Floods(Mutex<HashMap<Counter, Refused>>);
+pub struct RefusalCache(Mutex<HashMap<Counter, Refused>>);
 
 struct Refused {
     claims: Vec<Claim>,
@@ -25,13 +25,13 @@ struct Refused {
     until: Instant,
 }
 
-impl Floods {
+impl RefusalCache {
     /// The same claims include the same limits, so a raised limit is never held to an old refusal.
     pub fn repeat(&self, claims: &[Claim]) -> Option<Verdict> {
-        let floods = self.0.lock();
-        let known = floods
+        let cache = self.0.lock();
+        let known = cache
             .get(&claims.first()?.counter)
-            .filter(|known| known.times >= FLOOD && Instant::now() < known.until)?;
+            .filter(|known| known.times >= CACHE_AFTER && Instant::now() < known.until)?;
         known.is_of(claims).then(|| Verdict::repeated(known.claims.clone()))
     }
 
@@ -41,15 +41,15 @@ impl Floods {
         let wait = claims.iter().filter(|claim| claim.lacks_room()).map(|claim| claim.reading.wait).min();
         let Some((first, wait)) = claims.first().zip(wait).filter(|_| claims.iter().all(is_settled)) else { return };
         let until = asked + LONGEST.min(Duration::from_millis(wait.unsigned_abs() - 1));
-        let mut floods = self.0.lock();
-        if floods.len() >= MOST_REMEMBERED {
-            floods.clear();
+        let mut cache = self.0.lock();
+        if cache.len() >= MOST_REMEMBERED {
+            cache.clear();
         }
-        match floods.get_mut(&first.counter).filter(|known| known.is_of(&claims) && asked < known.until + LONGEST) {
-            // A flood goes on for as long as it comes straight back.
-            Some(known) if known.times >= FLOOD => *known = Refused { claims, times: FLOOD, until },
+        match cache.get_mut(&first.counter).filter(|known| known.is_of(&claims) && asked < known.until + LONGEST) {
+            // It stays cached for as long as the client comes straight back.
+            Some(known) if known.times >= CACHE_AFTER => *known = Refused { claims, times: CACHE_AFTER, until },
             Some(known) if asked < known.until => known.times += 1,
-            _ => drop(floods.insert(first.counter, Refused { claims, times: 1, until })),
+            _ => drop(cache.insert(first.counter, Refused { claims, times: 1, until })),
         }
     }
 }
