@@ -1,4 +1,6 @@
 pub mod admin;
+pub mod batch;
+pub mod billing;
 pub mod cli;
 pub mod config;
 pub mod domain;

@@ -22,3 +22,23 @@ CREATE TABLE replicas (
     id BIGINT PRIMARY KEY,
     seen_at BIGINT NOT NULL
 );
+
+-- A job's state may also be `expired`: the gateway gave up on it, and it may still deliver.
+ALTER TABLE jobs ADD COLUMN node TEXT;
+ALTER TABLE jobs ADD COLUMN delivered BIGINT;
+ALTER TABLE jobs ADD COLUMN missing_since BIGINT;
+ALTER TABLE jobs ADD COLUMN contested BIGINT NOT NULL DEFAULT 0;
+UPDATE jobs SET state = 'expired' WHERE state = 'failed' AND next_poll > deadline;
+
+-- A request has one charge, and any number of refunds and entries of the kind `late_charge`.
+DROP INDEX ledger_by_request;
+CREATE UNIQUE INDEX ledger_by_request ON ledger (request_id, (CASE WHEN kind = 'charge' THEN 0 ELSE id END))
+    WHERE request_id IS NOT NULL;
+
+-- Stored responses count against their account's quota.
+ALTER TABLE idempotency ADD COLUMN account_id BIGINT;
+ALTER TABLE idempotency ADD COLUMN size BIGINT;
+CREATE INDEX idempotency_by_account ON idempotency (account_id, expires_at, size, digest, request_id) WHERE size > 0;
+
+-- Always empty. A replica writes to it to find out whether the database takes writes again.
+CREATE TABLE write_probe (n BIGINT);

@@ -22,10 +22,11 @@ use super::reload::{self, Reloader};
 use crate::admin;
 use crate::config::{Config, Source};
 use crate::gateway::{self, Gateway};
+use crate::limiter::SharedMap;
 use crate::listener::{Handler, Listener, Peer, Settings, TlsFiles};
 use crate::meter::Replica;
 use crate::net;
-use crate::store::{Role, Store};
+use crate::store::{Purpose, Role, Store};
 use crate::supervisor;
 use crate::telemetry::access::AccessLog;
 use crate::telemetry::{Metrics, logs};
@@ -101,6 +102,7 @@ impl Server {
             config: config.clone(),
             store: store.clone(),
             limiter: replica.limiter.clone(),
+            owed: startup.redis.as_ref().map(|redis| SharedMap::new(redis, store.instance(), "owed")).transpose()?,
             metrics: metrics.clone(),
             access_log,
             capacity,
@@ -113,7 +115,7 @@ impl Server {
         let ready = Arc::new(AtomicBool::new(true));
         let admin = admin::State {
             config: Arc::new(ArcSwap::new(config)),
-            store: store.clone(),
+            store: store.for_purpose(Purpose::Reports),
             meter: gateway.meter.clone(),
             metrics,
             ready,
@@ -173,9 +175,9 @@ impl Server {
         let _ = timeout(FAREWELL, async {
             gateway.stop().await;
             replica.stop().await;
-            store.close().await;
         })
         .await;
+        store.close().await;
         Ok(())
     }
 }

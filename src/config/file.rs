@@ -76,6 +76,7 @@ sections! {
         /// The first rule that fits an answer decides its charge. Default: 2xx is charged.
         outcomes: Option<Vec<OutcomeRule>>,
         prices: Prices,
+        idempotency: Idempotency,
         /// Kinds of long-running work, by name.
         #[serde(deserialize_with = "section")]
         jobs: IndexMap<String, Job>,
@@ -298,6 +299,11 @@ sections! {
         per_1000: Setting<Price>,
     }
 
+    Idempotency {
+        /// For one account's stored responses. Past it, the oldest go. Default: 256MiB.
+        quota: Setting<Size>,
+    }
+
     Job {
         /// The field of the submit's answer that holds the job's id.
         id: Setting<Field>,
@@ -310,6 +316,8 @@ sections! {
         failed: Option<Value>,
         /// A job that is not done by then has failed. Default: 1h.
         deadline: Setting<Span>,
+        /// The field of a submit that names one of the account's jobs, to add work to it.
+        continues: Setting<Field>,
     }
 }
 

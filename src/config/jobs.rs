@@ -28,6 +28,7 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<JobKind>>> {
             id: job.id.required(&place.key("id"))?.clone(),
             poll: job.poll.required(&place.key("poll"))?.clone(),
             state: job.state.required(&place.key("state"))?.clone(),
+            continues: job.continues.get().cloned(),
             done,
             failed,
             deadline: job.deadline.positive(&place.key("deadline"))?.unwrap_or(DEFAULT_DEADLINE),

@@ -42,6 +42,8 @@ use crate::domain::router::Router;
 
 /// Long enough not to be guessed, since nothing else slows a guesser down.
 const SHORTEST_ADMIN_TOKEN: usize = 16;
+/// Bounds what one account can add to the database, and holds thousands of large pages.
+const DEFAULT_IDEMPOTENCY_QUOTA: u64 = 256 << 20;
 const MOST_THREADS: u64 = 1024;
 /// Longer than the 10 minutes for which some load balancers keep a connection, so that they close first.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(620);
@@ -66,6 +68,8 @@ pub struct Config {
     pub wire: Wire,
     pub outcomes: Outcomes,
     pub prices: Prices,
+    /// In bytes, for each account.
+    pub idempotency_quota: u64,
     pub jobs: IndexMap<String, Arc<JobKind>>,
 }
 
@@ -119,6 +123,7 @@ impl Config {
             router: routes::router(file)?,
             outcomes: money::outcomes(file)?,
             prices: money::prices(file)?,
+            idempotency_quota: file.idempotency.quota.get().map_or(DEFAULT_IDEMPOTENCY_QUOTA, |size| size.0),
             plans: IndexMap::new(),
             upstreams,
             buckets,

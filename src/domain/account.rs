@@ -19,6 +19,8 @@ pub struct Account {
     pub limits: Limits,
     pub price: Option<Price>,
     pub created_at: Millis,
+    /// Its row is damaged, so only its id is known, and its requests are refused.
+    pub unreadable: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -40,7 +42,21 @@ pub struct Token {
 impl Account {
     pub fn new(id: AccountId, name: &str, plan: &str, now: Millis) -> Self {
         let (name, plan) = (name.into(), plan.into());
-        Self { id, name, plan, extended: false, suspended: false, limits: Limits::new(), price: None, created_at: now }
+        Self {
+            id,
+            name,
+            plan,
+            extended: false,
+            suspended: false,
+            limits: Limits::new(),
+            price: None,
+            created_at: now,
+            unreadable: false,
+        }
+    }
+
+    pub fn unreadable(id: AccountId) -> Self {
+        Self { unreadable: true, ..Self::new(id, "", "", 0) }
     }
 }
 

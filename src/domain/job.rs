@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::field::Field;
@@ -29,6 +30,8 @@ pub struct JobKind {
     pub done: Vec<Value>,
     pub failed: Vec<Value>,
     pub deadline: Duration,
+    /// The field of a submit that names a job to add its work to.
+    pub continues: Option<Field>,
 }
 
 /// Where the backend reports on a job: `/v1/jobs/{id}` or `/status?job={id}`.
@@ -39,7 +42,7 @@ pub struct Poll {
     pub field: Option<Field>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum End {
     Done,
     Failed,
@@ -71,29 +74,41 @@ impl JobKind {
             let readings = [sent, sent.split(';').next().unwrap_or_default()];
             ids.extend(readings.map(|id| percent_decode_str(id).decode_utf8().unwrap_or_default().into_owned()));
         }
-        for occurrence in self.poll.field.as_ref().map_or(Ok(Vec::new()), |field| payload.occurrences(field))? {
-            match occurrence {
-                Occurrence::Form(id, _) | Occurrence::Stray(id) => ids.push(id.into_owned()),
-                Occurrence::Json(value) => {
-                    let values = json::each(value).unwrap_or_default().into_iter();
-                    ids.extend(values.map(|value| id_text(value).unwrap_or_default().into_owned()));
-                }
-            }
-        }
-        ids.sort_unstable();
-        ids.dedup();
-        if ids.len() > MAX_IDS_IN_A_REQUEST {
-            return Err(
-                Reason::InvalidRequest.because(format!("a request may name at most {MAX_IDS_IN_A_REQUEST} jobs"))
-            );
-        }
+        ids.extend(ids_in(self.poll.field.as_ref(), payload)?.into_iter().map(Option::unwrap_or_default));
         // A backend that sees no id at all may list or cancel everyone's jobs.
         let is_named = parameter.is_some() || self.poll.field.as_ref().is_some_and(|field| payload.spells_out(field));
-        if !is_named || ids.is_empty() || !ids.iter().all(|id| is_usable(id)) {
-            return Err(no_such_job());
-        }
-        Ok(ids)
+        distinct(ids).and_then(|ids| if is_named && !ids.is_empty() { Ok(ids) } else { Err(no_such_job()) })
     }
+
+    /// Every id that a backend could read as that of a job which this submit continues.
+    pub fn ids_continued(&self, payload: &Payload) -> Result<Vec<String>, Refusal> {
+        distinct(ids_in(self.continues.as_ref(), payload)?.into_iter().flatten().collect())
+    }
+}
+
+/// `None` stands for null or empty text, and an empty id for a value that cannot be one.
+fn ids_in(field: Option<&Field>, payload: &Payload) -> Result<Vec<Option<String>>, Refusal> {
+    let mut ids = Vec::new();
+    for occurrence in field.map_or(Ok(Vec::new()), |field| payload.occurrences(field))? {
+        match occurrence {
+            Occurrence::Form(id, _) | Occurrence::Stray(id) => ids.push((!id.is_empty()).then(|| id.into_owned())),
+            Occurrence::Json(value) => {
+                let id =
+                    |value| (!matches!(value, "null" | r#""""#)).then(|| id_text(value).unwrap_or_default().into());
+                ids.extend(json::each(value).unwrap_or_default().into_iter().map(id));
+            }
+        }
+    }
+    Ok(ids)
+}
+
+fn distinct(mut ids: Vec<String>) -> Result<Vec<String>, Refusal> {
+    ids.sort_unstable();
+    ids.dedup();
+    if ids.len() > MAX_IDS_IN_A_REQUEST {
+        return Err(Reason::InvalidRequest.because(format!("a request may name at most {MAX_IDS_IN_A_REQUEST} jobs")));
+    }
+    if ids.iter().all(|id| is_usable(id)) { Ok(ids) } else { Err(no_such_job()) }
 }
 
 pub fn no_such_job() -> Refusal {

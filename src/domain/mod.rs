@@ -12,6 +12,7 @@ pub mod frame;
 pub mod id;
 pub mod index;
 pub mod job;
+pub mod job_record;
 pub mod json;
 pub mod limit;
 pub mod outcome;

@@ -6,24 +6,34 @@ use super::cost::{self, Cost};
 use super::field::Field;
 use super::json::Document;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Terms {
-    pub reserved: i64,
     each: i64,
     count: Option<String>,
 }
 
 impl Terms {
-    pub fn new(cost: &Cost, reserved: i64) -> Self {
-        Self { reserved, each: cost.each, count: cost.count.as_ref().map(Field::to_string) }
+    pub fn new(cost: &Cost) -> Self {
+        Self { each: cost.each, count: cost.count.as_ref().map(Field::to_string) }
     }
 
-    /// What a job that has ended keeps of its charge, going by its last poll.
-    pub fn kept(&self, done: bool, poll: &Document) -> i64 {
-        let Some(field) = self.count.as_ref().and_then(|name| name.parse().ok()) else {
-            return if done { self.reserved } else { 0 };
-        };
-        let units = cost::counted(poll, &field).unwrap_or(i64::from(done));
-        self.each.saturating_mul(units).min(self.reserved)
+    /// The units that a poll shows as delivered.
+    pub fn units_in(&self, poll: &Document) -> Option<i64> {
+        cost::counted(poll, &self.count.as_ref()?.parse().ok()?)
+    }
+
+    /// What a job that has ended costs, before its reservation caps that.
+    pub fn price(&self, delivered: Option<i64>, is_done: bool) -> i64 {
+        match self.count {
+            Some(_) => self.each.saturating_mul(delivered.unwrap_or(is_done.into())),
+            None if is_done => i64::MAX,
+            None => 0,
+        }
+    }
+
+    /// Takes the higher of the two prices, or a cheap submit could be continued with expensive work.
+    pub fn raise_to(&mut self, other: &Self) {
+        self.each = self.each.max(other.each);
+        self.count = self.count.take().or_else(|| other.count.clone());
     }
 }

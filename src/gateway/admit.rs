@@ -10,9 +10,8 @@ impl Exchange<'_> {
     pub async fn admit(&mut self, route: &Route, is_replay: bool) -> Result<(), Refusal> {
         if is_replay {
             self.reserved = 0;
-        } else if route.is_booked() && !self.gateway.store.is_up() {
-            // The backend's work could not be charged.
-            return Err(Refusal::unavailable());
+        } else if route.is_booked() {
+            self.gateway.ledger.check_ready(self.account())?;
         }
         let demand = Demand { takes_slots: !is_replay, ..self.demand(route) };
         let admission = self.gateway.meter.admit(&demand, self.clock.arrived).await?;

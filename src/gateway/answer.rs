@@ -11,12 +11,12 @@ use super::content::Content;
 use super::exchange::Exchange;
 use super::media::Media;
 use super::{caching, cors, identity, location};
+use crate::billing::Refund;
 use crate::config::AuthSource;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::template::Facts;
 use crate::limiter::{Release, Verdict};
 use crate::listener;
-use crate::store::work::Refund;
 use crate::telemetry::Ending;
 
 impl Exchange<'_> {

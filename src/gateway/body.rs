@@ -11,8 +11,8 @@ use http_body::{Body as _, Frame, SizeHint};
 use super::Gateway;
 use super::budget::Presence;
 use super::gzip;
+use crate::billing::{Amendment, Refund};
 use crate::limiter::{Release, Verdict};
-use crate::store::work::{Refund, Work};
 use crate::upstream::{Download, Failure, Patience};
 
 /// A whole body leaves in parts of this size, so that it counts as in flight until the client has taken it.
@@ -181,8 +181,8 @@ impl Epilogue {
         // A request that still costs something keeps its idempotency key, or a repeat would be charged again.
         let lower =
             |(refund, keep): (Box<Refund>, _)| Refund { keep, key: refund.key.filter(|_| keep == 0), ..*refund };
-        let booked = match refund.zip(keep).map(lower).map(Box::new) {
-            Some(refund) => gateway.bookkeeper.book(Work::Refund(refund)).await.unwrap_or_default(),
+        let booked = match refund.zip(keep).map(lower) {
+            Some(refund) => gateway.ledger.amend(Amendment::Refund(refund)).await.unwrap_or_default(),
             None => Default::default(),
         };
         gateway

@@ -11,10 +11,10 @@ use super::exchange::Exchange;
 use super::offload;
 use super::secrets::Withheld;
 use crate::config::Route;
+use crate::domain::job_record::JobKey;
 use crate::domain::payload::{Format, Label, Payload};
 use crate::domain::refusal::Refusal;
 use crate::domain::router::Selected;
-use crate::store::jobs::JobKey;
 use crate::upstream::{Upload, headers};
 
 /// All that the rules need of a request, in a form that can move to another thread.
@@ -124,6 +124,9 @@ impl<'a> Sent<'a> {
         if let Some(kind) = &route.reads_job {
             let ids = kind.ids_named(self.id.as_deref(), &payload)?;
             jobs.extend(ids.into_iter().map(|id| JobKey { kind: kind.name.clone(), id }));
+        }
+        if let Some(kind) = &route.starts_job {
+            jobs.extend(kind.ids_continued(&payload)?.into_iter().map(|id| JobKey { kind: kind.name.clone(), id }));
         }
         let has_new_json = !had_body && payload.format == Format::Json;
         Ok(Enforced { reserved, jobs, query: edited(payload.query), body: edited(payload.body), has_new_json })

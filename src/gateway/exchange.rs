@@ -13,16 +13,16 @@ use super::live::{Live, Plan};
 use super::outlive::Commitment;
 use super::secrets::Carriers;
 use super::{Gateway, cors};
+use crate::billing::Lease;
 use crate::config::{Config, Route};
 use crate::domain::id::RequestId;
+use crate::domain::job_record::JobKey;
 use crate::domain::refusal::Refusal;
 use crate::domain::time::Millis;
 use crate::limiter::Verdict;
 use crate::listener::Peer;
 use crate::meter::Standing;
 use crate::store::directory::Caller;
-use crate::store::jobs::JobKey;
-use crate::store::keys::Lease;
 use crate::telemetry::Ending;
 
 /// What the steps have learned and taken. Whatever is still held when it is dropped is let go.
@@ -82,10 +82,13 @@ impl<'a> Exchange<'a> {
         let (route, selected) = self.route(selection, peer)?;
         self.receive(route, &selected, query.as_deref(), call).await?;
         self.clamp(route, &selected, secrets, call).await?;
-        self.check_ownership().await?;
-        let replay = self.claim_key(call).await?;
+        let must_poll = self.check_ownership(call).await?;
+        let mut replay = self.look_up_key(call).await?;
         self.admit(route, replay.is_some()).await?;
         call.unpaid.admitted();
+        if replay.is_none() {
+            replay = self.claim_key(call).await?;
+        }
 
         // Rare steps are boxed, so that other requests do not carry their state.
         if let Some(stored) = replay {
@@ -94,7 +97,9 @@ impl<'a> Exchange<'a> {
         if let Some(report) = route.serve {
             return Box::pin(self.serve(report, call)).await;
         }
-        self.settle_jobs_before_change().await;
+        if must_poll {
+            Box::pin(self.poll_named_jobs()).await;
+        }
         self.address(route, call, uri, peer);
         let answer = self.forward(route, &mut call.outgoing).await?;
         self.settle(route, answer, call.upgrade.take()).await

@@ -20,11 +20,12 @@ use crate::config::Route;
 use crate::domain::refusal::Refusal;
 use crate::listener::Peer;
 use crate::telemetry::Ending;
-use crate::upstream::{Download, Failure, Outgoing, headers};
+use crate::upstream::{Download, Failure, Node, Outgoing, headers};
 
 pub struct Answer {
     pub head: Parts,
     pub content: Content,
+    pub node: Option<Node>,
 }
 
 impl Exchange<'_> {
@@ -90,7 +91,7 @@ impl Exchange<'_> {
         if !route.is_booked() {
             content.take_arrived()?;
         }
-        Ok(Answer { head, content })
+        Ok(Answer { head, content, node: outgoing.node.take() })
     }
 
     /// Reads the body whole if it will be judged or stored, and otherwise leaves it to be streamed.

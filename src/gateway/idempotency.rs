@@ -10,10 +10,12 @@ use super::call::Call;
 use super::content::Content;
 use super::exchange::Exchange;
 use super::gzip;
+use crate::billing::{Claim, Prior};
 use crate::config::Route;
-use crate::domain::id::AccountId;
+use crate::domain::id::{AccountId, RequestId};
 use crate::domain::refusal::{Reason, Refusal};
-use crate::store::keys::{Held, Kept, KeyState, Stored};
+use crate::limiter::Release;
+use crate::store::idempotency::KeyRow;
 use crate::telemetry::Ending;
 
 const KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -50,6 +52,10 @@ impl Retry {
             fingerprint: digest(&[method.as_str().as_bytes(), path.as_bytes(), query.as_bytes(), body]),
         })
     }
+
+    fn claim(&self, request: RequestId) -> Claim {
+        Claim { digest: self.digest.clone(), fingerprint: self.fingerprint.clone(), request }
+    }
 }
 
 /// Each part goes in with its length, so that no two lists of parts read alike.
@@ -59,27 +65,31 @@ fn digest(parts: &[&[u8]]) -> String {
 }
 
 impl Exchange<'_> {
-    /// Takes the key for this request, or finds the stored answer of the one that had it.
-    pub async fn claim_key(&mut self, call: &Call) -> Result<Option<Box<Stored>>, Refusal> {
+    /// Finds the stored response of an earlier request with this key.
+    pub async fn look_up_key(&self, call: &Call) -> Result<Option<Box<KeyRow>>, Refusal> {
         let Some(retry) = &call.retry else { return Ok(None) };
-        let held = Held { digest: retry.digest.clone(), request: self.id };
-        let claim = self.gateway.keys.claim(held, retry.fingerprint.clone());
-        match Box::pin(claim).await.map_err(|_| Refusal::unavailable())? {
-            KeyState::First(lease) => self.key = Some(Box::new(lease)),
-            KeyState::Repeat(stored) => return Ok(Some(Box::new(stored))),
-            KeyState::Conflict => return Err(conflict()),
-            KeyState::Mismatch => {
-                return Err(
-                    Reason::IdempotencyMismatch.because("this Idempotency-Key was used for a different request")
-                );
-            }
-        }
-        Ok(None)
+        let prior = Box::pin(self.gateway.keys.look_up(&retry.claim(self.id))).await;
+        prior.map_err(|_| Refusal::unavailable())?.map(repeat).transpose()
     }
 
-    pub async fn replay(&mut self, stored: &Stored, call: &Call) -> Result<Response<Body>, Refusal> {
+    /// Takes the key for a request that has been admitted, unless another has taken it meanwhile.
+    pub async fn claim_key(&mut self, call: &Call) -> Result<Option<Box<KeyRow>>, Refusal> {
+        let Some(retry) = &call.retry else { return Ok(None) };
+        let result = match Box::pin(self.gateway.keys.claim(retry.claim(self.id))).await {
+            Ok(Ok(lease)) => {
+                self.key = Some(Box::new(lease));
+                return Ok(None);
+            }
+            Ok(Err(prior)) => repeat(prior).map(Some),
+            Err(_) => Err(Refusal::unavailable()),
+        };
+        self.release(if result.is_ok() { Release::CreditsAndSlots } else { Release::Everything }, &[]).await;
+        result
+    }
+
+    pub async fn replay(&mut self, stored: &KeyRow, call: &Call) -> Result<Response<Body>, Refusal> {
         let stored =
-            self.gateway.keys.answer(stored).await.map_err(|_| Refusal::unavailable())?.ok_or_else(conflict)?;
+            self.gateway.keys.response(stored).await.map_err(|_| Refusal::unavailable())?.ok_or_else(conflict)?;
         self.hold(stored.len())?;
         let (mut head, body) = unpack(stored.into()).ok_or_else(conflict)?.into_parts();
         head.headers.insert(REPLAYED, HeaderValue::from_static("true"));
@@ -98,13 +108,23 @@ impl Exchange<'_> {
     }
 }
 
+fn repeat(prior: Prior) -> Result<Box<KeyRow>, Refusal> {
+    match prior {
+        Prior::Stored(key) => Ok(Box::new(key)),
+        Prior::Conflict => Err(conflict()),
+        Prior::Mismatch => {
+            Err(Reason::IdempotencyMismatch.because("this Idempotency-Key was used for a different request"))
+        }
+    }
+}
+
 pub fn conflict() -> Refusal {
     Reason::IdempotencyConflict
         .because("a request with this Idempotency-Key is still running, or its answer was not kept")
 }
 
 /// The stored form of an answer: its status, a `name:value` line for each header, an empty line, and the body.
-pub fn pack(head: &http::response::Parts, content: &Content) -> Kept {
+pub fn pack(head: &http::response::Parts, content: &Content) -> Option<Vec<u8>> {
     let body = content.as_sent().filter(|body| body.len() <= LARGEST_STORED && !head.status.is_informational())?;
     let mut stored = Vec::with_capacity(body.len() + 512);
     stored.extend_from_slice(head.status.as_str().as_bytes());

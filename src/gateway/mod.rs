@@ -48,14 +48,12 @@ use self::budget::Budget;
 use self::call::Call;
 use self::exchange::Exchange;
 use self::live::Live;
+use crate::billing::{Jobs, Keys, Ledger};
 use crate::config::Config;
-use crate::limiter::Limiter;
+use crate::limiter::{Limiter, SharedMap};
 use crate::listener::{Handler, Peer};
 use crate::meter::Meter;
-use crate::store::bookkeeper::Bookkeeper;
 use crate::store::feed::Feed;
-use crate::store::jobs::Jobs;
-use crate::store::keys::Keys;
 use crate::store::snapshots::Publish;
 use crate::store::{Store, StoreError};
 use crate::supervisor;
@@ -71,9 +69,9 @@ pub struct Gateway {
     connector: Arc<Connector>,
     store: Store,
     feed: Feed,
-    bookkeeper: Bookkeeper,
+    ledger: Ledger,
     jobs: Jobs,
-    keys: Keys,
+    keys: Arc<Keys>,
     pub meter: Arc<Meter>,
     metrics: Arc<Metrics>,
     access_log: AccessLog,
@@ -90,6 +88,8 @@ pub struct Parts {
     pub config: Arc<Config>,
     pub store: Store,
     pub limiter: Arc<Limiter>,
+    /// Where replicas leave refunds for each other, if there is a Redis.
+    pub owed: Option<SharedMap>,
     pub metrics: Arc<Metrics>,
     pub access_log: AccessLog,
     /// The most requests in flight. One account may have three quarters: many operators have one large customer.
@@ -99,7 +99,7 @@ pub struct Parts {
 impl Gateway {
     /// Returns once all accounts are loaded. A gateway lasts as long as its process.
     pub async fn start(
-        Parts { config, store, limiter, metrics, access_log, capacity }: Parts,
+        Parts { config, store, limiter, owed, metrics, access_log, capacity }: Parts,
     ) -> Result<&'static Self, StoreError> {
         let meter = Arc::new(Meter::new(limiter.clone(), &store));
         let publish: Publish = Arc::new(move |snapshots| limiter.publish(snapshots));
@@ -108,7 +108,7 @@ impl Gateway {
         let gateway = &*Box::leak(Box::new(Self {
             live: ArcSwap::from_pointee(Live::new(config, &connector)),
             feed: Feed::start(&store, publish.clone()).await?,
-            bookkeeper: Bookkeeper::start(&store, publish),
+            ledger: Ledger::start(&store, &publish, owed),
             jobs: Jobs::new(&store),
             keys: Keys::start(&store),
             requests: Budget::new(capacity, capacity / 4 * 3),
@@ -137,10 +137,11 @@ impl Gateway {
         while self.metrics.in_flight.get() > 0 {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        self.bookkeeper.drain().await;
+        self.ledger.drain().await;
     }
 
     pub async fn stop(&self) {
+        self.ledger.stop().await;
         self.meter.limiter.leave().await;
         self.access_log.flush().await;
     }

@@ -11,15 +11,14 @@ use tokio_util::task::TaskTracker;
 use super::content::Content;
 use super::live::Live;
 use super::{Gateway, identity, uncounted};
+use crate::billing::Amendment;
 use crate::domain::counter::Snapshot;
 use crate::domain::id::RequestId;
 use crate::domain::job::{End, JobKind};
+use crate::domain::job_record::{Finding, Job, Observation};
 use crate::domain::outcome::Outcome;
 use crate::limiter::{Release, Verdict};
-use crate::store::books::EntryKind;
-use crate::store::jobs::{Ended, Job};
-use crate::store::work::{Refund, Work};
-use crate::upstream::{Failure, Outgoing};
+use crate::upstream::{self, Failure, Outgoing};
 
 const ROUND: Duration = Duration::from_millis(200);
 /// On one replica. It allows 2,500 polls a second: 16,000 open jobs.
@@ -39,57 +38,70 @@ impl Gateway {
             }
             let crowded: Vec<_> =
                 under_way.iter().filter(|(_, polls)| polls.len() >= CROWDED).map(|(name, _)| name.as_str()).collect();
-            let due = async { self.store.session().await?.take_due_jobs(MOST_IN_A_ROUND, &crowded).await };
             // A job's next poll may begin while this one hangs. Settling twice is harmless.
-            for job in due.await.unwrap_or_default() {
+            for job in self.jobs.take_due(MOST_IN_A_ROUND, &crowded).await.unwrap_or_default() {
                 under_way.entry(job.upstream.clone()).or_default().spawn(self.poll_job(job));
             }
         }
     }
 
-    /// Settles the job if it has ended or is past its deadline, and then returns its owner's balance.
+    /// Records what a poll changes about the job, if anything, and then returns its owner's balance.
     pub(super) async fn poll_job(&self, job: Job) -> Option<Snapshot> {
-        let is_last = self.store.now() >= job.deadline;
-        let (end, keep) = match self.find_end(&self.live.load_full(), &job, is_last).await {
-            Ok(ended) => ended?,
+        let began = self.store.now();
+        let found = if job.contested { Ok(Finding::Nothing) } else { self.examine(&self.live.load_full(), &job).await };
+        let finding = match found {
+            Ok(finding) => finding,
             // The gateway's own lack of room says nothing of the job.
-            Err(failure) if !is_last || matches!(failure, Failure::NoRoom) => {
-                tracing::debug!(error = %failure, request_id = job.request, "a job's poll failed");
-                return None;
+            Err(Failure::NoRoom) => return None,
+            Err(failure) if job.is_open() && began >= job.deadline => {
+                tracing::warn!(error = %failure, request_id = job.request, "a job's last poll failed");
+                Finding::Nothing
             }
             Err(failure) => {
-                tracing::warn!(error = %failure, request_id = job.request, "a job's last poll failed, so it is refunded");
-                (End::Failed, 0)
+                tracing::debug!(error = %failure, request_id = job.request, "a job's poll failed");
+                Finding::Nothing
             }
         };
-        let Job { key, account, request, slots, .. } = job;
-        let job = Some(Ended { key, end, slots });
-        let refund = Refund { kind: EntryKind::Refund, account, request, keep, job, key: None };
-        let booked = self.bookkeeper.book(Work::Refund(Box::new(refund))).await.ok()?;
-        self.meter.limiter.release(&mut Verdict::default(), Release::Credits, &booked.snapshots).await;
-        booked.balance()
+        let (observation, mut observed) = (Observation { request: job.request.clone(), began, finding }, job.clone());
+        observed.observe(&observation);
+        if observed == job {
+            return None;
+        }
+        let recorded = self.ledger.amend(Amendment::Poll { account: job.account, job: job.key, observation }).await?;
+        self.meter.limiter.release(&mut Verdict::default(), Release::Credits, &recorded.snapshots).await;
+        recorded.balance()
     }
 
-    /// How the job has ended, if it has, and the credits that it keeps.
-    async fn find_end(&self, live: &Live, job: &Job, is_last: bool) -> Result<Option<(End, i64)>, Failure> {
+    async fn examine(&self, live: &Live, job: &Job) -> Result<Finding, Failure> {
         let kind = live.config.jobs.get(&job.key.kind).ok_or(Failure::Unusable("its kind is not configured"))?;
         let asked = timeout(POLL_PATIENCE, self.ask_backend(live, kind, job)).await;
-        let (status, content) = asked.map_err(|_| Failure::Timeout)??;
+        let (status, content, is_own_node) = asked.map_err(|_| Failure::Timeout)??;
+        if is_own_node && upstream::is_gone(status) {
+            return Ok(Finding::Missing);
+        }
+        if !status.is_success() {
+            return Err(Failure::Unusable("its status is not 2xx"));
+        }
         if !content.is_readable() {
-            // Like any answer too large to count, it is charged in full. Otherwise the largest jobs would be free.
-            return Ok(is_last.then_some((End::Done, job.terms.reserved)));
+            return Ok(Finding::TooLarge);
         }
         let report = content.document().ok_or(Failure::Unusable("it is not JSON"))?;
         // Some backends send errors as 200, and `outcomes` says how those look.
         let outcome = live.config.outcomes.judge(status.as_u16(), Some(&report));
-        let end = kind.end_in(&report, outcome.is_some_and(|outcome| outcome != Outcome::Charge));
+        let end = kind.end_in(&report, !is_own_node || outcome.is_some_and(|outcome| outcome != Outcome::Charge));
         if end == Some(End::Done) {
             uncounted::check_poll(&self.metrics, &live.config, kind, &report);
         }
-        Ok(end.or(is_last.then_some(End::Failed)).map(|end| (end, job.terms.kept(end == End::Done, &report))))
+        Ok(Finding::Report { units: job.terms.units_in(&report), end })
     }
 
-    async fn ask_backend(&self, live: &Live, kind: &JobKind, job: &Job) -> Result<(StatusCode, Content), Failure> {
+    /// Also says whether the response is from the node that accepted the job.
+    async fn ask_backend(
+        &self,
+        live: &Live,
+        kind: &JobKind,
+        job: &Job,
+    ) -> Result<(StatusCode, Content, bool), Failure> {
         let mut caller = self.feed.directory.by_token(job.token);
         if caller.is_none() {
             caller = self.feed.catch_up().await.ok().and_then(|()| self.feed.directory.by_token(job.token));
@@ -97,18 +109,16 @@ impl Gateway {
         let upstream = live.config.upstreams.get_index_of(&job.upstream);
         let client = &live.clients[upstream.ok_or(Failure::Unusable("its upstream is not configured"))?];
         let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
-        let mut poll = Outgoing { target: kind.poll.target(&job.key.id), headers, ..Outgoing::default() };
+        let mut poll =
+            Outgoing { target: kind.poll.target(&job.key.id), headers, node: job.node.clone(), ..Outgoing::default() };
         let id = RequestId::generate(self.store.now());
         let identify = |headers: &mut _| identity::identify(headers, caller.as_ref(), id);
         let (head, download) = client.send(&mut poll, identify).await?.into_parts();
         let mut buffer = self.poll_buffers.buffer(job.account);
         let mut content = Content::read(download, |bytes| buffer.hold(bytes)).await?;
-        if !head.status.is_success() {
-            return Err(Failure::Unusable("its status is not 2xx"));
-        }
         content
             .decode(&head.headers, job.account, || live.config.poll_fields(kind), |bytes| buffer.hold(bytes))
             .await?;
-        Ok((head.status, content))
+        Ok((head.status, content, job.node.is_none() || poll.node == job.node))
     }
 }

@@ -25,6 +25,9 @@ impl<'a> Exchange<'a> {
         let route = &self.config.routes[selected.route];
         self.route = Some((selected.route, route));
         if let Some(caller) = &self.caller {
+            if caller.account.unreadable {
+                return Err(Refusal::unavailable());
+            }
             route.check_caller(caller.account.suspended, Some(&caller.token))?;
         }
         if peer.surplus {

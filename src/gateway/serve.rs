@@ -13,6 +13,7 @@ use crate::domain::form;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::limiter::Release;
 use crate::manage::{self, reports};
+use crate::store::Purpose;
 use crate::store::directory::Caller;
 use crate::telemetry::Ending;
 
@@ -33,7 +34,7 @@ impl Exchange<'_> {
     }
 
     async fn look_up(&self, report: Serve, Caller { account, token }: &Caller, query: &str) -> Result<String, Refusal> {
-        let (store, meter) = (&self.gateway.store, &self.gateway.meter);
+        let (store, meter) = (&self.gateway.store.for_purpose(Purpose::Reports), &self.gateway.meter);
         let parameters = |names: [&str; 2]| names.map(|name| form::get(query, name).filter(|value| !value.is_empty()));
         match report {
             Serve::Balance => {

@@ -9,17 +9,18 @@ use super::content::Content;
 use super::exchange::Exchange;
 use super::forward::Answer;
 use super::{idempotency, uncounted, websocket};
+use crate::billing::{self, Charge, KeyedResponse, Refund, Rejection};
 use crate::config::Route;
 use crate::domain::counter::Snapshot;
+use crate::domain::job_record::{Job, JobKey, JobState, Submits};
 use crate::domain::json::Document;
 use crate::domain::outcome::Outcome;
 use crate::domain::refusal::Refusal;
 use crate::domain::terms::Terms;
 use crate::domain::time::millis;
 use crate::limiter::Release;
-use crate::store::books::EntryKind;
-use crate::store::jobs::{Job, JobKey};
-use crate::store::work::{Charge, Refund, Work};
+use crate::store::ledger::EntryKind;
+use crate::upstream::{Failure, Node};
 
 impl Exchange<'_> {
     pub async fn settle(
@@ -28,7 +29,7 @@ impl Exchange<'_> {
         answer: Answer,
         upgrade: Option<OnUpgrade>,
     ) -> Result<Response<Body>, Refusal> {
-        let Answer { mut head, mut content } = answer;
+        let Answer { mut head, mut content, node } = answer;
         let document = content.document();
         let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
         let leaves_at_once = !switches && content.as_sent().is_some_and(|body| body.len() <= body::SLICE);
@@ -38,7 +39,7 @@ impl Exchange<'_> {
         match self.config.outcomes.judge(head.status.as_u16(), document.as_ref()) {
             Some(Outcome::Busy) => return Err(self.busy(&head).await),
             Some(Outcome::Charge) if route.is_booked() => {
-                refund = self.charge(route, &head, &content, document.as_ref(), release).await?
+                refund = self.charge(route, &head, &content, document.as_ref(), node, release).await?
             }
             _ => self.let_go(release, head.status).await,
         }
@@ -46,7 +47,7 @@ impl Exchange<'_> {
         if let (Some(kind), Some(poll)) = (&route.reads_job, &document)
             && kind.end_in(poll, false).is_some()
         {
-            self.settle_ended_jobs().await;
+            self.poll_named_jobs().await;
         }
 
         self.refresh_standing(None);
@@ -63,7 +64,7 @@ impl Exchange<'_> {
         if std::mem::take(&mut self.unrecorded)
             && let Some(charge) = self.entry(status, 0)
         {
-            self.gateway.bookkeeper.book_later(Work::Charge(charge));
+            self.gateway.ledger.note_free(charge);
         }
         if let Some(key) = self.key.take() {
             Box::pin(key.release()).await;
@@ -78,27 +79,43 @@ impl Exchange<'_> {
         head: &Parts,
         content: &Content,
         document: Option<&Document<'_>>,
+        node: Option<Node>,
         mut release: Release,
     ) -> Result<Option<Box<Refund>>, Refusal> {
         let credits = if content.is_readable() { route.cost.charge(self.reserved, document) } else { self.reserved };
         let mut charge = self.entry(head.status, credits).ok_or_else(Refusal::unavailable)?;
-        charge.job = document.and_then(|document| self.job(route, document, &charge));
+        charge.job = document.and_then(|document| self.job(route, document, &charge, node));
         if charge.job.is_none() && content.is_readable() && !content.is_empty() {
             uncounted::check(&self.gateway.metrics, route, document);
         }
-        charge.key = self.key.as_ref().map(|key| Box::new((key.held(), idempotency::pack(head, content))));
+        let response = self.key.as_ref().and_then(|_| idempotency::pack(head, content));
+        let stored = response.as_ref().map(Vec::len);
+        charge.key = self.key.as_ref().map(|key| Box::new(KeyedResponse { digest: key.digest().to_owned(), response }));
         let refund = content.rest.is_some().then(|| Box::new(Refund { kind: EntryKind::Refund, ..charge.reversal() }));
         if charge.job.is_some() {
-            release = Release::CreditsAndSlots;
+            (charge.credits, release) = (self.reserved, Release::CreditsAndSlots);
         }
 
         self.unrecorded = false;
-        let booked = self.gateway.bookkeeper.book(Work::Charge(charge)).await.map_err(|_| Refusal::unavailable())?;
+        let (account, recorded) = (charge.account, self.gateway.ledger.charge(charge).await?);
         self.key.take().into_iter().for_each(|key| key.keep());
-        self.charged = booked.credits;
-        self.standing.balance = booked.balance().map(|balance| balance.amount);
-        self.release(release, &booked.snapshots).await;
-        if booked.superseded { Err(idempotency::conflict()) } else { Ok(refund) }
+        stored.inspect(|bytes| self.gateway.keys.note_stored(account, *bytes, self.config.idempotency_quota));
+        self.charged = recorded.credits;
+        self.standing.balance = recorded.balance().map(|balance| balance.amount);
+        self.release(release, &recorded.snapshots).await;
+        match recorded.rejection {
+            None => Ok(refund),
+            Some(Rejection::Superseded) => Err(idempotency::conflict()),
+            Some(Rejection::Contested) => {
+                let (route, request_id) = (&route.name, self.id.as_str());
+                tracing::error!(
+                    route,
+                    request_id,
+                    "the backend has given one job id to two accounts, so neither can read it"
+                );
+                Err(Failure::Unusable("its job's id is taken").refusal())
+            }
+        }
     }
 
     async fn busy(&mut self, head: &Parts) -> Refusal {
@@ -132,21 +149,29 @@ impl Exchange<'_> {
         })
     }
 
-    /// The job that this answer opens, which takes over the request's slots.
-    fn job(&self, route: &Route, answer: &Document, charge: &Charge) -> Option<Box<Job>> {
+    /// The job that this response opens, which takes over the request's slots.
+    fn job(&self, route: &Route, response: &Document, charge: &Charge, node: Option<Node>) -> Option<Box<Job>> {
         let (kind, now) = (route.starts_job.as_ref()?, self.gateway.store.now());
         let slots = self.verdict.as_ref()?.claims().filter(|claim| claim.holds() && !claim.counter.is_balance());
-        Some(Box::new(Job {
-            key: JobKey { kind: kind.name.clone(), id: kind.id_in(answer)? },
+        let mut job = Box::new(Job {
+            key: JobKey { kind: kind.name.clone(), id: kind.id_in(response)? },
             account: charge.account,
             token: charge.token,
             request: self.id.to_string(),
             upstream: self.config.upstreams.get_index(route.upstream)?.0.clone(),
-            terms: Terms::new(&route.cost, self.reserved),
+            node,
+            terms: Terms::new(&route.cost),
+            submits: Submits::one(self.id.as_str(), self.reserved),
             slots: slots.map(|claim| claim.counter).collect(),
-            open: true,
+            state: JobState::Open,
             opened_at: now,
             deadline: now.saturating_add(millis(kind.deadline)),
-        }))
+            next_poll: now,
+            delivered: None,
+            missing_since: None,
+            contested: false,
+        });
+        job.schedule_poll(now, billing::poll_interval());
+        Some(job)
     }
 }

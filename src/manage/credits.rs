@@ -11,7 +11,7 @@ use crate::domain::cost::MAX_CREDITS;
 use crate::domain::id::AccountId;
 use crate::domain::price::Quote;
 use crate::store::Store;
-use crate::store::books::{Books, Cause, Entry, EntryKind};
+use crate::store::ledger::{Balances, Cause, Entry, EntryKind};
 
 /// Payment providers' ids are up to this long.
 const LONGEST_REF: usize = 255;
@@ -61,6 +61,9 @@ pub async fn grant(store: &Store, account: &str, Grant { credits, reference }: G
         return Err(Error::field("credits", "an amount is from 1 to 10^15"));
     }
     input::check_text("ref", &reference, 1..=LONGEST_REF)?;
+    // Edits run one at a time, so none may wait long for a balance.
+    let id = accounts::find(store, account).await?.account.id;
+    store.session().await?.lock_balances(&[id]).await?;
     let mut edit = store.edit().await?;
     let stored = accounts::named(&mut edit.db, account).await?;
     let earlier = edit.db.granted(stored.account.id, &reference).await?;
@@ -71,9 +74,9 @@ pub async fn grant(store: &Store, account: &str, Grant { credits, reference }: G
             return Err(Error::Conflict(problem));
         }
         None => {
-            let mut books = Books::open(&mut edit.db, &[stored.account.id]).await?;
-            let balance = post(&mut books, stored.account.id, credits, &reference)?;
-            books.close(&mut edit.db).await?;
+            let mut balances = edit.db.lock_balances(&[stored.account.id]).await?;
+            let balance = post(&mut balances, stored.account.id, credits, &reference)?;
+            balances.save(&mut edit.db).await?;
             // This is how replicas learn of the new balance.
             edit.save_accounts(slice::from_ref(&stored.account)).await?;
             edit.commit().await?;
@@ -85,12 +88,17 @@ pub async fn grant(store: &Store, account: &str, Grant { credits, reference }: G
 }
 
 /// Returns the new balance.
-pub(super) fn post<'a>(books: &mut Books<'a>, account: AccountId, credits: i64, reference: &'a str) -> Result<i64> {
-    let balance = books.balance(account).map_or(0, |balance| balance.amount) + credits;
+pub(super) fn post<'a>(
+    balances: &mut Balances<'a>,
+    account: AccountId,
+    credits: i64,
+    reference: &'a str,
+) -> Result<i64> {
+    let balance = balances.balance(account).map_or(0, |balance| balance.amount) + credits;
     if balance * credits.signum() > MAX_CREDITS {
         return Err(Error::field("credits", format!("the balance would be {balance}, and must stay within ±10^15")));
     }
-    books.post(Entry { account, kind: EntryKind::Grant, credits, cause: Cause::Reference(reference) });
+    balances.post(Entry { account, kind: EntryKind::Grant, credits, cause: Cause::Reference(reference) });
     Ok(balance)
 }
 

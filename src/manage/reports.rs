@@ -11,8 +11,8 @@ use super::{Error, Result, paging};
 use crate::domain::id::AccountId;
 use crate::domain::time;
 use crate::store::Store;
-use crate::store::books::EntryKind;
 use crate::store::history::{MovementRow, RequestRow, UsageRow, Walk};
+use crate::store::ledger::EntryKind;
 
 const DEFAULT_DAYS: i64 = 30;
 

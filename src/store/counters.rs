@@ -1,7 +1,7 @@
 //! Saved counters: all those of a gateway without Redis, and the long windows of replicas with it.
 
 use super::sql::Column::{Int, Text};
-use super::sql::{self, Conflict, Insert};
+use super::sql::{Conflict, Insert};
 use super::{Result, Store, StoreError};
 use crate::domain::counter::{Counter, WindowCount};
 use crate::domain::id::AccountId;
@@ -38,7 +38,7 @@ impl Store {
         let decoded = rows.into_iter().map(|(name, state)| Ok((hex::decode(name)?, hex::decode(state)?)));
         decoded
             .collect::<Result<_, hex::FromHexError>>()
-            .map_err(|error| StoreError(format!("a saved counter is unreadable: {error}")))
+            .map_err(|error| StoreError::Unavailable(format!("a saved counter is unreadable: {error}")))
     }
 
     pub async fn save_counters(&self, changed: &[Saved]) -> Result<()> {
@@ -48,7 +48,7 @@ impl Store {
             let mut db = self.session().await?;
             db.begin().await?;
             db.insert(&COUNTERS, &kept).await?;
-            let sql = format!("DELETE FROM counters WHERE name IN ({})", sql::given(&[Text("name")]));
+            let sql = format!("DELETE FROM counters WHERE name IN ({})", db.dialect().given(&[Text("name")]));
             db.run(&sql, &[(&serde_json::to_string(&gone)?).into()]).await?;
             db.commit().await?;
         }

@@ -73,6 +73,15 @@ impl Directory {
         maps.put(caller);
     }
 
+    pub(super) fn remove_token(&self, id: TokenId) {
+        let maps = &mut *self.0.write();
+        let Some(Caller { token, .. }) = maps.tokens.remove(&id) else { return };
+        token.hashes().for_each(|hash| drop(maps.secrets.remove(&hash)));
+        if let Some((_, tokens)) = maps.accounts.get_mut(&token.account) {
+            tokens.retain(|other| *other != id);
+        }
+    }
+
     pub(super) fn clear(&self) {
         *self.0.write() = Maps::default();
     }

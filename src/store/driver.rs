@@ -1,22 +1,34 @@
-//! A pool and a connection that are either SQLite's or PostgreSQL's.
+//! A connection that is either SQLite's or PostgreSQL's, with the settings that durability needs.
 //!
 //! sqlx's own `Any` driver is configured by a URL alone, and a URL cannot turn off the startup parameter
 //! that PgBouncer refuses.
 
-use sqlx::pool::PoolConnection;
+use sqlx::migrate::Migrate;
+use sqlx::postgres::PgConnectOptions;
 use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Database, Decode, Encode, Postgres, Row, Sqlite, Type};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection as _, Database, Decode, Encode, PgConnection, Postgres, Row, Sqlite,
+    SqliteConnection, Type,
+};
 
 use super::sql::Arg;
+use super::{Result, StoreError};
+use crate::config;
 
-pub enum Pool {
-    Sqlite(sqlx::Pool<Sqlite>),
-    Postgres(sqlx::Pool<Postgres>),
-}
+/// `synchronous = FULL` is what makes a commit survive a power cut.
+const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+    PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 67108864";
+
+/// Every query goes by a key, and a plan cached while a table was small must stay right when it is large.
+const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET jit = off; SET client_min_messages = error; SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub enum Connection {
-    Sqlite(PoolConnection<Sqlite>),
-    Postgres(PoolConnection<Postgres>),
+    Sqlite(SqliteConnection),
+    Postgres(PgConnection),
 }
 
 /// What a column of either database can be read as.
@@ -25,57 +37,73 @@ pub trait Cell: for<'r> Decode<'r, Sqlite> + for<'r> Decode<'r, Postgres> + Type
 impl Cell for String {}
 impl Cell for Vec<u8> {}
 
-/// Evaluates the same expression, whichever the database is.
+/// Evaluates the same expression whichever the database is, and classifies its error.
 macro_rules! either {
     ($value:expr, $inner:ident => $expression:expr) => {
         match $value {
-            Self::Sqlite($inner) => $expression,
-            Self::Postgres($inner) => $expression,
+            Connection::Sqlite($inner) => $expression.map_err(StoreError::from_sqlite),
+            Connection::Postgres($inner) => $expression.map_err(StoreError::from_postgres),
         }
     };
 }
 
-impl Pool {
-    pub async fn acquire(&self) -> sqlx::Result<Connection> {
-        match self {
-            Self::Sqlite(pool) => pool.acquire().await.map(Connection::Sqlite),
-            Self::Postgres(pool) => pool.acquire().await.map(Connection::Postgres),
-        }
-    }
-
-    pub async fn close(&self) {
-        either!(self, pool => pool.close().await);
-    }
-}
-
 impl Connection {
+    /// `timeouts` sets PostgreSQL's own. Statements are never logged: they carry what must not reach a log.
+    pub async fn open(location: &config::Database, timeouts: &str) -> Result<Self> {
+        let unavailable = |error: sqlx::Error| StoreError::Unavailable(error.to_string());
+        let (mut connection, settings) = match location {
+            config::Database::Sqlite(path) => {
+                let options = SqliteConnectOptions::new().filename(path).create_if_missing(true);
+                let connection = options.disable_statement_logging().connect().await.map_err(unavailable)?;
+                (Self::Sqlite(connection), SQLITE_SETTINGS.to_owned())
+            }
+            config::Database::Postgres(url) => {
+                // PgBouncer refuses a client that sends `extra_float_digits`, and no column holds a float.
+                let options = PgConnectOptions::from_url(&url.0).map_err(unavailable)?.extra_float_digits(None);
+                let connection = options.disable_statement_logging().connect().await.map_err(unavailable)?;
+                (Self::Postgres(connection), format!("{POSTGRES_SETTINGS}; {timeouts}"))
+            }
+        };
+        either!(&mut connection, inner => sqlx::raw_sql(AssertSqlSafe(settings)).execute(inner).await.map(drop))?;
+        Ok(connection)
+    }
+
     /// Returns the number of rows changed.
-    pub async fn execute(&mut self, sql: String, args: &[Arg<'_>]) -> sqlx::Result<u64> {
-        either!(self, connection => Ok(query(sql, args).execute(&mut **connection).await?.rows_affected()))
+    pub async fn execute(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
+        either!(self, inner => query(sql, args).execute(inner).await.map(|done| done.rows_affected()))
     }
 
     /// The first column of the first row.
-    pub async fn cell<T: Cell>(&mut self, sql: String, args: &[Arg<'_>]) -> sqlx::Result<Option<T>> {
-        either!(self, connection => {
-            let row = query(sql, args).fetch_optional(&mut **connection).await?;
-            row.map(|row| row.try_get(0)).transpose()
+    pub async fn cell<T: Cell>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Option<T>> {
+        either!(self, inner => {
+            query(sql, args).fetch_optional(inner).await.and_then(|row| row.map(|row| row.try_get(0)).transpose())
         })
     }
 
-    /// Closes it without waiting for the database, instead of returning it to the pool.
-    pub fn discard(self) {
-        either!(self, connection => drop(connection.detach()));
+    pub fn migrations(&mut self) -> &mut (dyn Migrate + Send) {
+        match self {
+            Self::Sqlite(inner) => inner,
+            Self::Postgres(inner) => inner,
+        }
+    }
+
+    pub async fn ping(&mut self) -> Result<()> {
+        either!(self, inner => inner.ping().await)
+    }
+
+    pub async fn close(self) -> Result<()> {
+        either!(self, inner => inner.close().await)
     }
 }
 
-fn query<'a, DB: Database>(sql: String, args: &[Arg<'a>]) -> Query<'static, DB, DB::Arguments>
+fn query<'a, DB: Database>(sql: &str, args: &[Arg<'a>]) -> Query<'static, DB, DB::Arguments>
 where
     i64: Encode<'a, DB> + Type<DB>,
     &'a str: Encode<'a, DB> + Type<DB>,
     &'a [u8]: Encode<'a, DB> + Type<DB>,
 {
     // Only constants are ever formatted into a statement; values go in `args`.
-    args.iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, arg| match *arg {
+    args.iter().fold(sqlx::query(AssertSqlSafe(sql.to_owned())), |query, arg| match *arg {
         Arg::Int(number) => query.bind(number),
         Arg::Text(text) => query.bind(text),
         Arg::Blob(bytes) => query.bind(bytes),

@@ -1,79 +1,102 @@
 //! Keeps the directory up to date, by polling for revisions that it has not seen.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::directory::Directory;
+use super::registry::{Position, Rows, StoredAccount, StoredToken};
 use super::snapshots::Publish;
-use super::{REQUEST_PATIENCE, Result, Session, Store, StoreError};
+use super::sql::Column::Int;
+use super::{Purpose, REQUEST_TIMEOUT, Result, Session, Store, StoreError};
+use crate::batch::{self, Queue, Worker};
+use crate::domain::account::Account;
+use crate::domain::id::{AccountId, TokenId};
+use crate::supervisor;
 
 /// Well within the second that a change has to reach every replica.
 const INTERVAL: Duration = Duration::from_millis(200);
 /// However many unknown tokens arrive, polls are this far apart.
 const SHORTEST_GAP: Duration = Duration::from_millis(50);
+/// Rows that could not be read are tried again this often, since a repair by hand takes no new revision.
+const REPAIR_INTERVAL: Duration = Duration::from_secs(2);
 const PAGE: usize = 5000;
 
 pub struct Feed {
     pub directory: Arc<Directory>,
-    waiters: mpsc::UnboundedSender<oneshot::Sender<()>>,
+    polls: Queue<Waiter>,
 }
+
+/// Told when a poll that began after it was queued has succeeded.
+type Waiter = oneshot::Sender<()>;
 
 struct Follower {
     store: Store,
-    db: Option<Session>,
     directory: Arc<Directory>,
     publish: Publish,
     seen: i64,
+    unreadable_accounts: BTreeSet<i64>,
+    unreadable_tokens: BTreeSet<i64>,
+    next_repair: Instant,
 }
 
 impl Feed {
     /// Returns once everything is loaded. Balances that change with their accounts go to `publish`.
     pub async fn start(store: &Store, publish: Publish) -> Result<Self> {
-        let directory = Arc::<Directory>::default();
-        let mut follower = Follower { store: store.clone(), db: None, directory: directory.clone(), publish, seen: 0 };
+        let mut follower = Follower {
+            store: store.for_purpose(Purpose::Requests),
+            directory: Arc::default(),
+            publish,
+            seen: 0,
+            unreadable_accounts: BTreeSet::new(),
+            unreadable_tokens: BTreeSet::new(),
+            next_repair: Instant::now(),
+        };
         follower.poll().await?;
-        let (waiters, waiting) = mpsc::unbounded_channel();
-        tokio::spawn(follower.run(waiting));
-        Ok(Self { directory, waiters })
+        let (directory, (polls, inbox)) = (follower.directory.clone(), batch::queue());
+        inbox.spawn("change feed", follower);
+        let (ticks, store) = (polls.clone(), store.clone());
+        supervisor::spawn("change feed's timer", async move {
+            loop {
+                sleep(INTERVAL).await;
+                ticks.push(oneshot::channel().0);
+                store.shared.pools.drop_idle();
+            }
+        });
+        Ok(Self { directory, polls })
     }
 
     /// Returns once the directory holds all that was committed before this call.
     pub async fn catch_up(&self) -> Result<()> {
         let (waiter, caught_up) = oneshot::channel();
-        self.waiters.send(waiter).map_err(|_| StoreError::down())?;
-        timeout(REQUEST_PATIENCE, caught_up).await.map_err(|_| StoreError::timed_out())?.map_err(|_| StoreError::down())
+        self.polls.push(waiter);
+        timeout(REQUEST_TIMEOUT, caught_up).await?.map_err(|_| StoreError::down())
+    }
+}
+
+impl Worker for Follower {
+    type Item = Waiter;
+
+    async fn run(&mut self, waiters: &mut Vec<Waiter>) {
+        let result = match self.poll().await {
+            // One broken connection is not yet an outage.
+            Err(StoreError::Unavailable(_)) => self.poll().await,
+            result => result,
+        };
+        self.store.report_read(result.as_ref().copied());
+        for waiter in waiters.drain(..).filter(|_| result.is_ok()) {
+            let _ = waiter.send(());
+        }
+        sleep(SHORTEST_GAP).await;
     }
 }
 
 impl Follower {
-    async fn run(mut self, mut waiting: mpsc::UnboundedReceiver<oneshot::Sender<()>>) {
-        loop {
-            let mut waiters = Vec::new();
-            if timeout(INTERVAL - SHORTEST_GAP, waiting.recv_many(&mut waiters, usize::MAX)).await == Ok(0) {
-                return;
-            }
-            let held_a_connection = self.db.is_some();
-            let mut result = self.poll().await;
-            if result.is_err() && held_a_connection {
-                // One broken connection is not yet an outage.
-                result = self.poll().await;
-            }
-            self.store.report_read(result.as_ref().copied());
-            for waiter in waiters.into_iter().filter(|_| result.is_ok()) {
-                let _ = waiter.send(());
-            }
-            sleep(SHORTEST_GAP).await;
-        }
-    }
-
     async fn poll(&mut self) -> Result<()> {
-        let mut db = match self.db.take() {
-            Some(db) => db,
-            None => self.store.session().await?,
-        };
+        let mut db = self.store.session().await?;
         let latest = db.revision().await?;
         if latest < self.seen {
             tracing::warn!("the database has gone back to an earlier state; reading all accounts again");
@@ -81,37 +104,88 @@ impl Follower {
             self.seen = 0;
         }
         if latest > self.seen {
-            // Accounts first, and tokens no newer than them, so that a token never precedes its account.
-            self.read_accounts(&mut db).await?;
-            self.read_tokens(&mut db, latest).await?;
+            self.read_changes(&mut db, latest).await?;
             self.seen = latest;
         }
-        self.db = Some(db);
+        if Instant::now() >= self.next_repair {
+            self.next_repair = Instant::now() + REPAIR_INTERVAL;
+            self.read_repaired(&mut db).await?;
+        }
         Ok(())
     }
 
-    async fn read_accounts(&mut self, db: &mut Session) -> Result<()> {
+    /// Accounts first, and tokens no newer than them, so that a token never precedes its account.
+    async fn read_changes(&mut self, db: &mut Session, latest: i64) -> Result<()> {
         let condition = format!("(revision, id) > ($1, $2) ORDER BY revision, id LIMIT {PAGE}");
         let mut after = Some((self.seen, i64::MAX));
         while let Some((revision, id)) = after {
-            let page = db.accounts_where(&condition, &[revision.into(), id.into()]).await?;
-            after = page.get(PAGE - 1).map(|last| (last.revision, last.account.id.0));
-            // No copy can exist yet of a new account's balance.
-            let known =
-                page.into_iter().filter_map(|row| self.directory.put_account(row.account).then_some(row.balance));
-            (self.publish)(&known.collect::<Vec<_>>());
+            let page = db.each_account_where(&condition, &[revision.into(), id.into()]).await?;
+            after = end_of_full(&page, |row| (row.revision, row.account.id.0));
+            self.put_accounts(page);
+        }
+        let condition = format!("revision <= $3 AND {condition}");
+        let mut after = Some((self.seen, i64::MAX));
+        while let Some((revision, id)) = after {
+            let page = db.each_token_where(&condition, &[revision.into(), id.into(), latest.into()]).await?;
+            after = end_of_full(&page, |row| (row.revision, row.token.id.0));
+            self.put_tokens(page);
         }
         Ok(())
     }
 
-    async fn read_tokens(&mut self, db: &mut Session, latest: i64) -> Result<()> {
-        let condition = format!("(revision, id) > ($1, $2) AND revision <= $3 ORDER BY revision, id LIMIT {PAGE}");
-        let mut after = Some((self.seen, i64::MAX));
-        while let Some((revision, id)) = after {
-            let page = db.tokens_where(&condition, &[revision.into(), id.into(), latest.into()]).await?;
-            after = page.get(PAGE - 1).map(|last| (last.revision, last.token.id.0));
-            page.into_iter().for_each(|row| self.directory.put_token(row.token));
+    async fn read_repaired(&mut self, db: &mut Session) -> Result<()> {
+        if !self.unreadable_accounts.is_empty() {
+            let (condition, ids) = db.dialect().among(Int("id"), self.unreadable_accounts.iter())?;
+            self.put_accounts(db.each_account_where(&condition, &[(&ids).into()]).await?);
+        }
+        if !self.unreadable_tokens.is_empty() {
+            let (condition, ids) = db.dialect().among(Int("id"), self.unreadable_tokens.iter())?;
+            self.put_tokens(db.each_token_where(&condition, &[(&ids).into()]).await?);
         }
         Ok(())
     }
+
+    fn put_accounts(&mut self, rows: Rows<StoredAccount>) {
+        let mut balances = Vec::new();
+        for row in rows {
+            match row {
+                Ok(StoredAccount { account, balance, .. }) => {
+                    self.unreadable_accounts.remove(&account.id.0);
+                    // No copy can exist yet of a new account's balance.
+                    balances.extend(self.directory.put_account(account).then_some(balance));
+                }
+                Err(row) => {
+                    let ((_, id), error) = (row.key, row.error);
+                    self.directory.put_account(Account::unreadable(AccountId(id)));
+                    if self.unreadable_accounts.insert(id) {
+                        tracing::error!(account_id = id, %error, "an account cannot be read, so its requests are refused");
+                    }
+                }
+            }
+        }
+        (self.publish)(&balances);
+    }
+
+    fn put_tokens(&mut self, rows: Rows<StoredToken>) {
+        for row in rows {
+            match row {
+                Ok(StoredToken { token, .. }) => {
+                    self.unreadable_tokens.remove(&token.id.0);
+                    self.directory.put_token(token);
+                }
+                Err(row) => {
+                    let (token, error) = (TokenId(row.key.1), row.error);
+                    self.directory.remove_token(token);
+                    if self.unreadable_tokens.insert(token.0) {
+                        tracing::error!(%token, %error, "a token cannot be read, so it is refused");
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Where the next page begins, if there may be one.
+fn end_of_full<T>(page: &Rows<T>, position: impl Fn(&T) -> Position) -> Option<Position> {
+    page.get(PAGE - 1).map(|last| last.as_ref().map_or_else(|unreadable| unreadable.key, position))
 }

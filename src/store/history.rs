@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
-use super::books::EntryKind;
+use super::ledger::EntryKind;
+use super::sql;
 use super::sql::Column::Text;
-use super::sql::{self, Dialect};
 use super::{Result, Session};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::time::Millis;
@@ -47,15 +47,6 @@ pub struct UsageRow {
     pub credits: i64,
 }
 
-#[derive(Deserialize)]
-pub struct Total {
-    pub account: AccountId,
-    pub balance: i64,
-    /// The sum of its entries.
-    pub ledger: i64,
-    pub entries: i64,
-}
-
 /// Up to `count` entries, newest first, from the entry `from` or from the newest.
 /// An entry that is not the account's gives none.
 #[derive(Clone, Copy)]
@@ -78,13 +69,13 @@ impl Session {
         Ok(self.requests_among(&[id]).await?.pop())
     }
 
-    pub(super) async fn requests_among(&mut self, ids: &[&str]) -> Result<Vec<RequestRow>> {
+    pub async fn requests_among(&mut self, ids: &[&str]) -> Result<Vec<RequestRow>> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
         // Analysed when it held only grants, the ledger seems to have no requests, and `IN` would read them all.
-        let given = sql::given(&[Text("id")]);
-        let source = format!("ledger entry WHERE request_id = ANY(ARRAY({given})) AND kind = 'charge'");
+        let (equals_any, given) = (self.dialect().equals_any, self.dialect().given(&[Text("id")]));
+        let source = format!("ledger entry WHERE request_id {equals_any}{given})) AND kind = 'charge'");
         self.select(REQUEST_COLUMNS, &source, &[(&sql::rows(ids.iter().map(|id| (id,)))?).into()]).await
     }
 
@@ -102,22 +93,6 @@ impl Session {
     pub async fn granted(&mut self, account: AccountId, reference: &str) -> Result<Option<i64>> {
         let source = "ledger WHERE account_id = $1 AND ref = $2";
         Ok(self.find("credits", source, &[account.into(), reference.into()]).await?.map(|(credits,)| credits))
-    }
-
-    /// Reads the whole ledger. One statement sees one moment, so traffic meanwhile does no harm.
-    pub async fn totals(&mut self) -> Result<Vec<Total>> {
-        let source = "(SELECT account_id, SUM(balance) AS balance, SUM(moved) AS moved, SUM(entries) AS entries FROM (
-                SELECT account_id, credits AS balance, 0 AS moved, 0 AS entries FROM balances
-                UNION ALL SELECT account_id, 0, credits, 1 FROM ledger
-            ) AS sides GROUP BY account_id) AS totals";
-        let columns = "account_id, balance, moved, entries";
-        if self.dialect() == Dialect::Sqlite {
-            return self.select(columns, source, &[]).await;
-        }
-        self.begin().await?;
-        self.run("SET LOCAL enable_seqscan = on", &[]).await?;
-        let totals = self.select(columns, source, &[]).await?;
-        self.commit().await.map(|()| totals)
     }
 
     /// Each step is one look-up by id, so the cost does not grow with the ledger.

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::Result;
 use super::registry::Edit;
 use super::sql::Column::{Int, Text};
-use super::sql::{Conflict, Insert, among};
+use super::sql::{Conflict, Insert};
 use crate::domain::account::{Account, Token};
 use crate::domain::id::AccountId;
 use crate::domain::secret::SecretHash;
@@ -16,17 +16,17 @@ const IMPORTS: Insert =
 
 impl Edit {
     pub async fn accounts_named(&mut self, names: impl Iterator<Item = &str>) -> Result<Vec<Account>> {
-        let (condition, names) = among(Text("name"), names)?;
+        let (condition, names) = self.db.dialect().among(Text("name"), names)?;
         let found = self.db.accounts_where(&condition, &[(&names).into()]).await?;
         Ok(found.into_iter().map(|stored| stored.account).collect())
     }
 
     pub async fn tokens_of_all(&mut self, accounts: &[AccountId]) -> Result<Vec<Token>> {
-        self.tokens_among(among(Int("account_id"), accounts.iter())?).await
+        self.tokens_among(self.db.dialect().among(Int("account_id"), accounts.iter())?).await
     }
 
     pub async fn tokens_with(&mut self, hashes: impl Iterator<Item = SecretHash>) -> Result<Vec<Token>> {
-        self.tokens_among(among(Text("hash"), hashes)?).await
+        self.tokens_among(self.db.dialect().among(Text("hash"), hashes)?).await
     }
 
     /// Secrets that were rotated with a grace, and whose they are. No index has them, so ask once.
@@ -35,7 +35,7 @@ impl Edit {
     }
 
     pub async fn last_imports<T: DeserializeOwned>(&mut self, accounts: &[AccountId]) -> Result<Vec<(AccountId, T)>> {
-        let (condition, ids) = among(Int("account_id"), accounts.iter())?;
+        let (condition, ids) = self.db.dialect().among(Int("account_id"), accounts.iter())?;
         let source = format!("imports WHERE {condition}");
         let rows: Vec<(AccountId, String)> = self.db.select("account_id, line", &source, &[(&ids).into()]).await?;
         rows.into_iter().map(|(account, line)| Ok((account, serde_json::from_str(&line)?))).collect()

@@ -45,8 +45,8 @@ impl Store {
     }
 
     async fn try_lock(&self, shared: bool) -> Result<Option<Held>> {
-        if let Database::Sqlite(path) = &self.0.location {
-            let cannot = |error: io::Error| StoreError(format!("cannot lock the database: {error}"));
+        if let Database::Sqlite(path) = &self.shared.location {
+            let cannot = |error: io::Error| StoreError::Unavailable(format!("cannot lock the database: {error}"));
             let file = beside(path, "gateway").map_err(cannot)?;
             return match if shared { file.try_lock_shared() } else { file.try_lock() } {
                 Ok(()) => Ok(Some(Held::File { _open: file })),
@@ -90,7 +90,7 @@ pub(super) async fn migration_turn(database: &Path) -> io::Result<File> {
 }
 
 /// Not the database file itself: closing a second handle on that would drop SQLite's own locks.
-fn beside(database: &Path, purpose: &str) -> io::Result<File> {
+pub(super) fn beside(database: &Path, purpose: &str) -> io::Result<File> {
     let mut name = database.canonicalize().unwrap_or_else(|_| database.to_owned()).into_os_string();
     name.push(format!(".{purpose}.lock"));
     File::options().create(true).read(true).append(true).open(name)

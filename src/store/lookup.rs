@@ -13,12 +13,19 @@ impl Session {
 
     /// Up to `count` accounts whose names hold `search`, in order of name from `first`.
     pub async fn accounts_from(&mut self, first: &str, search: &str, count: i64) -> Result<Vec<StoredAccount>> {
-        if search.is_empty() {
-            return self.accounts_where("name >= $1 ORDER BY name LIMIT $2", &[first.into(), count.into()]).await;
-        }
         let literal = search.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        let condition = "name >= $1 AND lower(name) LIKE $3 ESCAPE '!' ORDER BY name LIMIT $2";
-        self.accounts_where(condition, &[first.into(), count.into(), (&format!("%{literal}%")).into()]).await
+        let (condition, pattern) =
+            ("name >= $1 AND lower(name) LIKE $3 ESCAPE '!' ORDER BY name LIMIT $2", format!("%{literal}%"));
+        // Rows that cannot be read are left out, and further ones take their places.
+        let mut wanted = count;
+        loop {
+            let rows = self.each_account_where(condition, &[first.into(), wanted.into(), (&pattern).into()]).await?;
+            let unreadable = rows.iter().filter(|row| row.is_err()).count() as i64;
+            if wanted >= count + unreadable {
+                return Ok(rows.into_iter().flatten().collect());
+            }
+            wanted = count + unreadable;
+        }
     }
 
     pub async fn token(&mut self, id: TokenId) -> Result<Option<Token>> {

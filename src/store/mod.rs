@@ -1,68 +1,66 @@
 //! SQL: accounts, tokens, the ledger, jobs and the change feed, on SQLite or PostgreSQL.
 
-mod batcher;
-pub mod bookkeeper;
-pub mod books;
-mod connect;
 pub mod counters;
+mod dialect;
 pub mod directory;
 mod driver;
+mod error;
 pub mod feed;
 pub mod history;
+pub mod idempotency;
 mod imports;
 pub mod jobs;
-pub mod keys;
+pub mod ledger;
 pub mod lock;
 mod lookup;
+mod migrations;
 pub mod overview;
-mod posting;
+mod pool;
 pub mod registry;
 mod replicas;
 mod session;
+pub mod shared_query;
 pub mod snapshots;
 mod sql;
 mod submissions;
-pub mod work;
+pub mod verify;
+mod write_lock;
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use tokio::time::timeout;
+
+use self::dialect::Dialect;
+pub use self::error::{Result, StoreError};
+use self::pool::Pools;
+pub use self::pool::{Purpose, Role};
 pub use self::session::Session;
-use self::sql::Dialect;
+use self::write_lock::WriteLock;
 use crate::config::Database;
 use crate::domain::time::{self, Millis};
 
-/// How long one step of a request waits for the database, so that its answer comes within 5 s.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(4);
-/// How long a command waits. An import, or a check of the whole ledger, takes its time.
-const COMMAND_PATIENCE: Duration = Duration::from_mins(30);
-
-pub type Result<T, E = StoreError> = std::result::Result<T, E>;
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(String);
-
-/// Who opens the database, which decides how long it is waited for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Gateway,
-    Command,
-}
+/// How long a request that is not yet forwarded waits for the database, so that its refusal comes within 5 s.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+/// For the last checkpoint, and for closing the connections.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A handle on the database. Clones share everything.
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
+pub struct Store {
+    shared: Arc<Shared>,
+    purpose: Purpose,
+}
 
 struct Shared {
     location: Database,
+    role: Role,
     instance: OnceLock<String>,
-    pool: driver::Pool,
-    dialect: Dialect,
-    patience: Duration,
-    /// SQLite has one writer, and makes the others sleep and retry. Within a process, they queue here.
-    write_turn: Arc<tokio::sync::Mutex<()>>,
+    pools: Pools,
+    dialect: &'static Dialect,
+    /// Only SQLite has one.
+    write_lock: Option<WriteLock>,
     /// The database's clock less this machine's.
     clock_offset: AtomicI64,
     readable: AtomicBool,
@@ -72,22 +70,29 @@ struct Shared {
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(location: &Database, role: Role) -> Result<Self> {
-        let opened = connect::open(location, role).await;
-        let store = Self(Arc::new(Shared {
-            pool: opened.map_err(|error| StoreError(format!("cannot open the database ({location}): {error}")))?,
+        let cannot = |error| StoreError::Unavailable(format!("cannot open the database ({location}): {error}"));
+        migrations::run(location).await.map_err(cannot)?;
+        let shared = Shared {
+            pools: Pools::new(location, role).map_err(cannot)?,
             location: location.clone(),
+            role,
             instance: OnceLock::new(),
             dialect: Dialect::of(location),
-            patience: if role == Role::Gateway { REQUEST_PATIENCE } else { COMMAND_PATIENCE },
-            write_turn: Arc::default(),
+            write_lock: WriteLock::of(location),
             clock_offset: AtomicI64::new(0),
             readable: AtomicBool::new(true),
             writable: AtomicBool::new(true),
-        }));
+        };
+        let store = Self { shared: Arc::new(shared), purpose: Purpose::Background };
         let mut db = store.session().await?;
         db.revision().await?;
-        let _ = store.0.instance.set(db.value("instance", "meta", &[]).await?);
+        let _ = store.shared.instance.set(db.value("instance", "meta", &[]).await?);
         Ok(store)
+    }
+
+    /// A handle whose sessions come from that purpose's own connections.
+    pub fn for_purpose(&self, purpose: Purpose) -> Self {
+        Self { shared: self.shared.clone(), purpose }
     }
 
     pub async fn session(&self) -> Result<Session> {
@@ -96,43 +101,63 @@ impl Store {
 
     /// The time on the database's clock, on which all replicas agree.
     pub fn now(&self) -> Millis {
-        local_time() + self.0.clock_offset.load(Relaxed)
+        local_time() + self.shared.clock_offset.load(Relaxed)
     }
 
     /// Whether the last read and the last write of a running gateway worked.
     pub fn is_up(&self) -> bool {
-        self.is_readable() && self.0.writable.load(Relaxed)
+        self.is_readable() && self.is_writable()
     }
 
     /// Tells this database from others, in a Redis that they share and in an export.
     pub fn instance(&self) -> &str {
-        self.0.instance.get().map_or("", String::as_str)
+        self.shared.instance.get().map_or("", String::as_str)
     }
 
-    /// Lets SQLite fold its log into the main file.
+    /// Leaves a SQLite database complete in its one file, unless another process is still using it.
     pub async fn close(&self) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.0.pool.close()).await;
+        let close = async {
+            // A command's connections are all idle, and the last one to close does this by itself.
+            let last = match self.shared.role {
+                Role::Gateway if self.shared.dialect.is_sqlite => {
+                    self.for_purpose(Purpose::Ledger).session().await.ok()
+                }
+                _ => None,
+            };
+            self.shared.pools.close().await;
+            if let Some(last) = last
+                && let Err(error) = last.checkpoint().await
+            {
+                tracing::warn!(%error, "cannot move the last changes into the database's main file");
+            }
+        };
+        let _ = timeout(CLOSE_TIMEOUT, close).await;
+    }
+
+    /// False from a failed write until a later one has been committed.
+    pub fn is_writable(&self) -> bool {
+        self.shared.writable.load(Relaxed)
     }
 
     fn is_readable(&self) -> bool {
-        self.0.readable.load(Relaxed)
+        self.shared.readable.load(Relaxed)
     }
 
     fn set_clock(&self, now: Millis) {
         /// Less than this is the query's own delay, and following it would make time jitter.
         const NOTICEABLE: Millis = 250;
         let offset = now - local_time();
-        if (offset - self.0.clock_offset.load(Relaxed)).abs() > NOTICEABLE {
-            self.0.clock_offset.store(offset, Relaxed);
+        if (offset - self.shared.clock_offset.load(Relaxed)).abs() > NOTICEABLE {
+            self.shared.clock_offset.store(offset, Relaxed);
         }
     }
 
     fn report_read(&self, result: Result<(), &StoreError>) {
-        report(&self.0.readable, "read", result);
+        report(&self.shared.readable, "read", result);
     }
 
-    fn report_write(&self, result: Result<(), &StoreError>) {
-        report(&self.0.writable, "written", result);
+    pub fn report_write(&self, result: Result<(), &StoreError>) {
+        report(&self.shared.writable, "written", result);
     }
 }
 
@@ -148,26 +173,4 @@ fn report(health: &AtomicBool, verb: &str, result: Result<(), &StoreError>) {
 
 fn local_time() -> Millis {
     time::since_epoch(SystemTime::now())
-}
-
-impl StoreError {
-    fn timed_out() -> Self {
-        Self("the database did not answer in time".to_owned())
-    }
-
-    fn down() -> Self {
-        Self("the database is down".to_owned())
-    }
-}
-
-impl From<sqlx::Error> for StoreError {
-    fn from(error: sqlx::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl From<serde_json::Error> for StoreError {
-    fn from(error: serde_json::Error) -> Self {
-        Self(format!("the database holds something unreadable: {error}"))
-    }
 }

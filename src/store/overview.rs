@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::books::EntryKind;
+use super::ledger::EntryKind;
 use super::{Result, Session};
 use crate::domain::time::Millis;
 
@@ -32,7 +32,7 @@ pub struct Spender {
 impl Session {
     pub async fn balance_totals(&mut self) -> Result<BalanceTotals> {
         let columns = format!("COUNT(*), {}, COUNT(*) FILTER (WHERE credits < 0)", sum("credits"));
-        Ok(self.find(&columns, "balances", &[]).await?.ok_or(sqlx::Error::RowNotFound)?)
+        self.only(&columns, "balances", &[]).await
     }
 
     pub async fn spending_on(&mut self, day: i64) -> Result<Spending> {

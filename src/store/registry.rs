@@ -3,10 +3,12 @@
 use compact_str::CompactString;
 use serde::Deserialize;
 
+use super::session::Unreadable;
 use super::sql::Column::{Int, Text};
-use super::sql::{Arg, Conflict, Insert};
+use super::sql::{self, Arg, Conflict, Insert, JsonText};
 use super::{Result, Session, Store};
 use crate::domain::account::{Account, Token};
+use crate::domain::bucket::Limits;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::price::Price;
@@ -48,14 +50,22 @@ const TOKENS: Insert = Insert {
     conflict: Conflict::Replace,
 };
 
-const NEW_BALANCES: Insert = Insert { table: "balances", columns: &[Int("account_id")], conflict: Conflict::Ignore };
+/// Where an account or a token stands in the order of changes: its revision, and its id.
+pub(super) type Position = (i64, i64);
+const POSITION: [sql::Column; 2] = [Int("revision"), Int("id")];
 
+pub(super) type Rows<T> = Vec<Result<T, Unreadable<Position>>>;
+
+#[derive(Deserialize)]
+#[serde(from = "AccountRow")]
 pub struct StoredAccount {
     pub account: Account,
     pub balance: Snapshot,
     pub revision: i64,
 }
 
+#[derive(Deserialize)]
+#[serde(from = "TokenRow")]
 pub struct StoredToken {
     pub token: Token,
     pub revision: i64,
@@ -85,8 +95,8 @@ impl Edit {
     /// Creates or replaces. Replicas read a saved account again, with its balance.
     pub async fn save_accounts(&mut self, accounts: &[Account]) -> Result<()> {
         let mut rows = Vec::with_capacity(accounts.len());
-        for Account { id, name, plan, extended, suspended, limits, price, created_at } in accounts {
-            let limits = serde_json::to_string(limits)?;
+        for Account { id, name, plan, extended, suspended, limits, price, created_at, .. } in accounts {
+            let limits = JsonText(limits);
             rows.push((
                 id,
                 name,
@@ -100,15 +110,21 @@ impl Edit {
             ));
         }
         self.db.insert(&ACCOUNTS, &rows).await?;
-        let ids: Vec<_> = accounts.iter().map(|account| (account.id,)).collect();
-        self.db.insert(&NEW_BALANCES, &ids).await.map(drop)
+        // `ON CONFLICT` would wait for a balance that is being changed, and keep all other edits waiting too.
+        let sql = format!(
+            "INSERT INTO balances (account_id) SELECT id FROM ({}) AS saved
+             WHERE NOT EXISTS (SELECT 1 FROM balances WHERE account_id = saved.id)",
+            self.db.dialect().given(&[Int("id")])
+        );
+        let ids = sql::rows(accounts.iter().map(|account| (account.id,)))?;
+        self.db.run(&sql, &[(&ids).into()]).await.map(drop)
     }
 
     pub async fn save_tokens(&mut self, tokens: &[Token]) -> Result<()> {
         let mut rows = Vec::with_capacity(tokens.len());
         for Token { id, account, name, hash, previous, limits, routes, expires_at, revoked, created_at } in tokens {
             let (previous, until) = previous.unzip();
-            let (limits, routes) = (serde_json::to_string(limits)?, serde_json::to_string(routes)?);
+            let (limits, routes) = (JsonText(limits), JsonText(routes));
             rows.push((
                 id,
                 account,
@@ -135,8 +151,7 @@ impl Edit {
 impl Session {
     /// The latest revision. Also sets the store's clock.
     pub(super) async fn revision(&mut self) -> Result<i64> {
-        let columns = "revision, CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
-        let (revision, now) = self.find(columns, "meta", &[]).await?.ok_or(sqlx::Error::RowNotFound)?;
+        let (revision, now) = self.only(&format!("revision, {}", self.dialect().now), "meta", &[]).await?;
         self.store.set_clock(now);
         Ok(revision)
     }
@@ -145,83 +160,94 @@ impl Session {
         Ok(self.accounts_where("name = $1", &[name.into()]).await?.pop())
     }
 
-    /// `condition` is all that follows `WHERE`.
+    /// `condition` is all that follows `WHERE`. A row that cannot be read is an error.
     pub(super) async fn accounts_where(&mut self, condition: &str, args: &[Arg<'_>]) -> Result<Vec<StoredAccount>> {
-        #[derive(Deserialize)]
-        struct Row(AccountId, CompactString, CompactString, u8, u8, String, Option<Price>, Millis, i64, i64, i64);
-
-        let columns = "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version";
-        let source = format!("accounts JOIN balances ON account_id = id WHERE {condition}");
-        let stored =
-            |Row(id, name, plan, extended, suspended, limits, price, created_at, revision, amount, version)| {
-                let limits = serde_json::from_str(&limits)?;
-                Ok(StoredAccount {
-                    account: Account {
-                        id,
-                        name,
-                        plan,
-                        extended: extended != 0,
-                        suspended: suspended != 0,
-                        limits,
-                        price,
-                        created_at,
-                    },
-                    balance: Snapshot { counter: Counter::balance(id), amount, version },
-                    revision,
-                })
-            };
-        self.select(columns, &source, args).await?.into_iter().map(stored).collect()
+        self.each_account_where(condition, args).await?.into_iter().map(|row| Ok(row?)).collect()
     }
 
-    /// `condition` is all that follows `WHERE`.
     pub(super) async fn tokens_where(&mut self, condition: &str, args: &[Arg<'_>]) -> Result<Vec<StoredToken>> {
-        #[derive(Deserialize)]
-        struct Row(
-            TokenId,
-            AccountId,
-            String,
-            SecretHash,
-            Option<SecretHash>,
-            Option<Millis>,
-            String,
-            String,
-            Option<Millis>,
-            u8,
-            Millis,
-            i64,
-        );
+        self.each_token_where(condition, args).await?.into_iter().map(|row| Ok(row?)).collect()
+    }
 
+    pub(super) async fn each_account_where(
+        &mut self,
+        condition: &str,
+        args: &[Arg<'_>],
+    ) -> Result<Rows<StoredAccount>> {
+        let columns = "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version";
+        let table = "accounts JOIN balances ON account_id = id";
+        self.select_each(&POSITION, columns, table, condition, args).await
+    }
+
+    pub(super) async fn each_token_where(&mut self, condition: &str, args: &[Arg<'_>]) -> Result<Rows<StoredToken>> {
         let columns = "id, account_id, name, hash, previous_hash, previous_until, limits, routes, expires_at, revoked, created_at, revision";
-        let stored = |Row(
+        self.select_each(&POSITION, columns, "tokens", condition, args).await
+    }
+}
+
+#[derive(Deserialize)]
+struct AccountRow(
+    AccountId,
+    CompactString,
+    CompactString,
+    u8,
+    u8,
+    JsonText<Limits>,
+    Option<Price>,
+    Millis,
+    i64,
+    i64,
+    i64,
+);
+
+impl From<AccountRow> for StoredAccount {
+    fn from(row: AccountRow) -> Self {
+        let AccountRow(
             id,
-            account,
             name,
-            hash,
-            previous,
-            until,
-            limits,
-            routes,
-            expires_at,
-            revoked,
+            plan,
+            extended,
+            suspended,
+            JsonText(limits),
+            price,
             created_at,
             revision,
-        )| {
-            let (limits, routes) = (serde_json::from_str(&limits)?, serde_json::from_str(&routes)?);
-            let previous = previous.zip(until);
-            let token = Token {
-                id,
-                account,
-                name,
-                hash,
-                previous,
-                limits,
-                routes,
-                expires_at,
-                revoked: revoked != 0,
-                created_at,
-            };
-            Ok(StoredToken { token, revision })
-        };
-        self.select(columns, &format!("tokens WHERE {condition}"), args).await?.into_iter().map(stored).collect()
+            amount,
+            version,
+        ) = row;
+        let (extended, suspended) = (extended != 0, suspended != 0);
+        Self {
+            account: Account { id, name, plan, extended, suspended, limits, price, created_at, unreadable: false },
+            balance: Snapshot { counter: Counter::balance(id), amount, version },
+            revision,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct TokenRow {
+    id: TokenId,
+    account: AccountId,
+    name: String,
+    hash: SecretHash,
+    previous: Option<SecretHash>,
+    previous_until: Option<Millis>,
+    limits: JsonText<Limits>,
+    routes: JsonText<Vec<String>>,
+    expires_at: Option<Millis>,
+    revoked: u8,
+    created_at: Millis,
+    revision: i64,
+}
+
+impl From<TokenRow> for StoredToken {
+    fn from(row: TokenRow) -> Self {
+        let TokenRow { id, account, name, hash, expires_at, created_at, revision, .. } = row;
+        let (previous, revoked) = (row.previous.zip(row.previous_until), row.revoked != 0);
+        let (limits, routes) = (row.limits.0, row.routes.0);
+        Self {
+            token: Token { id, account, name, hash, previous, limits, routes, expires_at, revoked, created_at },
+            revision,
+        }
     }
 }

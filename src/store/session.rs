@@ -1,12 +1,17 @@
 //! One connection, on which no statement waits for ever.
 
+use std::time::Duration;
+
+use deadpool::managed::Object;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::OwnedMutexGuard;
 use tokio::time::timeout;
 
+use super::dialect::Dialect;
 use super::driver::{Cell, Connection};
-use super::sql::{Arg, Dialect, Insert};
+use super::pool::Pooled;
+use super::sql::{self, Arg, Column, Insert};
+use super::write_lock::WriteGuard;
 use super::{Result, Store, StoreError};
 
 /// Bounds the text of one statement.
@@ -15,42 +20,81 @@ const ROWS_AT_ONCE: usize = 5000;
 /// Dropping it in a transaction rolls that back.
 pub struct Session {
     pub(super) store: Store,
-    connection: Option<Connection>,
+    connection: Option<Pooled>,
+    timeout: Duration,
     /// A statement was left unfinished, so the connection's state is unknown.
     interrupted: bool,
-    in_transaction: bool,
+    /// Set during a transaction, to the number of rows that it has changed.
+    transaction: Option<u64>,
     reusable: bool,
-    write_turn: Option<OwnedMutexGuard<()>>,
+    write_guard: Option<WriteGuard>,
+}
+
+/// A row of which only the key could be read.
+pub struct Unreadable<K> {
+    pub key: K,
+    pub error: StoreError,
+}
+
+impl<K> From<Unreadable<K>> for StoreError {
+    fn from(row: Unreadable<K>) -> Self {
+        row.error
+    }
 }
 
 impl Session {
     pub(super) async fn open(store: &Store) -> Result<Self> {
-        let connection = patiently(store, store.0.pool.acquire()).await??;
-        let (store, connection) = (store.clone(), Some(connection));
-        Ok(Self { store, connection, interrupted: false, in_transaction: false, reusable: true, write_turn: None })
+        let longest = store.shared.role.timeout();
+        Ok(Self {
+            connection: Some(timeout(longest, store.shared.pools.get(store.purpose)).await??),
+            store: store.clone(),
+            timeout: longest,
+            interrupted: false,
+            transaction: None,
+            reusable: true,
+            write_guard: None,
+        })
     }
 
-    pub(super) async fn begin(&mut self) -> Result<()> {
-        if self.dialect() == Dialect::Sqlite {
-            self.write_turn = Some(patiently(&self.store, self.store.0.write_turn.clone().lock_owned()).await?);
-        }
-        self.in_transaction = true;
-        self.run("BEGIN", &[]).await.map(drop)
+    /// For each statement from now on.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
     }
 
-    pub(super) async fn commit(&mut self) -> Result<()> {
-        self.run("COMMIT", &[]).await?;
-        self.in_transaction = false;
-        self.write_turn = None;
-        Ok(())
+    pub async fn begin(&mut self) -> Result<()> {
+        self.take_write_lock().await?;
+        self.begin_with(self.dialect().begin_write).await
+    }
+
+    pub(super) async fn begin_snapshot(&mut self) -> Result<()> {
+        self.begin_with(self.dialect().begin_snapshot).await
+    }
+
+    /// Whether the open transaction has anything to commit.
+    pub fn has_written(&self) -> bool {
+        self.transaction.is_some_and(|rows| rows > 0)
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.end_with("COMMIT").await
+    }
+
+    pub async fn rollback(&mut self) -> Result<()> {
+        self.end_with("ROLLBACK").await
+    }
+
+    /// Moves all that SQLite's log holds into the main file, and closes the connection.
+    pub(super) async fn checkpoint(mut self) -> Result<()> {
+        self.take_write_lock().await?;
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)", &[]).await?;
+        Object::take(self.connection.take().ok_or_else(StoreError::down)?).close().await
     }
 
     /// Returns the number of rows changed.
     pub(super) async fn run(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
-        let sql = self.dialect().translate(sql);
-        let (store, connection) = self.start()?;
-        let changed = patiently(store, connection.execute(sql, args)).await??;
-        self.interrupted = false;
+        let result = timeout(self.timeout, self.start()?.execute(sql, args)).await;
+        let changed = self.finish(result)?;
+        self.transaction = self.transaction.map(|rows| rows + changed);
         Ok(changed)
     }
 
@@ -63,10 +107,40 @@ impl Session {
     ) -> Result<Vec<T>> {
         let sql = format!(
             "SELECT '[' || COALESCE(string_agg(line, ','), '') || ']'
-             FROM (SELECT CAST(json_build_array({columns}) AS TEXT) AS line FROM {source}) AS found"
+             FROM (SELECT CAST({}({columns}) AS TEXT) AS line FROM {source}) AS found",
+            self.dialect().json_array
         );
         let text: Option<String> = self.cell(&sql, args).await?;
         Ok(serde_json::from_str(&text.unwrap_or_default())?)
+    }
+
+    /// Like `select`, but a row that cannot be read does not hide the others. `key` has the columns that name a row.
+    pub(super) async fn select_each<K, T>(
+        &mut self,
+        key: &[Column],
+        columns: &str,
+        table: &str,
+        condition: &str,
+        args: &[Arg<'_>],
+    ) -> Result<Vec<Result<T, Unreadable<K>>>>
+    where
+        K: Serialize + DeserializeOwned,
+        T: DeserializeOwned,
+    {
+        let source = format!("{table} WHERE {condition}");
+        match self.select(columns, &source, args).await {
+            Err(StoreError::BadRow(_)) => {}
+            rows => return Ok(rows?.into_iter().map(Ok).collect()),
+        }
+        let (by_key, mut rows) = (format!("{table} WHERE {}", self.dialect().among_given(key)), Vec::new());
+        for key in self.select::<K>(&sql::names(key), &source, args).await? {
+            let given = sql::rows([&key].iter())?;
+            match self.find(columns, &by_key, &[(&given).into()]).await {
+                Err(error @ StoreError::BadRow(_)) => rows.push(Err(Unreadable { key, error })),
+                row => rows.extend(row?.map(Ok)),
+            }
+        }
+        Ok(rows)
     }
 
     pub(super) async fn find<T: DeserializeOwned>(
@@ -78,6 +152,16 @@ impl Session {
         Ok(self.select(columns, source, args).await?.pop())
     }
 
+    /// The row of a query that has exactly one.
+    pub(super) async fn only<T: DeserializeOwned>(
+        &mut self,
+        columns: &str,
+        source: &str,
+        args: &[Arg<'_>],
+    ) -> Result<T> {
+        self.find(columns, source, args).await?.ok_or_else(|| StoreError::BadRow("it is missing".to_owned()))
+    }
+
     /// One column of a query that has exactly one row.
     pub(super) async fn value<T: DeserializeOwned>(
         &mut self,
@@ -85,51 +169,71 @@ impl Session {
         source: &str,
         args: &[Arg<'_>],
     ) -> Result<T> {
-        let (value,) = self.find(column, source, args).await?.ok_or(sqlx::Error::RowNotFound)?;
-        Ok(value)
+        self.only(column, source, args).await.map(|(value,)| value)
     }
 
     /// The first column of the first row, as the database has it.
     pub(super) async fn cell<T: Cell>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Option<T>> {
-        let sql = self.dialect().translate(sql);
-        let (store, connection) = self.start()?;
-        let cell = patiently(store, connection.cell(sql, args)).await??;
-        self.interrupted = false;
-        Ok(cell)
+        let result = timeout(self.timeout, self.start()?.cell(sql, args)).await;
+        self.finish(result)
     }
 
     /// Each row is a tuple in the order of the columns. Returns the number written.
     pub(super) async fn insert<R: Serialize + Sync>(&mut self, insert: &Insert, rows: &[R]) -> Result<u64> {
         let mut written = 0;
         for chunk in rows.chunks(ROWS_AT_ONCE) {
-            written += self.run(&insert.sql(), &[(&serde_json::to_string(chunk)?).into()]).await?;
+            written += self.run(&insert.sql(self.dialect()), &[(&serde_json::to_string(chunk)?).into()]).await?;
         }
         Ok(written)
     }
 
-    pub(super) fn dialect(&self) -> Dialect {
-        self.store.0.dialect
+    pub(super) fn dialect(&self) -> &'static Dialect {
+        self.store.shared.dialect
     }
 
     pub(super) fn never_reuse(&mut self) {
         self.reusable = false;
     }
 
-    fn start(&mut self) -> Result<(&Store, &mut Connection)> {
+    async fn take_write_lock(&mut self) -> Result<()> {
+        if let Some(lock) = &self.store.shared.write_lock {
+            self.write_guard = Some(timeout(self.timeout, lock.acquire()).await??);
+        }
+        Ok(())
+    }
+
+    async fn begin_with(&mut self, statement: &str) -> Result<()> {
+        self.run(statement, &[]).await?;
+        self.transaction = Some(0);
+        Ok(())
+    }
+
+    async fn end_with(&mut self, statement: &str) -> Result<()> {
+        self.run(statement, &[]).await?;
+        (self.transaction, self.write_guard) = (None, None);
+        Ok(())
+    }
+
+    fn start(&mut self) -> Result<&mut Connection> {
         self.interrupted = true;
-        Ok((&self.store, self.connection.as_mut().ok_or_else(StoreError::down)?))
+        self.connection.as_deref_mut().ok_or_else(StoreError::down)
+    }
+
+    fn finish<T>(&mut self, result: Result<Result<T>, tokio::time::error::Elapsed>) -> Result<T> {
+        let result = result.unwrap_or(Err(StoreError::Timeout));
+        self.interrupted = matches!(result, Err(StoreError::Unavailable(_) | StoreError::Timeout));
+        if self.interrupted {
+            self.store.shared.pools.note_failure();
+        }
+        result
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if self.interrupted || self.in_transaction || !self.reusable {
-            // Closing needs no answer from the database, as a ROLLBACK would.
-            self.connection.take().into_iter().for_each(Connection::discard);
+        if self.interrupted || self.transaction.is_some() || !self.reusable {
+            // Closing needs no reply from the database, as a ROLLBACK would.
+            drop(self.connection.take().map(Object::take));
         }
     }
-}
-
-async fn patiently<T>(store: &Store, work: impl Future<Output = T>) -> Result<T> {
-    timeout(store.0.patience, work).await.map_err(|_| StoreError::timed_out())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::batcher::Batcher;
+use super::shared_query::{Query, SharedQuery};
 use super::sql::{self, Column::Int};
 use super::{Result, Session, Store};
 use crate::domain::counter::{Counter, Snapshot};
@@ -13,11 +13,11 @@ use crate::domain::id::AccountId;
 /// Takes snapshots that no request is waiting for to the limiter.
 pub type Publish = Arc<dyn Fn(&[Snapshot]) + Send + Sync>;
 
-pub struct Snapshots(Batcher<Counter, Snapshot>);
+pub struct Snapshots(SharedQuery<Counter>);
 
 impl Snapshots {
     pub fn new(store: &Store) -> Self {
-        Self(Batcher::spawn(store, |store, counters| async move { store.session().await?.snapshots(&counters).await }))
+        Self(SharedQuery::start(store))
     }
 
     pub async fn read(&self, counter: Counter) -> Result<Snapshot> {
@@ -25,9 +25,18 @@ impl Snapshots {
     }
 }
 
+impl Query for Counter {
+    type Output = Snapshot;
+    const NAME: &str = "balance reader";
+
+    async fn run(store: &Store, counters: &[Self]) -> Result<Vec<Snapshot>> {
+        store.session().await?.snapshots(counters).await
+    }
+}
+
 impl Session {
-    pub(super) async fn snapshots(&mut self, counters: &[Counter]) -> Result<Vec<Snapshot>> {
-        let wanted = sql::given(&[Int("account_id"), Int("counter")]);
+    pub async fn snapshots(&mut self, counters: &[Counter]) -> Result<Vec<Snapshot>> {
+        let wanted = self.dialect().given(&[Int("account_id"), Int("counter")]);
         let source = format!(
             "({wanted}) AS wanted
              LEFT JOIN balances b ON b.account_id = wanted.account_id AND wanted.counter = 0

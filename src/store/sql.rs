@@ -1,34 +1,14 @@
-//! What lets each query be written once for both databases.
+//! How rows travel to and from either database.
 //!
-//! Queries are written for PostgreSQL. Many rows travel as one JSON text in either direction,
-//! which makes a batch of any size one prepared statement and one round trip.
+//! Many rows go as one JSON text, which makes a batch of any size one prepared statement and one round trip.
 
 use std::fmt::Write;
 
-use serde::Serialize;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
-use crate::config::Database;
+use super::dialect::Dialect;
 use crate::domain::id::{AccountId, TokenId};
-
-/// SQLite's words for the same things. It locks the whole file, so it needs no row locks.
-const IN_SQLITE: [(&str, &str); 7] = [
-    ("jsonb_array_elements(CAST($1 AS jsonb))", "jsonb_each($1)"),
-    ("= ANY(ARRAY(", "IN (SELECT * FROM ("),
-    ("json_build_array", "json_array"),
-    (" FOR UPDATE SKIP LOCKED", ""),
-    (" FOR UPDATE", ""),
-    ("BEGIN", "BEGIN IMMEDIATE"),
-    ("extract(epoch FROM clock_timestamp())", "unixepoch('subsec')"),
-];
-
-/// The elements of the JSON list in `$1`, as a table with the column `value`.
-const GIVEN: &str = "jsonb_array_elements(CAST($1 AS jsonb)) AS given";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Sqlite,
-    Postgres,
-}
 
 #[derive(Clone, Copy)]
 pub enum Arg<'a> {
@@ -52,66 +32,63 @@ pub struct Insert {
 
 pub enum Conflict {
     Fail,
-    Ignore,
     /// The row with the same first column is replaced.
     Replace,
+    /// The row with the same first few columns is replaced.
+    ReplaceByFirst(usize),
     /// What follows `ON CONFLICT`.
     Clause(&'static str),
 }
 
-impl Dialect {
-    pub fn of(location: &Database) -> Self {
-        match location {
-            Database::Sqlite(_) => Self::Sqlite,
-            Database::Postgres(_) => Self::Postgres,
-        }
-    }
+/// A value that is stored as JSON in a text column.
+pub struct JsonText<T>(pub T);
 
-    pub fn translate(self, sql: &str) -> String {
-        let replace =
-            |sql: String, (from, to): &(&str, &str)| if sql.contains(from) { sql.replace(from, to) } else { sql };
-        match self {
-            Self::Postgres => sql.to_owned(),
-            Self::Sqlite => IN_SQLITE.iter().fold(sql.to_owned(), replace),
-        }
+impl<T: Serialize> Serialize for JsonText<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&serde_json::to_string(&self.0).map_err(ser::Error::custom)?)
     }
 }
 
-/// A query for the given columns of each of `GIVEN`'s rows.
-pub fn given(columns: &[Column]) -> String {
-    let value = |(index, column): (usize, &Column)| match column {
-        Column::Int(name) => format!("CAST(value->>{index} AS BIGINT) AS {name}"),
-        Column::Text(name) => format!("value->>{index} AS {name}"),
-    };
-    format!("SELECT {} FROM {GIVEN}", columns.iter().enumerate().map(value).collect::<Vec<_>>().join(", "))
+impl<'de, T: DeserializeOwned> Deserialize<'de> for JsonText<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde_json::from_str(&String::deserialize(deserializer)?).map(Self).map_err(D::Error::custom)
+    }
 }
 
-/// The condition that `column` is one of `values`, and its argument.
-pub fn among(column: Column, values: impl Iterator<Item = impl Serialize>) -> serde_json::Result<(String, String)> {
-    let (Column::Int(name) | Column::Text(name)) = column;
-    Ok((format!("{name} IN ({})", given(&[column])), rows(values.map(|value| (value,)))?))
+impl Column {
+    fn name(&self) -> &'static str {
+        let (Self::Int(name) | Self::Text(name)) = self;
+        name
+    }
 }
 
-/// The argument behind `given`. Each row is a tuple.
+pub fn names(columns: &[Column]) -> String {
+    columns.iter().map(Column::name).collect::<Vec<_>>().join(", ")
+}
+
+/// The argument behind `Dialect::given`. Each row is a tuple.
 pub fn rows(rows: impl Iterator<Item = impl Serialize>) -> serde_json::Result<String> {
     serde_json::to_string(&rows.collect::<Vec<_>>())
 }
 
 impl Insert {
-    pub fn sql(&self) -> String {
-        let names: Vec<_> = self.columns.iter().map(|(Column::Int(name) | Column::Text(name))| *name).collect();
+    pub fn sql(&self, dialect: &Dialect) -> String {
         // Without a WHERE, SQLite would take ON for the start of a join.
-        let mut sql = format!("INSERT INTO {} ({}) {} WHERE true", self.table, names.join(", "), given(self.columns));
-        let _ = match (&self.conflict, names.split_first()) {
-            (Conflict::Ignore, _) => write!(sql, " ON CONFLICT DO NOTHING"),
-            (Conflict::Clause(clause), _) => write!(sql, " ON CONFLICT {clause}"),
-            (Conflict::Replace, Some((key, others))) => {
-                let updates: Vec<_> = others.iter().map(|name| format!("{name} = excluded.{name}")).collect();
-                write!(sql, " ON CONFLICT ({key}) DO UPDATE SET {}", updates.join(", "))
-            }
-            _ => Ok(()),
+        let (table, given) = (self.table, dialect.given(self.columns));
+        let mut sql = format!("INSERT INTO {table} ({}) {given} WHERE true", names(self.columns));
+        let _ = match self.conflict {
+            Conflict::Fail => Ok(()),
+            Conflict::Clause(clause) => write!(sql, " ON CONFLICT {clause}"),
+            Conflict::Replace => self.replacing(1, &mut sql),
+            Conflict::ReplaceByFirst(count) => self.replacing(count, &mut sql),
         };
         sql
+    }
+
+    fn replacing(&self, key_length: usize, sql: &mut String) -> std::fmt::Result {
+        let (key, others) = self.columns.split_at(key_length);
+        let updates: Vec<_> = others.iter().map(Column::name).map(|name| format!("{name} = excluded.{name}")).collect();
+        write!(sql, " ON CONFLICT ({}) DO UPDATE SET {}", names(key), updates.join(", "))
     }
 }
 

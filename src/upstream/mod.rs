@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http::{Method, Request, Response, Uri};
+use http::{Method, Request, Response, StatusCode, Uri};
 
 pub use self::connect::Connector;
 pub use self::download::Download;
@@ -96,7 +96,14 @@ impl Client {
                     return Err(Failure::Unusable("it has a transfer coding other than chunked"));
                 }
                 Ok(response) => {
-                    outgoing.node = self.nodes.get(index).cloned();
+                    let wanted = std::mem::replace(&mut outgoing.node, self.nodes.get(index).cloned());
+                    let is_stand_in =
+                        wanted.is_some_and(|node| self.nodes.contains(&node) && self.nodes[index] != node);
+                    if is_stand_in && is_gone(response.status()) {
+                        return Err(Failure::Unusable(
+                            "the job's node cannot be reached, and another does not know it",
+                        ));
+                    }
                     return Ok(response.map(|body| Download::new(body, connection, upload)));
                 }
                 Err(failed) => failed,
@@ -165,6 +172,10 @@ impl Client {
         (*request.method_mut(), *request.headers_mut()) = (outgoing.method.clone(), headers);
         Ok(request)
     }
+}
+
+pub fn is_gone(status: StatusCode) -> bool {
+    matches!(status, StatusCode::NOT_FOUND | StatusCode::GONE)
 }
 
 /// Jobs store this text, so it is part of the stored format.

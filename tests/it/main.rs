@@ -19,6 +19,7 @@ mod guarantees;
 mod harness;
 mod idempotency;
 mod import;
+mod job_bills;
 mod jobs;
 mod large_bodies;
 mod leases;

@@ -73,28 +73,28 @@ fn every_id_in_the_query_and_the_body_must_be_the_callers() {
 }
 
 #[test]
-fn a_submit_answered_with_a_known_id_settles_as_a_plain_answer_and_changes_no_owner() {
+fn an_id_stays_nobodys_once_two_accounts_have_had_it_even_after_its_job_ended() {
     for fleet in Fleet::with(CONFIG).replicas(2).on_each_database() {
         let (owner, latecomer) = (fleet.funded("acme", 100), fleet.funded("other --limit running=1", 100));
         assert_eq!(submit(&fleet, &owner, "crawl", "a").charged(), 20);
-        for token in [&latecomer, &latecomer, &owner] {
-            assert_eq!(submission(&fleet, token, "crawl", "a").on(1).send().charged(), 2);
-        }
-        report(&fleet, "a", json!({ "status": "failed" }));
+        report(&fleet, "a", json!({ "status": "completed", "pages": 1 }));
         assert_eq!([&latecomer, &owner].map(|token| fleet.call(token, "GET /jobs/a").send().status), [404, 200]);
-        assert_eq!(submission(&fleet, &latecomer, "crawl", "a").send().charged(), 2, "an ended job keeps its id");
-        assert_eq!([fleet.balance("acme"), fleet.balance("other")], [98, 94]);
+        for token in [&latecomer, &latecomer, &owner] {
+            assert_eq!(submission(&fleet, token, "crawl", "a").on(1).send().verdict(), "502 upstream_error");
+        }
+        assert_eq!([&latecomer, &owner].map(|token| fleet.call(token, "GET /jobs/a").send().status), [404, 404]);
+        assert_eq!([fleet.balance("acme"), fleet.balance("other")], [98, 100]);
     }
 }
 
 #[test]
-fn of_accounts_that_are_given_one_id_at_once_exactly_one_owns_it() {
+fn of_accounts_that_are_given_one_id_at_once_one_is_charged_and_none_can_read_it() {
     for fleet in Fleet::with(CONFIG).replicas(2).on_each_database() {
         let tokens = [0, 1, 2, 3].map(|n| fleet.funded(&format!("account-{n}"), 100));
         let charges = at_once(4, |n| submission(&fleet, &tokens[n], "crawl", "a").on(n).send().charged());
         let reads = tokens.iter().map(|token| fleet.call(token, "GET /jobs/a").send().status);
         let mut results: Vec<_> = charges.into_iter().zip(reads).collect();
         results.sort_unstable();
-        assert_eq!(results, [(2, 404), (2, 404), (2, 404), (20, 200)]);
+        assert_eq!(results, [(0, 404), (0, 404), (0, 404), (20, 404)]);
     }
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 /// A module imports only from the rows before its own.
 const ROWS: [&[&str]; 7] = [
-    &["domain"],
-    &["config", "supervisor"],
-    &["telemetry", "net"],
+    &["domain", "supervisor"],
+    &["config"],
+    &["telemetry", "net", "batch"],
     &["limiter", "store", "upstream", "listener"],
-    &["meter", "manage"],
+    &["meter", "manage", "billing"],
     &["gateway", "admin"],
     &["cli"],
 ];

@@ -14,12 +14,12 @@ use super::{ACCOUNTS, accounts, chart, layout, limits};
 use crate::admin::failure::Failure;
 use crate::admin::input::{Named, Query};
 use crate::admin::{App, State};
+use crate::domain::job_record::Job;
 use crate::domain::time;
 use crate::manage::accounts::AccountView;
 use crate::manage::reports::{self, EntryView};
-use crate::store::books::EntryKind;
 use crate::store::history::UsageRow;
-use crate::store::jobs::Job;
+use crate::store::ledger::EntryKind;
 use crate::store::overview::Spending;
 
 const ENTRIES_SHOWN: &str = "15";
@@ -153,7 +153,7 @@ fn open_jobs(jobs: &[Job]) -> Markup {
                 td.name { (job.key.kind) " " code { (job.key.id) } small { (request_link(&job.request)) } }
                 td.wide.soft { (moment(time::timestamp(job.opened_at))) }
                 td.wide.soft { (moment(time::timestamp(job.deadline))) }
-                td.number { (number(job.terms.reserved)) }
+                td.number { (number(job.submits.reserved())) }
             }
         }
     };

@@ -12,7 +12,6 @@ use self::plan::{Planner, StoredBatch, Writes};
 use super::{Error, Result, credits};
 use crate::config::Config;
 use crate::store::Store;
-use crate::store::books::Books;
 
 /// Few enough statements to be quick, and small enough to keep memory level.
 const LINES_AT_ONCE: usize = 5000;
@@ -60,12 +59,12 @@ pub async fn apply(
     // Last and all at once, so that balances are locked in order, and charges wait as little as can be.
     let reference = format!("import_{}", hex::encode(rand::random::<[u8; 8]>()));
     let accounts: Vec<_> = planner.grants.iter().map(|(_, account, _)| *account).collect();
-    let mut books = Books::open(&mut edit.db, &accounts).await?;
+    let mut balances = edit.db.lock_balances(&accounts).await?;
     for (number, account, amount) in planner.grants {
-        credits::post(&mut books, account, amount, &reference).map_err(at(number))?;
+        credits::post(&mut balances, account, amount, &reference).map_err(at(number))?;
     }
     if !dry_run {
-        books.close(&mut edit.db).await?;
+        balances.save(&mut edit.db).await?;
         edit.commit().await?;
     }
     Ok(Summary { dry_run, ..planner.summary })

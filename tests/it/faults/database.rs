@@ -30,35 +30,35 @@ fn without_the_database_free_routes_work_and_the_rest_is_refused_within_5_second
         let (fleet, token, relay, _postgres) = behind_a_relay();
         let paid = fleet.call(&token, "POST /paid");
         let keyed = |key| paid.clone().header("Idempotency-Key", key);
-        let settling = parking_lot::Mutex::new(Some(fleet.hold(keyed("settling"), Answer::ok())));
+        let settling = fleet.hold(keyed("settling"), Answer::ok());
         fault(&relay);
         let (replies, took) = timed(|| {
-            at_once(7, |index| match index {
+            at_once(5, |index| match index {
                 0 => fleet.call(&token, "GET /daily").send(),
                 1 => fleet.anonymous("GET /health").send(),
                 2 => fleet.anonymous("GET /daily").bearer("mg_a-token-that-nobody-has-made").send(),
                 3 => fleet.call(&token, "GET /balance").send(),
-                4 => settling.lock().take().unwrap().finish(),
-                5 => keyed("arriving").send(),
-                _ => paid.send(),
+                _ => keyed("arriving").send(),
             })
         });
-        assert_eq!(verdicts(&replies), [&["200"; 2][..], &["503 unavailable"; 5]].concat());
+        assert_eq!(verdicts(&replies), [&["200"; 2][..], &["503 unavailable"; 3]].concat());
         assert!(took < FIVE_SECONDS, "took {took:?}");
 
         notices(&fleet, "database", false);
         let forwarded = fleet.backend.count();
         assert_eq!((paid.send().status, fleet.backend.count()), (503, forwarded), "no work that cannot be charged");
         assert!(fleet.replicas[0].is_ready());
-        relay.heal();
-        recovers(&fleet, &token, 100);
+        let settled = std::thread::scope(|scope| {
+            let settled = scope.spawn(|| settling.finish());
+            pause(3000);
+            relay.heal();
+            settled.join().unwrap()
+        });
+        assert_eq!(settled.charged(), 10, "work that was done waits for the database");
+        recovers(&fleet, &token, 90);
+        assert_eq!(keyed("arriving").send().charged(), 10);
         for key in ["settling", "arriving"] {
-            let (reply, took) = timed(|| {
-                eventually("the key is free", || keyed(key).send().charged() == 10);
-                keyed(key).send()
-            });
-            assert_eq!(reply.header("Idempotent-Replayed"), Some("true"));
-            assert!(took < FIVE_SECONDS, "the key was free after {took:?}");
+            assert_eq!(keyed(key).send().header("Idempotent-Replayed"), Some("true"));
         }
     }
 }
@@ -77,26 +77,45 @@ fn a_database_that_restarts_is_used_again_and_has_every_charge() {
 }
 
 #[test]
-fn a_charge_whose_commit_went_unconfirmed_is_reversed() {
+fn a_commit_whose_reply_is_lost_is_looked_up() {
     let (fleet, token, relay, postgres) = behind_a_relay();
     let call = fleet.call(&token, "POST /paid").header("Idempotency-Key", "once");
     let held = fleet.hold(call.clone(), Answer::ok());
     relay.drop_replies_from(COMMITTED);
-    let (reply, took) = timed(|| held.finish());
-    assert_eq!((reply.verdict().as_str(), reply.charged()), ("503 unavailable", 0));
-    assert!(took < FIVE_SECONDS, "took {took:?}");
-    let entries = format!("SELECT kind, credits FROM ledger WHERE request_id = '{}' ORDER BY id", reply.request_id());
-    assert_eq!(postgres.sql(&entries), "charge|-10");
+    let reply = held.finish();
+    assert_eq!((reply.charged(), reply.number("X-Credits-Remaining")), (10, 90));
+    assert_eq!(postgres.sql(&entries_of(&reply)), "charge|-10");
     relay.heal();
-    recovers(&fleet, &token, 100);
-    assert_eq!(postgres.sql(&entries), "charge|-10\nreversal|10");
-    assert_eq!(call.send().charged(), 10, "the key can be used again");
+    recovers(&fleet, &token, 90);
+    assert_eq!(call.send().header("Idempotent-Replayed"), Some("true"));
 }
 
 #[test]
-fn a_refund_that_meets_an_outage_is_made_once() {
-    for fault in [Relay::cut, |relay: &Relay| relay.drop_replies_from(COMMITTED)] {
-        let (fleet, token, relay, _postgres) = behind_a_relay();
+fn a_charge_that_stays_unconfirmed_is_reversed_even_if_its_replica_dies() {
+    let (mut fleet, token, relay, postgres) = behind_a_relay();
+    let keyed = |fleet: &Fleet| fleet.call(&token, "POST /paid").header("Idempotency-Key", "once");
+    let held = fleet.hold(keyed(&fleet), Answer::ok());
+    relay.drop_replies_from(COMMITTED);
+    let reply = std::thread::scope(|scope| {
+        let reply = scope.spawn(|| held.finish());
+        eventually_is("90".to_owned(), || postgres.sql("SELECT credits FROM balances"));
+        relay.cut();
+        reply.join().unwrap()
+    });
+    assert_eq!((reply.verdict().as_str(), reply.charged()), ("503 unavailable", 0));
+    fleet.replicas[0].process.kill();
+    relay.heal();
+    fleet.restart();
+    recovers(&fleet, &token, 100);
+    assert_eq!(postgres.sql(&entries_of(&reply)), "charge|-10\nreversal|10");
+    assert_eq!(keyed(&fleet).send().charged(), 10, "the key can be used again");
+}
+
+#[test]
+fn a_refund_that_meets_an_outage_is_made_once_even_if_its_replica_dies() {
+    let lose_reply = |relay: &Relay| relay.drop_replies_from(COMMITTED);
+    for (fault, dies) in [(Relay::cut as fn(&Relay), false), (Relay::cut, true), (lose_reply, false)] {
+        let (mut fleet, token, relay, _postgres) = behind_a_relay();
         let end = Gate::closed();
         let breaking_off = Answer::ok().events(2, 0).ending_after(&end).cut();
         let mut stream = fleet.call(&token, "POST /paid").answer(breaking_off).begin();
@@ -104,25 +123,20 @@ fn a_refund_that_meets_an_outage_is_made_once() {
         fault(&relay);
         end.open();
         assert!(head.charged() == 10 && stream.body_of(&head).is_err());
-        fleet.replicas[0].wait_for_log("the database cannot be written");
-        notices(&fleet, "database", false);
+        if dies {
+            fleet.replicas[0].process.kill();
+        }
         relay.heal();
+        if dies {
+            fleet.restart();
+        }
         recovers(&fleet, &token, 100);
+        eventually_is(String::new(), || fleet.redis.as_ref().unwrap().cli(&["keys", "*:owed"]));
     }
 }
 
-#[test]
-fn a_balance_that_stays_locked_leaves_no_statement_waiting() {
-    let (fleet, token, _relay, postgres) = behind_a_relay();
-    let count = |state| postgres.sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE {state}"));
-    std::thread::scope(|scope| {
-        scope.spawn(|| postgres.sql("SELECT 1 FROM balances FOR UPDATE; SELECT pg_sleep(9)"));
-        eventually("the lock is held", || count("wait_event = 'PgSleep'") == "1");
-        assert_eq!(fleet.call(&token, "POST /paid").send().verdict(), "503 unavailable");
-        eventually("nothing waits", || count("wait_event_type = 'Lock'") == "0");
-        assert_eq!(count("wait_event = 'PgSleep'"), "1");
-    });
-    recovers(&fleet, &token, 100);
+fn entries_of(reply: &Reply) -> String {
+    format!("SELECT kind, credits FROM ledger WHERE request_id = '{}' ORDER BY id", reply.request_id())
 }
 
 #[test]
@@ -134,11 +148,13 @@ fn a_database_that_turns_read_only_is_an_outage() {
         eventually_is(setting, || if postgres.sql("SHOW transaction_read_only") == "on" { "on" } else { "off" });
     };
     set_read_only("on");
-    eventually("charges fail", || fleet.call(&token, "POST /paid").send().status == 503);
+    let mut waiting = fleet.call(&token, "POST /paid").begin();
     notices(&fleet, "database", false);
+    assert_eq!(fleet.call(&token, "POST /paid").send().verdict(), "503 unavailable");
     assert_eq!(fleet.call(&token, "GET /daily").send().status, 200);
     set_read_only("off");
-    recovers(&fleet, &token, fleet.balance("acme"));
+    assert_eq!(waiting.reply().unwrap().charged(), 10);
+    recovers(&fleet, &token, 90);
 }
 
 #[cfg(target_os = "linux")]
@@ -157,7 +173,8 @@ fn a_full_disk_stops_paid_work_until_there_is_room() {
     };
     assert_eq!(paid.send().charged(), 10);
     limit_files_to(&fleet.folder().join("metergate.db-wal").metadata().unwrap().len().to_string());
-    assert_eq!(paid.send().verdict(), "503 unavailable");
+    let mut waiting = paid.begin();
+    notices(&fleet, "database", false);
     let forwarded = fleet.backend.count();
     for _ in 0..10 {
         pause(100);
@@ -165,5 +182,6 @@ fn a_full_disk_stops_paid_work_until_there_is_room() {
     }
     assert_eq!(fleet.call(&token, "GET /daily").send().status, 200);
     limit_files_to("unlimited");
-    recovers(&fleet, &token, 90);
+    assert_eq!(waiting.reply().unwrap().charged(), 10);
+    recovers(&fleet, &token, 80);
 }

@@ -1,10 +1,12 @@
 //! What the gateway promises while its stores and its processes fail.
 
+mod damage;
 mod database;
 mod process;
 mod quotas;
 mod redis;
 mod secrets;
+mod slow_database;
 mod startup;
 mod topologies;
 

@@ -22,19 +22,11 @@ fn replicas_start_and_migrate_together() {
 
 #[test]
 fn a_database_from_a_newer_version_is_refused_untouched() {
-    const NEWER: &str = "UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1";
+    const NEWER: &str = "UPDATE metergate_migrations SET version = 9999 WHERE version = 1";
     for fleet in Fleet::with(YAML).replicas(0).on_each_database() {
         fleet.funded("acme", 100);
         let file = fleet.folder().join("metergate.db");
-        match &fleet.postgres {
-            Some(postgres) => drop(postgres.sql(NEWER)),
-            None => tokio::runtime::Runtime::new().unwrap().block_on(async {
-                use sqlx::{Connection, Executor, SqliteConnection};
-                let mut db = SqliteConnection::connect(&format!("sqlite:{}", file.display())).await.unwrap();
-                db.execute(NEWER).await.unwrap();
-                db.close().await.unwrap();
-            }),
-        }
+        fleet.sql(NEWER);
         let contents = || match &fleet.postgres {
             Some(postgres) => postgres.sql("SELECT schema_to_xml('public', true, false, '')").into_bytes(),
             None => fs::read(&file).unwrap(),

@@ -22,6 +22,7 @@ mod redis;
 mod relay;
 mod replica;
 mod server;
+mod sql;
 mod wait;
 
 pub use answer::{Answer, Gate};

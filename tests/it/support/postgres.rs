@@ -87,6 +87,21 @@ impl Postgres {
         self.process = launch(self.port, self.folder.path(), &[]);
     }
 
+    /// From now on, each transaction that changes a balance takes this long to commit.
+    pub fn slow_commits(&self, seconds: f64) {
+        self.sql(&format!(
+            "CREATE OR REPLACE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                PERFORM pg_sleep_until(statement_timestamp() + interval '{seconds} s');
+                RETURN NULL;
+            END $$;
+            DO $$ BEGIN
+                CREATE CONSTRAINT TRIGGER slow AFTER UPDATE ON balances INITIALLY DEFERRED
+                FOR EACH ROW EXECUTE FUNCTION slow();
+            EXCEPTION WHEN duplicate_object THEN NULL;
+            END $$"
+        ));
+    }
+
     pub fn log(&self) -> String {
         self.process.stderr()
     }

@@ -103,7 +103,10 @@ fn lists_and_flags_are_counted() {
 #[test]
 fn a_failed_job_keeps_only_what_it_delivered() {
     let (some, none) = (Document::parse(r#"{"pages":3}"#).unwrap(), Document::parse("{}").unwrap());
-    let kept = |count, done| [&some, &none].map(|poll| Terms::new(&cost(2, count), 20).kept(done, poll));
+    let kept = |count, done| {
+        let terms = Terms::new(&cost(2, count));
+        [&some, &none].map(|poll| terms.price(terms.units_in(poll), done).min(20))
+    };
     assert_eq!([kept(Some("pages"), true), kept(Some("pages"), false)], [[6, 2], [6, 0]]);
     assert_eq!([kept(None, true), kept(None, false)], [[20, 20], [0, 0]]);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::sql::Column::{Int, Text};
-use super::sql::{self, Conflict, Dialect, Insert};
+use super::sql::{Conflict, Insert};
 use super::{Result, Session, StoreError};
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::{AccountId, TokenId};
@@ -50,7 +50,8 @@ const USAGE: Insert = Insert {
 pub enum EntryKind {
     /// Credits added or removed by the operator.
     Grant,
-    /// A forwarded request, which may have been free.
+    /// A forwarded request, which may have been free; or what its job delivered after it had been refunded.
+    #[serde(alias = "late_charge")]
     Charge,
     /// What a job did not deliver, or a stream that the backend broke off.
     Refund,
@@ -69,6 +70,8 @@ pub struct Entry<'a> {
 pub enum Cause<'a> {
     Reference(&'a str),
     Request(Served<'a>),
+    /// A change to a request that is in the ledger already.
+    Earlier(Served<'a>),
 }
 
 #[derive(Clone, Copy)]
@@ -89,24 +92,22 @@ struct Balance {
     /// The heads of the account's two chains of entries.
     last_request: Option<i64>,
     last_movement: Option<i64>,
+    #[serde(skip)]
+    is_changed: bool,
 }
 
 /// Some accounts' balances, locked until the transaction ends, and the entries to add to them.
-pub struct Books<'a> {
+pub struct Balances<'a> {
     balances: BTreeMap<AccountId, Balance>,
+    /// Accounts that were waited for, and have no balance.
+    missing: Vec<AccountId>,
     entries: Vec<Entry<'a>>,
     pub now: Millis,
 }
 
-impl<'a> Books<'a> {
-    /// Locks in order of id, so that two transactions cannot wait for each other.
-    pub async fn open(db: &mut Session, accounts: &[AccountId]) -> Result<Self> {
-        let (condition, ids) = sql::among(Int("account_id"), accounts.iter())?;
-        let source = format!("balances WHERE {condition} ORDER BY account_id FOR UPDATE");
-        let columns = "account_id, credits, version, last_request, last_movement";
-        let balances: Vec<Balance> = db.select(columns, &source, &[(&ids).into()]).await?;
-        let balances = balances.into_iter().map(|balance| (balance.account, balance)).collect();
-        Ok(Self { balances, entries: Vec::with_capacity(accounts.len()), now: db.store.now() })
+impl<'a> Balances<'a> {
+    pub fn is_missing(&self, account: AccountId) -> bool {
+        self.missing.contains(&account)
     }
 
     /// With the entries posted so far.
@@ -115,17 +116,17 @@ impl<'a> Books<'a> {
         Some(Snapshot { counter: Counter::balance(account), amount, version })
     }
 
-    /// An entry for an account that was not opened, or does not exist, fails the whole transaction.
+    /// An entry for an account that was not locked, or does not exist, fails the whole transaction.
     pub fn post(&mut self, entry: Entry<'a>) {
-        if let Some(Balance { credits, version, .. }) = self.balances.get_mut(&entry.account) {
-            *credits += entry.credits;
-            *version += 1;
+        if let Some(balance) = self.balances.get_mut(&entry.account) {
+            balance.credits = balance.credits.saturating_add(entry.credits);
+            (balance.version, balance.is_changed) = (balance.version + 1, true);
         }
         self.entries.push(entry);
     }
 
     /// Writes everything. The caller commits.
-    pub async fn close(mut self, db: &mut Session) -> Result<()> {
+    pub async fn save(mut self, db: &mut Session) -> Result<()> {
         if self.entries.is_empty() {
             return Ok(());
         }
@@ -133,19 +134,21 @@ impl<'a> Books<'a> {
         let mut rows = Vec::with_capacity(ids.len());
         let mut usage: BTreeMap<_, (i64, i64)> = BTreeMap::new();
         for (Entry { account, kind, credits, cause }, id) in self.entries.into_iter().zip(ids) {
-            let missing = || StoreError(format!("account {} is not in the database", account.0));
+            let missing = || StoreError::BadRow(format!("account {} is not in the database", account.0));
             let Balance { last_request, last_movement, .. } = self.balances.get_mut(&account).ok_or_else(missing)?;
-            let previous_request = (kind == EntryKind::Charge).then(|| last_request.replace(id)).flatten();
+            let is_request = matches!(cause, Cause::Request(_));
+            let previous_request = is_request.then(|| last_request.replace(id)).flatten();
             let previous_movement = (credits != 0).then(|| last_movement.replace(id)).flatten();
             let (reference, served) = match cause {
                 Cause::Reference(reference) => (Some(reference), None),
-                Cause::Request(served) => (None, Some(served)),
+                Cause::Request(served) | Cause::Earlier(served) => (None, Some(served)),
             };
             if let Some(served) = served {
                 let (requests, spent) = usage.entry((day_of(served.at), account, served.route)).or_default();
-                *requests += i64::from(kind == EntryKind::Charge);
+                *requests += i64::from(is_request);
                 *spent -= credits;
             }
+            let kind = kind.stored(is_request);
             let (request, route) = served.map(|served| (served.id, served.route)).unzip();
             let (token, status) = served.map(|served| (served.token, served.status)).unzip();
             rows.push((
@@ -168,8 +171,73 @@ impl<'a> Books<'a> {
             .map(|((day, account, route), (requests, spent))| (day, account, route, requests, spent))
             .collect();
         db.insert(&LEDGER, &rows).await?;
-        db.insert(&BALANCES, &self.balances.into_values().map(Balance::row).collect::<Vec<_>>()).await?;
+        db.insert(
+            &BALANCES,
+            &self.balances.into_values().filter(|balance| balance.is_changed).map(Balance::row).collect::<Vec<_>>(),
+        )
+        .await?;
         db.insert(&USAGE, &usage).await.map(drop)
+    }
+}
+
+impl EntryKind {
+    /// A request has only one entry of the kind `charge`, by which it is found and listed.
+    fn stored(self, is_request: bool) -> &'static str {
+        match self {
+            Self::Grant => "grant",
+            Self::Charge if is_request => "charge",
+            Self::Charge => "late_charge",
+            Self::Refund => "refund",
+            Self::Reversal => "reversal",
+        }
+    }
+}
+
+impl Session {
+    /// Locks in order of id, so that two transactions cannot wait for each other.
+    pub async fn lock_balances(&mut self, accounts: &[AccountId]) -> Result<Balances<'static>> {
+        self.balances(accounts, accounts, self.dialect().for_update).await
+    }
+
+    /// Waits for the `awaited` account's balance, and takes those of the others that no transaction has.
+    pub async fn lock_free_balances(
+        &mut self,
+        accounts: &[AccountId],
+        awaited: Option<AccountId>,
+    ) -> Result<Balances<'static>> {
+        match awaited {
+            Some(account) => drop(self.lock_balances(&[account]).await?),
+            // A whole table that is locked is the database's trouble, and must not pass for each account's own.
+            None if !self.dialect().is_sqlite => {
+                let tables = "LOCK TABLE balances, ledger, usage, jobs, job_slots, idempotency IN ROW EXCLUSIVE MODE";
+                self.run(tables, &[])
+                    .await
+                    .map_err(|error| if matches!(error, StoreError::Locked) { StoreError::Timeout } else { error })?;
+            }
+            None => {}
+        }
+        self.balances(accounts, awaited.as_slice(), self.dialect().skip_locked).await
+    }
+
+    /// A change that leaves nothing behind. A transaction with no change at all would succeed on a full disk.
+    pub async fn probe_write(&mut self) -> Result<()> {
+        self.run("INSERT INTO write_probe VALUES (1)", &[]).await?;
+        self.run("DELETE FROM write_probe", &[]).await.map(drop)
+    }
+
+    async fn balances(
+        &mut self,
+        accounts: &[AccountId],
+        awaited: &[AccountId],
+        locking: &str,
+    ) -> Result<Balances<'static>> {
+        let (condition, ids) = self.dialect().among(Int("account_id"), accounts.iter())?;
+        let source = format!("balances WHERE {condition} ORDER BY account_id {locking}");
+        let columns = "account_id, credits, version, last_request, last_movement";
+        let balances: Vec<Balance> = self.select(columns, &source, &[(&ids).into()]).await?;
+        let balances: BTreeMap<_, _> = balances.into_iter().map(|balance| (balance.account, balance)).collect();
+        let missing = awaited.iter().copied().filter(|account| !balances.contains_key(account)).collect();
+        Ok(Balances { balances, missing, entries: Vec::with_capacity(accounts.len()), now: self.store.now() })
     }
 }
 
@@ -180,7 +248,7 @@ impl Balance {
 }
 
 async fn entry_ids(db: &mut Session, count: usize) -> Result<Vec<i64>> {
-    if db.dialect() == Dialect::Sqlite {
+    if db.dialect().is_sqlite {
         let last: i64 = db.value("COALESCE(MAX(id), 0)", "ledger", &[]).await?;
         return Ok((last + 1..).take(count).collect());
     }

@@ -1,0 +1,209 @@
+//! How a batch of work becomes one transaction: the same few statements, whatever its size.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use super::order::Order;
+use super::work::{Amendment, Charge, Recorded, Refund, Rejection, Work};
+use crate::domain::counter::Counter;
+use crate::domain::id::AccountId;
+use crate::domain::job_record::{Job, JobKey, Observation};
+use crate::store::history::RequestRow;
+use crate::store::idempotency::Held;
+use crate::store::ledger::{Balances, Cause, Entry, EntryKind, Served};
+use crate::store::{Result, Session, StoreError};
+
+/// The status of a submit whose job's id is another account's.
+const CONTESTED_STATUS: u16 = 502;
+
+pub enum Posted {
+    Recorded(Recorded),
+    /// Its account's balance is locked by another transaction, so nothing was done.
+    Locked,
+    /// It needs a row that is missing or damaged.
+    Impossible(StoreError),
+}
+
+struct Posting<'a> {
+    balances: Balances<'a>,
+    /// The requests that are in the ledger already, with what stands of each one's charge.
+    charged: HashMap<&'a str, (&'a RequestRow, i64)>,
+    /// The requests that still hold their idempotency keys.
+    key_holders: HashSet<String>,
+    released_keys: Vec<Held<'a>>,
+    /// As this batch leaves them.
+    jobs: HashMap<JobKey, Result<Job>>,
+}
+
+/// Does all but commit. Holding the balances has also waited out any earlier transaction on them whose fate is unknown.
+pub async fn apply(db: &mut Session, balances: Balances<'_>, orders: &[Order]) -> Result<Vec<Posted>> {
+    let ours: Vec<_> = orders.iter().filter(|order| balances.balance(order.work.account()).is_some()).collect();
+    let stored_jobs: HashMap<_, _> =
+        db.lock_jobs(ours.iter().filter_map(|order| order.work.job())).await?.into_iter().collect();
+    let requests = db.requests_among(&earlier_requests(&ours, &stored_jobs)).await?;
+    let charged: HashMap<_, _> = requests.iter().map(|request| (&*request.id, (request, request.credits))).collect();
+
+    let (mut keys, mut responses) = (Vec::new(), Vec::new());
+    for order in &ours {
+        if let Work::Charge(Charge { account, request, key: Some(key), .. }) = &order.work {
+            let held = (key.digest.as_str(), request.as_str());
+            keys.push(held);
+            responses.extend((!charged.contains_key(held.1)).then_some((*account, held, key.response.as_deref())));
+        }
+    }
+    db.store_responses(&responses).await?;
+    let key_holders = db.key_holders(&keys).await?;
+
+    let mut posting = Posting { balances, charged, key_holders, released_keys: Vec::new(), jobs: stored_jobs.clone() };
+    let mut posted: Vec<_> = orders.iter().map(|order| posting.post(&order.work)).collect();
+    db.release_keys(&posting.released_keys).await?;
+    posting.balances.save(db).await?;
+    if !posting.jobs.is_empty() {
+        save_jobs(db, &stored_jobs, &posting.jobs, orders.iter().zip(&mut posted)).await?;
+    }
+    Ok(posted)
+}
+
+/// The requests whose entries the batch has to see.
+fn earlier_requests<'a>(orders: &[&'a Order], jobs: &'a HashMap<JobKey, Result<Job>>) -> Vec<&'a str> {
+    let own = orders.iter().filter_map(|order| match &order.work {
+        Work::Charge(charge) => order.in_doubt.then(|| charge.request.as_str()),
+        Work::Amendment(amendment) => match &**amendment {
+            Amendment::Refund(refund) => Some(refund.request.as_str()),
+            Amendment::Poll { .. } => None,
+        },
+    });
+    let submits = jobs.values().flatten().flat_map(|job| &job.submits.reservations);
+    own.chain(submits.map(|(request, _)| request.as_str())).collect()
+}
+
+/// Writes the jobs that have changed and the slots that they hold, and gives each order the totals of its job's slots.
+async fn save_jobs<'a>(
+    db: &mut Session,
+    before: &HashMap<JobKey, Result<Job>>,
+    after: &HashMap<JobKey, Result<Job>>,
+    results: impl Iterator<Item = (&'a Order, &'a mut Posted)>,
+) -> Result<()> {
+    let (mut new, mut changed, mut slots) = (Vec::new(), Vec::new(), BTreeMap::<Counter, i64>::new());
+    for job in after.values().flatten() {
+        let stored = before.get(&job.key).and_then(|stored| stored.as_ref().ok());
+        match stored {
+            None => new.push(job),
+            Some(stored) if stored != job => changed.push(job),
+            Some(_) => {}
+        }
+        for (job, by) in stored.map(|stored| (stored, -1)).into_iter().chain([(job, 1)]) {
+            job.slots
+                .iter()
+                .for_each(|counter| *slots.entry(*counter).or_default() += if job.is_open() { by } else { 0 });
+        }
+    }
+    db.save_jobs(&new, &changed).await?;
+    db.move_slots(&slots).await?;
+    if slots.is_empty() {
+        return Ok(());
+    }
+    let totals = db.snapshots(&slots.into_keys().collect::<Vec<_>>()).await?;
+    let totals: HashMap<_, _> = totals.into_iter().map(|total| (total.counter, total)).collect();
+    for (order, posted) in results {
+        if let (Some(Ok(job)), Posted::Recorded(recorded)) = (order.work.job().and_then(|key| after.get(key)), posted) {
+            recorded.snapshots.extend(job.slots.iter().filter_map(|counter| totals.get(counter)));
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Posting<'a> {
+    fn post(&mut self, work: &'a Work) -> Posted {
+        let account = work.account();
+        if self.balances.is_missing(account) {
+            return Posted::Impossible(StoreError::BadRow("the account is not in the database".to_owned()));
+        }
+        if self.balances.balance(account).is_none() {
+            return Posted::Locked;
+        }
+        if let Some(Err(error)) = work.job().and_then(|key| self.jobs.get(key)) {
+            return Posted::Impossible(error.clone());
+        }
+        let mut recorded = Recorded::default();
+        match work {
+            Work::Charge(charge) => recorded = self.charge(charge),
+            Work::Amendment(amendment) => match &**amendment {
+                Amendment::Refund(refund) => self.refund(refund),
+                Amendment::Poll { job, observation, .. } => self.poll(account, job, observation),
+            },
+        }
+        recorded.snapshots.extend(self.balances.balance(account));
+        Posted::Recorded(recorded)
+    }
+
+    fn charge(&mut self, charge: &'a Charge) -> Recorded {
+        let (account, token, id) = (charge.account, charge.token, charge.request.as_str());
+        let is_new = !self.charged.contains_key(id);
+        let rejection = if charge.job.as_ref().is_some_and(|job| self.contest(job)) {
+            self.released_keys.extend(charge.key.as_ref().map(|key| (key.digest.as_str(), id)));
+            Some(Rejection::Contested)
+        } else {
+            (charge.key.is_some() && !self.key_holders.contains(id)).then_some(Rejection::Superseded)
+        };
+        if let Some(job) = charge.job.as_deref().filter(|_| is_new && rejection.is_none()) {
+            match self.jobs.get_mut(&job.key) {
+                Some(Ok(known)) if known.submits.includes(id) => {}
+                Some(Ok(known)) => known.add(job.clone()),
+                _ => drop(self.jobs.insert(job.key.clone(), Ok(job.clone()))),
+            }
+        }
+        let credits = if rejection.is_none() { charge.credits } else { 0 };
+        if let Some(route) = charge.route.as_ref().filter(|_| is_new) {
+            let status = if rejection == Some(Rejection::Contested) { CONTESTED_STATUS } else { charge.status };
+            let cause = Cause::Request(Served { id, route, token, status, at: self.balances.now });
+            self.balances.post(Entry { account, kind: EntryKind::Charge, credits: -credits, cause });
+        }
+        Recorded { credits, rejection, ..Recorded::default() }
+    }
+
+    /// Says whether the job's id is another account's too. If so, the earlier job is closed by its next poll.
+    fn contest(&mut self, submitted: &Job) -> bool {
+        let Some(Ok(known)) = self.jobs.get_mut(&submitted.key) else { return false };
+        if known.account != submitted.account && !known.contested {
+            (known.contested, known.next_poll) = (true, self.balances.now);
+        }
+        known.contested
+    }
+
+    fn refund(&mut self, refund: &'a Refund) {
+        if let Some(Ok(job)) = refund.job.as_ref().and_then(|key| self.jobs.get_mut(key)) {
+            job.withdraw(&refund.request);
+        }
+        self.released_keys.extend(refund.key.as_deref().map(|digest| (digest, refund.request.as_str())));
+        if self.charged.get(&*refund.request).is_some_and(|(_, stands)| *stands > refund.keep) {
+            self.set_charge(&refund.request, refund.keep, refund.kind);
+        }
+    }
+
+    fn poll(&mut self, account: AccountId, key: &JobKey, observation: &Observation) {
+        let Some(Ok(job)) = self.jobs.get_mut(key) else { return };
+        if job.account == account && job.observe(observation) {
+            for (request, share) in job.clone().shares() {
+                self.set_charge(request, share, EntryKind::Refund);
+            }
+        }
+    }
+
+    /// Makes a request's entries add up to `credits`. `refund` is the kind of the entry, if it gives some back.
+    fn set_charge(&mut self, request: &str, credits: i64, refund: EntryKind) {
+        let Some((request, stands)) = self.charged.get_mut(request).filter(|(_, stands)| *stands != credits) else {
+            return;
+        };
+        let RequestRow { account, ref id, ref route, token, status, at, .. } = **request;
+        let credits = std::mem::replace(stands, credits) - credits;
+        let kind = if credits > 0 { refund } else { EntryKind::Charge };
+        self.balances.post(Entry {
+            account,
+            kind,
+            credits,
+            cause: Cause::Earlier(Served { id, route, token, status, at }),
+        });
+    }
+}

@@ -1,0 +1,118 @@
+//! What a gateway has to record. Recording any of it twice is harmless.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::counter::Snapshot;
+use crate::domain::id::{AccountId, RequestId, TokenId};
+use crate::domain::job_record::{Job, JobKey, Observation};
+use crate::store::ledger::EntryKind;
+
+pub(super) enum Work {
+    Charge(Charge),
+    Amendment(Box<Amendment>),
+}
+
+pub struct Charge {
+    pub account: AccountId,
+    pub token: TokenId,
+    pub request: RequestId,
+    /// Unset on a route without a cost, whose requests are not listed.
+    pub route: Option<String>,
+    pub status: u16,
+    pub credits: i64,
+    /// The job that it opens, or adds to if the account already has that id.
+    pub job: Option<Box<Job>>,
+    pub key: Option<Box<KeyedResponse>>,
+}
+
+/// What a repeat under an idempotency key will get.
+pub struct KeyedResponse {
+    pub digest: String,
+    /// Unset if it was streamed or too large.
+    pub response: Option<Vec<u8>>,
+}
+
+/// A change to what was charged earlier. It is tried until it is recorded, by any replica.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Amendment {
+    Refund(Refund),
+    Poll { account: AccountId, job: JobKey, observation: Observation },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Refund {
+    pub kind: EntryKind,
+    pub account: AccountId,
+    pub request: String,
+    /// How much of the request's charge stands.
+    pub keep: i64,
+    /// The job that the request leaves.
+    pub job: Option<JobKey>,
+    /// The digest of an idempotency key that can be used again.
+    pub key: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Recorded {
+    /// What a charge came to.
+    pub credits: i64,
+    /// The balance just after, and the job slots that are concerned.
+    pub snapshots: Vec<Snapshot>,
+    pub rejection: Option<Rejection>,
+}
+
+/// Why a response is free, and must not reach its client.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rejection {
+    /// Another request has taken over its idempotency key.
+    Superseded,
+    /// The backend has given its job's id to another account too.
+    Contested,
+}
+
+impl Recorded {
+    pub fn balance(&self) -> Option<Snapshot> {
+        self.snapshots.iter().copied().find(|snapshot| snapshot.counter.is_balance())
+    }
+}
+
+impl Work {
+    pub fn account(&self) -> AccountId {
+        match self {
+            Self::Charge(charge) => charge.account,
+            Self::Amendment(amendment) => match **amendment {
+                Amendment::Refund(Refund { account, .. }) | Amendment::Poll { account, .. } => account,
+            },
+        }
+    }
+
+    pub fn job(&self) -> Option<&JobKey> {
+        match self {
+            Self::Charge(charge) => charge.job.as_ref().map(|job| &job.key),
+            Self::Amendment(amendment) => match &**amendment {
+                Amendment::Refund(refund) => refund.job.as_ref(),
+                Amendment::Poll { job, .. } => Some(job),
+            },
+        }
+    }
+
+    /// The size of the response that it stores.
+    pub fn bytes(&self) -> usize {
+        let Self::Charge(Charge { key: Some(key), .. }) = self else { return 0 };
+        key.response.as_ref().map_or(0, Vec::len)
+    }
+}
+
+impl Charge {
+    /// What undoes this charge, should it turn out to have been committed.
+    pub fn reversal(&self) -> Refund {
+        Refund {
+            kind: EntryKind::Reversal,
+            account: self.account,
+            request: self.request.to_string(),
+            keep: 0,
+            job: self.job.as_ref().map(|job| job.key.clone()),
+            key: self.key.as_ref().map(|key| key.digest.clone()),
+        }
+    }
+}

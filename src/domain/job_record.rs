@@ -1,0 +1,187 @@
+//! One job, from its first submit to its end, and how much of each submit's charge it keeps.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::counter::Counter;
+use super::id::{AccountId, TokenId};
+use super::job::End;
+use super::terms::Terms;
+use super::time::Millis;
+
+/// A job that its own node has not known for this long has failed. A shorter gap may be a restart, or a queue.
+pub const FORGOTTEN_AFTER: Millis = 30_000;
+/// What a poll that is too large to count has delivered, until one can be counted. Otherwise the largest jobs would be free.
+const UNCOUNTED: i64 = i64::MAX;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct JobKey {
+    pub kind: String,
+    /// As its backend gave it.
+    pub id: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Open,
+    Done,
+    Failed,
+    /// The gateway gave up on it, and the backend never said that it had ended. It may still deliver.
+    Expired,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub key: JobKey,
+    pub account: AccountId,
+    pub token: TokenId,
+    /// The id of its latest submit.
+    pub request: String,
+    pub upstream: String,
+    /// The URL that accepted it. Jobs of format 1 have none.
+    pub node: Option<Arc<str>>,
+    pub terms: Terms,
+    pub submits: Submits,
+    /// It holds these while it is open.
+    pub slots: Vec<Counter>,
+    pub state: JobState,
+    pub opened_at: Millis,
+    pub deadline: Millis,
+    pub next_poll: Millis,
+    /// The most units that any poll has shown.
+    pub delivered: Option<i64>,
+    /// Since when its node has said only that it does not know the job.
+    pub missing_since: Option<Millis>,
+    /// The backend gave its id to a second account, so nobody may read it.
+    pub contested: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submits {
+    /// What the job had kept for good when it was last opened again.
+    pub settled: i64,
+    /// The id and the reservation of each submit since then, oldest first.
+    pub reservations: Vec<(String, i64)>,
+}
+
+/// One of the gateway's own polls.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Observation {
+    /// The job's latest submit when the poll began.
+    pub request: String,
+    pub began: Millis,
+    pub finding: Finding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Finding {
+    Report {
+        units: Option<i64>,
+        end: Option<End>,
+    },
+    /// Its own node does not know it.
+    Missing,
+    TooLarge,
+    /// The poll failed.
+    Nothing,
+}
+
+impl Submits {
+    pub fn one(request: &str, reserved: i64) -> Self {
+        Self { settled: 0, reservations: vec![(request.to_owned(), reserved)] }
+    }
+
+    pub fn includes(&self, request: &str) -> bool {
+        self.reservations.iter().any(|(id, _)| id == request)
+    }
+
+    pub fn reserved(&self) -> i64 {
+        self.reservations.iter().fold(0, |sum, (_, reserved)| sum.saturating_add(*reserved))
+    }
+}
+
+impl Job {
+    pub fn is_open(&self) -> bool {
+        self.state == JobState::Open
+    }
+
+    /// Whether a poll can still change what it costs.
+    pub fn is_billable(&self) -> bool {
+        matches!(self.state, JobState::Open | JobState::Expired)
+    }
+
+    /// Adds a later submit that got this job's id.
+    pub fn add(&mut self, later: Self) {
+        if !self.is_billable() {
+            let kept: i64 = self.shares().map(|(_, kept)| kept).sum();
+            self.submits = Submits { settled: self.submits.settled.saturating_add(kept), reservations: Vec::new() };
+        }
+        if !self.is_open() {
+            (self.state, self.slots, self.next_poll) = (JobState::Open, later.slots, later.next_poll);
+        }
+        self.terms.raise_to(&later.terms);
+        self.submits.reservations.extend(later.submits.reservations);
+        (self.request, self.token, self.upstream, self.node) = (later.request, later.token, later.upstream, later.node);
+        (self.deadline, self.missing_since) = (self.deadline.max(later.deadline), None);
+    }
+
+    /// Takes back a submit whose client was told that it had failed.
+    pub fn withdraw(&mut self, request: &str) {
+        self.submits.reservations.retain(|(id, _)| id != request);
+        if self.is_billable() && self.submits.reservations.is_empty() {
+            self.state = JobState::Failed;
+        }
+    }
+
+    /// Applies a poll, and says whether the job's charges are now to be set to its `shares`.
+    pub fn observe(&mut self, Observation { request, began, finding }: &Observation) -> bool {
+        if !self.is_billable() {
+            return false;
+        }
+        // A poll of a contested id may have shown the other account's job.
+        if self.contested {
+            self.state = JobState::Failed;
+            return true;
+        }
+        self.delivered = match *finding {
+            Finding::Report { units: Some(units), .. } if self.delivered == Some(UNCOUNTED) => Some(units),
+            Finding::Report { units, .. } => self.delivered.max(units),
+            Finding::TooLarge => Some(UNCOUNTED),
+            Finding::Missing | Finding::Nothing => self.delivered,
+        };
+        // An end that was seen before the latest submit is not the end of that submit's work.
+        if *request != self.request {
+            return false;
+        }
+        self.missing_since = (*finding == Finding::Missing).then(|| self.missing_since.unwrap_or(*began));
+        let is_forgotten = self.missing_since.is_some_and(|since| began - since >= FORGOTTEN_AFTER);
+        let is_last = *began >= self.deadline || self.state == JobState::Expired;
+        self.state = match finding {
+            Finding::Report { end: Some(End::Done), .. } => JobState::Done,
+            Finding::Report { end: Some(End::Failed), .. } => JobState::Failed,
+            Finding::TooLarge if is_last => JobState::Done,
+            _ if is_last || is_forgotten => JobState::Expired,
+            _ => JobState::Open,
+        };
+        !self.is_open()
+    }
+
+    /// What each submit costs, once the job has ended. The oldest pays first, up to its reservation.
+    pub fn shares(&self) -> impl Iterator<Item = (&str, i64)> {
+        let price = self.terms.price(self.delivered, self.state == JobState::Done);
+        let mut unpaid = (price - self.submits.settled).max(0);
+        self.submits.reservations.iter().map(move |(request, reserved)| {
+            let share = unpaid.min(*reserved);
+            unpaid -= share;
+            (request.as_str(), share)
+        })
+    }
+
+    /// Sets the next poll `pause` from now, or sooner if the job would end before that.
+    pub fn schedule_poll(&mut self, now: Millis, pause: Millis) {
+        let ends = [Some(self.deadline), self.missing_since.map(|since| since + FORGOTTEN_AFTER)];
+        self.next_poll = ends.into_iter().flatten().filter(|end| *end > now).fold(now + pause, Millis::min);
+    }
+}

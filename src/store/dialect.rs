@@ -1,0 +1,82 @@
+//! The few fragments of SQL that differ between the two databases. Every query is written once, around these.
+
+use serde::Serialize;
+
+use super::sql::{self, Column};
+use crate::config::Database;
+
+pub struct Dialect {
+    pub is_sqlite: bool,
+    /// Begins a transaction that will write.
+    pub begin_write: &'static str,
+    /// Begins a transaction that only reads, and sees one moment throughout.
+    pub begin_snapshot: &'static str,
+    /// Ends a `SELECT` that locks its rows. SQLite's writer has the whole file, so it needs neither of these.
+    pub for_update: &'static str,
+    pub skip_locked: &'static str,
+    /// The database's clock, in milliseconds.
+    pub now: &'static str,
+    /// The function that makes a JSON list of its arguments.
+    pub json_array: &'static str,
+    /// The elements of the JSON list in `$1`, as a table with the column `value`.
+    json_rows: &'static str,
+    /// With a query and two closing parentheses: equal to any of its rows, each looked up by index.
+    pub equals_any: &'static str,
+}
+
+const POSTGRES: Dialect = Dialect {
+    is_sqlite: false,
+    begin_write: "BEGIN",
+    begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    for_update: "FOR UPDATE",
+    skip_locked: "FOR UPDATE SKIP LOCKED",
+    now: "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
+    json_array: "json_build_array",
+    json_rows: "jsonb_array_elements(CAST($1 AS jsonb))",
+    equals_any: "= ANY(ARRAY(",
+};
+
+const SQLITE: Dialect = Dialect {
+    is_sqlite: true,
+    begin_write: "BEGIN IMMEDIATE",
+    begin_snapshot: "BEGIN DEFERRED",
+    for_update: "",
+    skip_locked: "",
+    now: "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
+    json_array: "json_array",
+    json_rows: "jsonb_each($1)",
+    equals_any: "IN (SELECT * FROM (",
+};
+
+impl Dialect {
+    pub fn of(location: &Database) -> &'static Self {
+        match location {
+            Database::Sqlite(_) => &SQLITE,
+            Database::Postgres(_) => &POSTGRES,
+        }
+    }
+
+    /// A query for these columns of each of the rows in `$1`.
+    pub fn given(&self, columns: &[Column]) -> String {
+        let value = |(index, column): (usize, &Column)| match column {
+            Column::Int(name) => format!("CAST(value->>{index} AS BIGINT) AS {name}"),
+            Column::Text(name) => format!("value->>{index} AS {name}"),
+        };
+        let values: Vec<_> = columns.iter().enumerate().map(value).collect();
+        format!("SELECT {} FROM {} AS given", values.join(", "), self.json_rows)
+    }
+
+    /// The condition that these columns are those of one of the rows in `$1`.
+    pub fn among_given(&self, columns: &[Column]) -> String {
+        format!("({}) IN ({})", sql::names(columns), self.given(columns))
+    }
+
+    /// The condition that `column` is one of `values`, and its argument.
+    pub fn among(
+        &self,
+        column: Column,
+        values: impl Iterator<Item = impl Serialize>,
+    ) -> serde_json::Result<(String, String)> {
+        Ok((self.among_given(&[column]), sql::rows(values.map(|value| (value,)))?))
+    }
+}
