@@ -45,6 +45,9 @@ pub fn check(context: &Context) -> anyhow::Result<()> {
     if let Some(Err(error)) = config.startup.tls.as_ref().map(|paths| TlsFiles::read(paths).parse()?.check_expiry()) {
         warnings.push(format!("{name}: {error:#}"));
     }
+    if let Some(Err(error)) = config.startup.redis.as_ref().map(crate::limiter::check_settings) {
+        warnings.push(format!("{name}: {error}"));
+    }
     if !context.output.json {
         warnings.iter().for_each(|warning| output::remark(&format!("warning: {warning}")));
     }

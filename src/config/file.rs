@@ -125,12 +125,22 @@ sections! {
         /// Some nodes of a Redis Cluster, instead of `url`.
         cluster: Many<String>,
         sentinel: Sentinel,
+        tls: RedisTls,
         /// Begins every key. Default: metergate.
         prefix: Text,
         /// The longest that a request waits for Redis. Default: 250ms.
         timeout: Setting<Span>,
         /// What happens while Redis is down. Default: local.
         on_failure: Setting<Choice<OnFailure>>,
+    }
+
+    /// PEM files for rediss:// URLs.
+    RedisTls {
+        /// The authorities to trust. Default: the system's.
+        ca: Text,
+        /// A client certificate, with `key`.
+        cert: Text,
+        key: Text,
     }
 
     /// Finds the primary through Redis Sentinel, instead of `url`.

@@ -31,7 +31,7 @@ pub use self::file::{LogFormat, OnFailure, Serve};
 pub use self::load::{ConfigError, Source};
 use self::mistake::{Checked, Place};
 pub use self::route::{Draw, Route};
-pub use self::stores::{Database, Private, Redis, RedisNodes};
+pub use self::stores::{Database, Private, Redis, RedisNodes, RedisTls};
 pub use self::upstreams::{Address, Upstream};
 pub use self::wire::{AuthSource, Cors, Wire};
 use crate::domain::bucket::{Bucket, Limits};
@@ -172,7 +172,7 @@ impl Startup {
             log_format: file.log.format.choice(),
             log_level: file.log.level.get().copied().unwrap_or(tracing::Level::INFO),
             database: stores::database(file, folder)?,
-            redis: stores::redis(file)?,
+            redis: stores::redis(file, folder)?,
         })
     }
 }

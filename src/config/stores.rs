@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::Tls;
 use super::file::{File, OnFailure};
 use super::mistake::{Checked, Place};
 
@@ -21,6 +22,14 @@ pub struct Redis {
     pub prefix: String,
     pub timeout: Duration,
     pub on_failure: OnFailure,
+    pub tls: RedisTls,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RedisTls {
+    pub ca: Option<PathBuf>,
+    /// The client certificate.
+    pub identity: Option<Tls>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,12 +72,17 @@ pub fn database(file: &File, folder: &Path) -> Checked<Database> {
     Ok(Database::Sqlite(folder.join(path)))
 }
 
-pub fn redis(file: &File) -> Checked<Option<Redis>> {
+pub fn redis(file: &File, folder: &Path) -> Checked<Option<Redis>> {
     let (redis, place) = (&file.redis, Place::of("redis"));
     let sentinel = &redis.sentinel;
     let mut single = redis_urls(redis.url.get().map(|url| (url, place.key("url"))))?;
     let cluster = redis_urls(redis.cluster.placed(&place.key("cluster")))?;
     let sentinels = redis_urls(sentinel.nodes.placed(&place.key("sentinel").key("nodes")))?;
+    let [ca, cert, key] = [&redis.tls.ca, &redis.tls.cert, &redis.tls.key].map(|name| Some(folder.join(name.get()?)));
+    place.key("tls").require(cert.is_some() == key.is_some(), "a client certificate needs both `cert` and `key`")?;
+    let tls = RedisTls { ca, identity: cert.zip(key).map(|(cert, key)| Tls { cert, key }) };
+    let is_encrypted = [&single, &cluster, &sentinels].into_iter().flatten().all(|url| url.scheme() == "rediss");
+    place.key("tls").require(is_encrypted || tls == RedisTls::default(), "needs URLs that begin with rediss://")?;
     let nodes = match (single.pop(), cluster.is_empty(), sentinels.is_empty() && sentinel.master.get().is_none()) {
         (None, true, true) => return Ok(None),
         (Some(url), true, true) => RedisNodes::Single(Private(url)),
@@ -91,6 +105,7 @@ pub fn redis(file: &File) -> Checked<Option<Redis>> {
         prefix: prefix.to_owned(),
         timeout: redis.timeout.positive(&place.key("timeout"))?.unwrap_or(Duration::from_millis(250)),
         on_failure: redis.on_failure.choice().unwrap_or(OnFailure::Local),
+        tls,
     }))
 }
 

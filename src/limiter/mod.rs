@@ -24,7 +24,7 @@ pub use self::claim::{Action, Claim, Measure, Reading};
 pub use self::local_hash::LocalHash;
 pub use self::long_windows::long_windows_in;
 use self::partition::Partition;
-pub use self::pool::Fault;
+pub use self::pool::{Fault, check_settings};
 use self::queue::PartitionQueue;
 use self::remote::Remote;
 pub use self::shared_map::SharedMap;

@@ -3,18 +3,23 @@
 //! deadpool opens, checks and replaces them. deadpool-redis's own managers cannot give a cluster or sentinels a
 //! client certificate, and their check passes on a server that has become read-only, so this file has its own.
 
+use std::fs;
 use std::hash::Hash;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleResult};
 use deadpool_redis::Runtime;
 use foldhash::HashMap;
 use redis::aio::MultiplexedConnection;
-use redis::cluster::ClusterClient;
+use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::TcpSettings;
 use redis::sentinel::{SentinelClient, SentinelClientBuilder, SentinelServerType};
-use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult};
+use redis::{
+    AsyncConnectionConfig, ClientTlsConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, RedisError,
+    RedisResult, TlsCertificates,
+};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use url::Url;
@@ -148,14 +153,21 @@ impl Manager {
 impl Client {
     fn new(config: &config::Redis) -> Result<Self, Fault> {
         let tcp = TcpSettings::default().set_nodelay(true);
+        let certificates = certificates(&config.tls)?;
         Ok(match &config.nodes {
             RedisNodes::Single(url) => {
                 let address = url.0.as_str().into_connection_info()?.set_tcp_settings(tcp);
+                let address = match certificates {
+                    Some(certificates) => {
+                        redis::Client::build_with_tls(address, certificates)?.get_connection_info().clone()
+                    }
+                    None => address,
+                };
                 Self::Single(deadpool_redis::Manager::new_with_config(address, untimed())?)
             }
             RedisNodes::Cluster(urls) => {
                 let builder = ClusterClient::builder(addresses(&urls.0)?).tcp_settings(tcp);
-                Self::Cluster(builder.build()?)
+                Self::Cluster(with(builder, certificates, ClusterClientBuilder::certs).build()?)
             }
             RedisNodes::Sentinel { master, nodes, username, password } => {
                 let sentinels = addresses(&nodes.0)?;
@@ -171,6 +183,9 @@ impl Client {
                 builder = with(builder, secret, SentinelClientBuilder::set_client_to_redis_password);
                 let tls = nodes.0.iter().any(|url| url.scheme() == "rediss").then_some(redis::TlsMode::Secure);
                 builder = with(builder, tls, SentinelClientBuilder::set_client_to_redis_tls_mode);
+                builder =
+                    with(builder, certificates.clone(), SentinelClientBuilder::set_client_to_sentinel_certificates);
+                builder = with(builder, certificates, SentinelClientBuilder::set_client_to_redis_certificates);
                 Self::Sentinel(Mutex::new(builder.build()?))
             }
         })
@@ -189,6 +204,24 @@ impl Connection {
 /// The client's own timeouts must not come before ours.
 fn untimed() -> AsyncConnectionConfig {
     AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None)
+}
+
+/// `None` leaves the system's authorities, and no client certificate.
+fn certificates(config::RedisTls { ca, identity }: &config::RedisTls) -> Result<Option<TlsCertificates>, Fault> {
+    let read = |path: &PathBuf| {
+        fs::read(path).map_err(|error| other(format!("cannot read {} (in `redis.tls`): {error}", path.display())))
+    };
+    let client_tls = match identity {
+        Some(config::Tls { cert, key }) => Some(ClientTlsConfig { client_cert: read(cert)?, client_key: read(key)? }),
+        None => None,
+    };
+    let root_cert = ca.as_ref().map(read).transpose()?;
+    Ok((ca.is_some() || identity.is_some()).then_some(TlsCertificates { client_tls, root_cert }))
+}
+
+/// Reads the files of `redis.tls`, without connecting.
+pub fn check_settings(config: &config::Redis) -> Result<(), Fault> {
+    Client::new(config).map(drop)
 }
 
 fn addresses(urls: &[Url]) -> RedisResult<Vec<ConnectionInfo>> {

@@ -40,7 +40,7 @@ fn a_database_from_a_newer_version_is_refused_untouched() {
 }
 
 #[test]
-fn a_restored_database_decides_once_redis_is_flushed() {
+fn a_restored_database_decides_over_the_copies_in_redis() {
     let mut fleet = Fleet::with(YAML).replicas(0).redis().start();
     let token = fleet.funded("acme", 100);
     let [file, backup] = ["metergate.db", "backup"].map(|name| fleet.folder().join(name));
@@ -51,7 +51,6 @@ fn a_restored_database_decides_once_redis_is_flushed() {
         fleet.replicas.clear();
         fs::copy(&backup, &file).unwrap();
         ["db-wal", "db-shm"].iter().for_each(|ending| fs::remove_file(file.with_extension(ending)).unwrap());
-        fleet.redis.as_ref().unwrap().cli(&["flushall"]);
     }
 }
 

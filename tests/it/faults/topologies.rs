@@ -11,6 +11,11 @@ use super::{YAML, admitted, limits_are_shared, notices, recovers_from_redis, set
 use crate::support::*;
 
 const URL: &str = r#"url: "${REDIS_URL:-}""#;
+/// The commands that docs/deployment.md gives a user: everywhere, in a cluster, and on a primary that sentinels name.
+const COMMANDS: &str = "+ping +select +eval +evalsha +time +hmget +hset +hdel +hscan +pexpire";
+const CLUSTER_COMMANDS: &str = "+cluster|slots +asking";
+const PRIMARY_COMMANDS: &str = "+role";
+const SENTINEL_COMMANDS: &str = "+role +sentinel|masters";
 
 /// Two replicas, with `nodes` in place of `redis.url`.
 fn fleet_on(nodes: &str, yaml: &str) -> Fleet {
@@ -39,8 +44,7 @@ fn redis_is_reached_over_tls_only_if_its_certificate_is_trusted() {
 #[test]
 fn redis_takes_a_user_a_password_and_a_database_number() {
     let redis = Redis::start();
-    let commands = "+ping +select +eval +evalsha +time +hmget +hset +hdel +hscan +pexpire";
-    let user = ["acl", "setuser", "gateway", "on", ">p@ss/word", "~metergate:*"].into_iter().chain(commands.split(' '));
+    let user = ["acl", "setuser", "gateway", "on", ">p@ss/word", "~metergate:*"].into_iter().chain(COMMANDS.split(' '));
     redis.cli(&user.collect::<Vec<_>>());
     let url = |password| format!("redis://gateway:{password}@127.0.0.1:{}/3", redis.port);
     let fleet = Fleet::with(YAML).env("REDIS_URL", url("p%40ss%2Fword")).replicas(2).start();
@@ -85,11 +89,15 @@ fn sentinels_lead_to_the_new_primary() {
 
 /// Three shards, and the setting that names them.
 fn cluster() -> (Vec<Redis>, String) {
+    cluster_of(Redis::with)
+}
+
+fn cluster_of(start: impl Fn(&[&str]) -> Redis) -> (Vec<Redis>, String) {
     let mut shards: Vec<Redis> = Vec::new();
     for slots in [["0", "5460"], ["5461", "10922"], ["10923", "16383"]] {
         let bus = free_port().to_string();
         let shard =
-            Redis::with(&["--cluster-enabled", "yes", "--cluster-port", &bus, "--cluster-require-full-coverage", "no"]);
+            start(&["--cluster-enabled", "yes", "--cluster-port", &bus, "--cluster-require-full-coverage", "no"]);
         shard.cli(&["cluster", "addslotsrange", slots[0], slots[1]]);
         for earlier in &shards {
             earlier.cli(&["cluster", "meet", "127.0.0.1", &shard.port.to_string(), &bus]);
@@ -157,7 +165,13 @@ fn a_shared_map_works_on_one_server_and_on_a_cluster() {
     let url = |redis: &Redis| redis.url().parse().unwrap();
     for nodes in [RedisNodes::Single(Private(url(&single))), RedisNodes::Cluster(Private(vec![url(&shards[0])]))] {
         let timeout = Duration::from_secs(2);
-        let config = config::Redis { nodes, prefix: "metergate".into(), timeout, on_failure: OnFailure::Local };
+        let config = config::Redis {
+            nodes,
+            prefix: "metergate".into(),
+            timeout,
+            on_failure: OnFailure::Local,
+            tls: Default::default(),
+        };
         let map = SharedMap::new(&config, "id", "owed").unwrap();
         let entries: Vec<_> = (1000..3500).map(|n: u32| (n.to_string(), n.to_be_bytes().to_vec())).collect();
         tokio::runtime::Runtime::new().unwrap().block_on(async {
@@ -167,5 +181,67 @@ fn a_shared_map_works_on_one_server_and_on_a_cluster() {
             found.sort();
             assert_eq!(found, entries[1..]);
         });
+    }
+}
+
+/// Adds the user `gateway`, who may do nothing else.
+fn allow_only(redis: &Redis, rules: &[&str]) {
+    let user = format!("acl setuser gateway on >secret {}", rules.join(" "));
+    assert_eq!(redis.cli(&user.split(' ').collect::<Vec<_>>()), "OK");
+}
+
+/// `nodes` are reached as `gateway`, with a client certificate.
+fn works_with_tls_and_acl(nodes: &str, certificate: &Certificate, servers: &[&Redis]) {
+    let Certificate { cert, key, .. } = certificate;
+    let nodes = nodes.replace("rediss://", "rediss://gateway:secret@");
+    let fleet = fleet_on(&format!("{nodes}, tls: {{ ca: {cert}, cert: {cert}, key: {key} }}"), YAML);
+    let token = fleet.funded("acme", 100);
+    recovers_from_redis(&fleet, "acme");
+    assert_eq!(fleet.call(&token, "POST /paid").send().charged(), 10);
+    settles_at(&fleet, &token, 90);
+    for server in servers {
+        // The client tries to state its name and version, and does without.
+        let log = server.cli(&["acl", "log"]);
+        let mut refused = log.lines().zip(log.lines().skip(1)).filter(|(name, _)| *name == "object");
+        assert!(refused.all(|(_, command)| command.starts_with("client")), "{log}");
+    }
+    let anonymous = fleet_on(&format!("{nodes}, tls: {{ ca: {cert} }}"), YAML);
+    anonymous.replicas[0].wait_for_log("Redis is down");
+}
+
+#[test]
+fn one_server_takes_a_client_certificate_and_the_documented_acl() {
+    let certificate = Certificate::generate();
+    let redis = Redis::with_tls(&[], &certificate);
+    allow_only(&redis, &["~metergate:*", COMMANDS]);
+    works_with_tls_and_acl(&format!("url: \"{}\"", redis.url()), &certificate, &[&redis]);
+}
+
+#[test]
+fn a_cluster_takes_tls_a_client_certificate_and_the_documented_acl() {
+    let certificate = Certificate::generate();
+    let (shards, nodes) = cluster_of(|options| Redis::with_tls(options, &certificate));
+    shards.iter().for_each(|shard| allow_only(shard, &["~metergate:*", COMMANDS, CLUSTER_COMMANDS]));
+    works_with_tls_and_acl(&nodes, &certificate, &shards.iter().collect::<Vec<_>>());
+}
+
+#[test]
+fn sentinels_take_tls_a_client_certificate_and_the_documented_acl() {
+    let certificate = Certificate::generate();
+    let primary = Redis::with_tls(&[], &certificate);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, format!("sentinel monitor main 127.0.0.1 {} 1\n", primary.port)).unwrap();
+    let sentinel = Redis::with_tls(&[file.path().to_str().unwrap(), "--sentinel"], &certificate);
+    allow_only(&primary, &["~metergate:*", COMMANDS, PRIMARY_COMMANDS]);
+    allow_only(&sentinel, &[SENTINEL_COMMANDS]);
+    let nodes = format!(r#"sentinel: {{ master: main, nodes: ["{}"] }}"#, sentinel.url());
+    works_with_tls_and_acl(&nodes, &certificate, &[&primary, &sentinel]);
+}
+
+#[test]
+fn the_acl_in_these_tests_is_the_documented_one() {
+    let manual = include_str!("../../../docs/deployment.md");
+    for commands in [COMMANDS, CLUSTER_COMMANDS, PRIMARY_COMMANDS, SENTINEL_COMMANDS] {
+        assert!(manual.contains(&format!("{commands}\n")), "{commands}");
     }
 }

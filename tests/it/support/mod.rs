@@ -35,7 +35,7 @@ pub use message::{Headers, Reply, Request, count, gunzip, gzip, statuses, verdic
 pub use operator::{Ran, Token};
 pub use postgres::Postgres;
 pub use process::{Process, free_port};
-pub use redis::Redis;
+pub use redis::{Certificate, Redis};
 pub use relay::Relay;
 pub use replica::Replica;
 pub use serde_json::{Value, json};
