@@ -4,7 +4,7 @@ use super::exchange::Exchange;
 use crate::config::Route;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::limiter::{Action, Verdict};
-use crate::meter::{Demand, Standing, Subject};
+use crate::meter::{QuotaStatus, Requirements, Subject};
 
 impl Exchange<'_> {
     pub async fn admit(&mut self, route: &Route, is_replay: bool) -> Result<(), Refusal> {
@@ -13,9 +13,9 @@ impl Exchange<'_> {
         } else if route.is_booked() {
             self.gateway.ledger.check_ready(self.account())?;
         }
-        let demand = Demand { takes_slots: !is_replay, ..self.demand(route) };
-        let admission = self.gateway.meter.admit(&demand, self.clock.arrived).await?;
-        self.report_full_buckets(&demand, &admission.verdict);
+        let requirements = Requirements { takes_slots: !is_replay, ..self.requirements(route) };
+        let admission = self.gateway.meter.admit(&requirements, self.clock.arrived).await?;
+        self.report_full_buckets(&requirements, &admission.verdict);
         self.clock.other_waits += admission.queued;
         self.verdict = Some(admission.verdict);
         admission.refusal.map_or(Ok(()), Err)
@@ -25,11 +25,15 @@ impl Exchange<'_> {
     pub async fn refuse_early(&mut self, route: &Route, may_be_replayed: bool) -> Result<(), Refusal> {
         // A request reserves at least one unit, but a replay needs neither credits nor slots.
         let least = if may_be_replayed { 0 } else { route.cost.each };
-        let demand = self.demand(route);
-        let demand = Demand { credits: demand.credits.map(|_| least), takes_slots: !may_be_replayed, ..demand };
-        let preview = self.gateway.meter.preview(&demand).await?;
+        let requirements = self.requirements(route);
+        let requirements = Requirements {
+            credits: requirements.credits.map(|_| least),
+            takes_slots: !may_be_replayed,
+            ..requirements
+        };
+        let preview = self.gateway.meter.preview(&requirements).await?;
         let Some(refusal) = preview.refusal else { return Ok(()) };
-        self.report_full_buckets(&demand, &preview.verdict);
+        self.report_full_buckets(&requirements, &preview.verdict);
         self.verdict = Some(preview.verdict);
         Err(refusal)
     }
@@ -37,29 +41,29 @@ impl Exchange<'_> {
     /// Reads the counters for a request that was refused before it could ask them.
     pub async fn peek(&mut self) {
         match self.route {
-            Some((_, route)) => self.verdict = self.gateway.meter.peek(&self.demand(route)).await.ok(),
+            Some((_, route)) => self.verdict = self.gateway.meter.peek(&self.requirements(route)).await.ok(),
             None if self.config.wire.shows_balance => {
                 let Some(caller) = &self.caller else { return };
-                self.standing.balance =
+                self.quota_status.balance =
                     self.gateway.meter.balance(caller.account.id).await.ok().map(|(balance, _)| balance);
             }
             None => {}
         }
     }
 
-    /// Brings the numbers for the answer's headers up to the verdict's latest readings.
-    pub fn refresh_standing(&mut self, refused: Option<Reason>) {
+    /// Brings the numbers for the response's headers up to the verdict's latest readings.
+    pub fn refresh_quota_status(&mut self, refused: Option<Reason>) {
         if let Some(((_, route), verdict)) = self.route.zip(self.verdict.as_ref()) {
-            let latest = Standing::of(&self.demand(route), verdict, refused);
+            let latest = QuotaStatus::of(&self.requirements(route), verdict, refused);
             // A balance from this request's own commit is exact, and stays.
-            self.standing = Standing { balance: self.standing.balance.or(latest.balance), ..latest };
+            self.quota_status = QuotaStatus { balance: self.quota_status.balance.or(latest.balance), ..latest };
         }
     }
 
-    fn demand<'d>(&'d self, route: &'d Route) -> Demand<'d> {
+    fn requirements<'d>(&'d self, route: &'d Route) -> Requirements<'d> {
         let (account, token) = self.caller.as_ref().map(|caller| (&*caller.account, &*caller.token)).unzip();
         let needs_balance = !route.cost.is_free() || self.config.wire.shows_balance;
-        Demand {
+        Requirements {
             subject: Subject { account, token, plan: self.plan.map(|plan| plan.limits) },
             route,
             credits: needs_balance.then_some(self.reserved),
@@ -68,15 +72,15 @@ impl Exchange<'_> {
         }
     }
 
-    fn report_full_buckets(&self, demand: &Demand, verdict: &Verdict) {
+    fn report_full_buckets(&self, requirements: &Requirements, verdict: &Verdict) {
         for claim in verdict.claims().filter(|claim| claim.lacks_room()) {
-            let Some(bucket) = demand.bucket(claim) else { continue };
+            let Some(bucket) = requirements.bucket(claim) else { continue };
             let metrics = self.live.metrics(self.route.map(|(index, _)| index));
             metrics.count_refusal(&self.gateway.metrics, claim.tag, &bucket.name, bucket.shadow);
             if claim.action == Action::Shadow {
-                let account = demand.subject.account.map(|account| account.name.as_str());
-                let token = demand.subject.token.map(|token| token.id.to_string());
-                let (request_id, route) = (self.id.as_str(), &demand.route.name);
+                let account = requirements.subject.account.map(|account| account.name.as_str());
+                let token = requirements.subject.token.map(|token| token.id.to_string());
+                let (request_id, route) = (self.id.as_str(), &requirements.route.name);
                 tracing::info!(
                     bucket = bucket.name,
                     account,

@@ -89,7 +89,7 @@ impl Exchange<'_> {
             Box::pin(self.peek()).await;
         }
         self.let_go(Release::CreditsAndSlots, status).await;
-        self.refresh_standing(Some(reason));
+        self.refresh_quota_status(Some(reason));
 
         let usual_code = Value::from(name);
         let facts = Facts {
@@ -116,7 +116,7 @@ impl Exchange<'_> {
             status: status.as_u16(),
             request_id: self.id.as_str(),
             credits_charged: self.caller.as_ref().map(|_| self.charged),
-            credits_remaining: self.standing.balance,
+            credits_remaining: self.quota_status.balance,
             ..Facts::default()
         }
     }
@@ -125,14 +125,14 @@ impl Exchange<'_> {
         let names = &self.config.wire.headers;
         headers.reserve(7);
         set(headers, names.request_id.as_ref(), Some(identity::text(self.id.as_bytes())));
-        if let Some(quota) = self.standing.quota {
+        if let Some(quota) = self.quota_status.quota {
             set(headers, names.limit.as_ref(), Some(quota.limit));
             set(headers, names.remaining.as_ref(), Some(quota.remaining));
             set(headers, names.reset.as_ref(), Some(quota.reset));
         }
         if self.route.is_some_and(|(_, route)| !route.cost.is_free()) {
             set(headers, names.credits_charged.as_ref(), Some(self.charged));
-            set(headers, names.credits_remaining.as_ref(), self.standing.balance);
+            set(headers, names.credits_remaining.as_ref(), self.quota_status.balance);
         }
         if !self.clamped.is_empty() {
             set(headers, names.clamped.as_ref(), Some(identity::text(self.clamped.join(", "))));

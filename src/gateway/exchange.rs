@@ -21,7 +21,7 @@ use crate::domain::refusal::Refusal;
 use crate::domain::time::Millis;
 use crate::limiter::Verdict;
 use crate::listener::Peer;
-use crate::meter::Standing;
+use crate::meter::QuotaStatus;
 use crate::store::directory::Caller;
 use crate::telemetry::Ending;
 
@@ -55,7 +55,7 @@ pub struct Exchange<'a> {
     /// The request reached a backend on a route with a cost, and is not in the ledger yet.
     pub unrecorded: bool,
     pub charged: i64,
-    pub standing: Standing,
+    pub quota_status: QuotaStatus,
     pub status: Option<u16>,
 }
 
@@ -130,7 +130,7 @@ impl<'a> Exchange<'a> {
             ending: None,
             unrecorded: false,
             charged: 0,
-            standing: Standing::default(),
+            quota_status: QuotaStatus::default(),
             status: None,
         }
     }

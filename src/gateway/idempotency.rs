@@ -102,7 +102,7 @@ impl Exchange<'_> {
             content.uncompress(&mut head.headers);
         }
         self.ending = Some(Ending::Served);
-        self.refresh_standing(None);
+        self.refresh_quota_status(None);
         self.add_success_fields(&mut head, &mut content).await;
         Ok(Response::from_parts(head, self.deliver(content, None)))
     }

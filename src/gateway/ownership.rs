@@ -33,7 +33,7 @@ impl Exchange<'_> {
         let poll = async |key| gateway.poll_job(gateway.jobs.find(key).await.ok()?.filter(Job::is_billable)?).await;
         let balances = join_all(self.jobs.iter().map(poll)).await;
         if let Some(latest) = balances.into_iter().flatten().max_by_key(|balance| balance.version) {
-            self.standing.balance = Some(latest.amount);
+            self.quota_status.balance = Some(latest.amount);
         }
     }
 }

@@ -26,7 +26,7 @@ impl Drop for Exchange<'_> {
             metrics.observe_overhead(took.saturating_sub(clock.with_backend.unwrap_or_default() + clock.other_waits));
         }
         if self.config.access_log {
-            let (route, quota) = (self.route.map(|(_, route)| route), self.standing.quota);
+            let (route, quota) = (self.route.map(|(_, route)| route), self.quota_status.quota);
             let milliseconds = |duration: Duration| duration.as_micros() as f64 / 1000.0;
             self.gateway.access_log.write(&Line {
                 timestamp: clock.arrived_at,

@@ -27,7 +27,7 @@ impl Exchange<'_> {
         let text = text?;
         self.ending = Some(Ending::Served);
         self.let_go(Release::CreditsAndSlots, StatusCode::OK).await;
-        self.refresh_standing(None);
+        self.refresh_quota_status(None);
         let mut response = answer::json(StatusCode::OK, text);
         response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         Ok(response)

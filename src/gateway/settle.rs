@@ -50,7 +50,7 @@ impl Exchange<'_> {
             self.poll_named_jobs().await;
         }
 
-        self.refresh_standing(None);
+        self.refresh_quota_status(None);
         self.add_success_fields(&mut head, &mut content).await;
         let body = self.deliver(content, refund);
         Ok(match upgrade.filter(|_| switches) {
@@ -101,7 +101,7 @@ impl Exchange<'_> {
         self.key.take().into_iter().for_each(|key| key.keep());
         stored.inspect(|bytes| self.gateway.keys.note_stored(account, *bytes, self.config.idempotency_quota));
         self.charged = recorded.credits;
-        self.standing.balance = recorded.balance().map(|balance| balance.amount);
+        self.quota_status.balance = recorded.balance().map(|balance| balance.amount);
         self.release(release, &recorded.snapshots).await;
         match recorded.rejection {
             None => Ok(refund),

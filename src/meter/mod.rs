@@ -1,13 +1,13 @@
 //! Admission: a route's buckets and cost, put to the limiter with what it needs from the database.
 
-mod demand;
 mod persistence;
 mod positions;
 mod preview;
 mod queue;
+mod quota_status;
 mod refusal_cache;
 mod replica;
-mod standing;
+mod requirements;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,12 +15,12 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
-pub use self::demand::{Demand, Subject};
 pub use self::positions::Position;
 use self::queue::{Queues, Ticket};
+pub use self::quota_status::{Quota, QuotaStatus};
 use self::refusal_cache::RefusalCache;
 pub use self::replica::Replica;
-pub use self::standing::{Quota, Standing};
+pub use self::requirements::{Requirements, Subject};
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;
@@ -57,28 +57,32 @@ impl Meter {
     }
 
     /// Takes from every bucket and reserves the credits, or takes nothing. `arrived` is when the request did.
-    pub async fn admit(&self, demand: &Demand<'_>, arrived: std::time::Instant) -> Result<Admission, Refusal> {
-        let claims = demand.claims(Action::Take)?;
-        if demand.can_queue() {
+    pub async fn admit(
+        &self,
+        requirements: &Requirements<'_>,
+        arrived: std::time::Instant,
+    ) -> Result<Admission, Refusal> {
+        let claims = requirements.claims(Action::Take)?;
+        if requirements.can_queue() {
             // Boxed, so that the many requests that cannot queue do not carry its state.
-            return Box::pin(self.admit_in_turn(demand, claims)).await;
+            return Box::pin(self.admit_in_turn(requirements, claims)).await;
         }
-        let repeated = demand.refusals_last.then(|| self.refusal_cache.repeat(&claims)).flatten();
+        let repeated = requirements.refusals_last.then(|| self.refusal_cache.repeat(&claims)).flatten();
         let is_fresh = repeated.is_none();
         let verdict = match repeated {
             Some(verdict) => verdict,
             None => self.ask(claims).await?,
         };
-        let refusal = if verdict.is_granted() { None } else { demand.refusal(&verdict) };
-        if is_fresh && refusal.is_some() && demand.refusals_last {
+        let refusal = if verdict.is_granted() { None } else { requirements.refusal(&verdict) };
+        if is_fresh && refusal.is_some() && requirements.refusals_last {
             self.refusal_cache.note(&verdict, arrived);
         }
         Ok(Admission { verdict, refusal, queued: Duration::ZERO })
     }
 
     /// Reads the same counters, and takes nothing.
-    pub async fn peek(&self, demand: &Demand<'_>) -> Result<Verdict, Refusal> {
-        self.ask(demand.claims(Action::Peek)?).await
+    pub async fn peek(&self, requirements: &Requirements<'_>) -> Result<Verdict, Refusal> {
+        self.ask(requirements.claims(Action::Peek)?).await
     }
 
     /// The ledger's balance, and how much of it requests in flight have reserved.
@@ -92,30 +96,33 @@ impl Meter {
     }
 
     /// Waits, oldest first, for slots of buckets that have a queue.
-    async fn admit_in_turn(&self, demand: &Demand<'_>, claims: Vec<Claim>) -> Result<Admission, Refusal> {
+    async fn admit_in_turn(&self, requirements: &Requirements<'_>, claims: Vec<Claim>) -> Result<Admission, Refusal> {
         let arrived = Instant::now();
         let mut ticket: Option<Ticket> = None;
         loop {
             // Behind others, a request only looks: it may yet be refused for something else, but must not overtake.
-            let is_behind = |claim: &&Claim| demand.queue(claim).is_some() && self.queues.has_queue(claim.counter);
+            let is_behind =
+                |claim: &&Claim| requirements.queue(claim).is_some() && self.queues.has_queue(claim.counter);
             let behind = claims.iter().find(is_behind).filter(|_| ticket.is_none());
             let queued = arrived.elapsed();
-            let verdict = if behind.is_some() { self.peek(demand).await? } else { self.ask(claims.clone()).await? };
-            let Some(obstacle) = demand.obstacle(&verdict).or(behind).copied() else {
+            let verdict =
+                if behind.is_some() { self.peek(requirements).await? } else { self.ask(claims.clone()).await? };
+            let Some(obstacle) = requirements.obstacle(&verdict).or(behind).copied() else {
                 if let Some(ticket) = &mut ticket {
                     let slots = verdict.claims().find(|claim| claim.counter == ticket.counter);
                     ticket.free_slots = slots.and_then(|claim| claim.reading.left.try_into().ok()).unwrap_or(0);
                 }
                 return Ok(Admission { verdict, refusal: None, queued });
             };
-            let waited_in_vain = match demand.queue(&obstacle).filter(|_| demand.only_queues_refuse(&verdict)) {
-                Some(longest_wait) => {
-                    self.queues.wait(obstacle.counter, &mut ticket, arrived + longest_wait).await.is_err()
-                }
-                None => true,
-            };
+            let waited_in_vain =
+                match requirements.queue(&obstacle).filter(|_| requirements.only_queues_refuse(&verdict)) {
+                    Some(longest_wait) => {
+                        self.queues.wait(obstacle.counter, &mut ticket, arrived + longest_wait).await.is_err()
+                    }
+                    None => true,
+                };
             if waited_in_vain {
-                let refusal = demand.refusal(&verdict).or_else(|| Some(demand.refusal_by(&obstacle, 0)));
+                let refusal = requirements.refusal(&verdict).or_else(|| Some(requirements.refusal_by(&obstacle, 0)));
                 return Ok(Admission { verdict, refusal, queued: arrived.elapsed() });
             }
         }

@@ -20,12 +20,12 @@ pub struct Subject<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Demand<'a> {
+pub struct Requirements<'a> {
     pub subject: Subject<'a>,
     pub route: &'a Route,
     /// Credits to reserve. Zero only reads the balance.
     pub credits: Option<i64>,
-    /// A replayed answer needs no slots.
+    /// A replayed response needs no slots.
     pub takes_slots: bool,
     /// No replica ever gives rate units back, so an empty bucket stays empty until its time.
     pub refusals_last: bool,
@@ -60,7 +60,7 @@ impl Subject<'_> {
     }
 }
 
-impl<'a> Demand<'a> {
+impl<'a> Requirements<'a> {
     /// The bucket of a claim. The balance has none.
     pub fn bucket(&self, claim: &Claim) -> Option<&'a Bucket> {
         self.route.draws.get(claim.tag).map(|draw| &*draw.bucket)

@@ -1,13 +1,13 @@
-//! Where a caller stands after a request: the numbers in its answer's headers.
+//! Where a caller stands after a request: the numbers in its response's headers.
 
-use super::Demand;
+use super::Requirements;
 use crate::domain::bucket::Scope;
 use crate::domain::refusal::Reason;
 use crate::domain::time::seconds_up;
 use crate::limiter::{Claim, Verdict};
 
 #[derive(Clone, Copy, Default)]
-pub struct Standing {
+pub struct QuotaStatus {
     pub quota: Option<Quota>,
     pub balance: Option<i64>,
 }
@@ -20,14 +20,14 @@ pub struct Quota {
     pub reset: u64,
 }
 
-impl Standing {
-    pub fn of(demand: &Demand, verdict: &Verdict, refused: Option<Reason>) -> Self {
+impl QuotaStatus {
+    pub fn of(requirements: &Requirements, verdict: &Verdict, refused: Option<Reason>) -> Self {
         let is_shown = |claim: &&Claim| {
             claim.is_rate()
-                && demand.bucket(claim).is_some_and(|bucket| bucket.scope != Scope::Gateway && !bucket.shadow)
+                && requirements.bucket(claim).is_some_and(|bucket| bucket.scope != Scope::Gateway && !bucket.shadow)
         };
         let shown = match refused {
-            Some(Reason::RateLimited) => demand.obstacle(verdict),
+            Some(Reason::RateLimited) => requirements.obstacle(verdict),
             _ => verdict.claims().filter(is_shown).min_by_key(|claim| (claim.reading.left.max(0), -claim.reading.mark)),
         };
         let balance = verdict.claims().find(|claim| claim.counter.is_balance());
