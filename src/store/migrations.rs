@@ -1,9 +1,8 @@
 //! Brings the schema up to date, once, however many processes start together.
 
-use std::borrow::Cow;
-
 use anyhow::{Context, bail};
-use sqlx::migrate::{Migrate, MigrateError, Migrator};
+use sqlx::SqlStr;
+use sqlx::migrate::{Migrate, MigrateError, Migration, MigrationType, Migrator};
 
 use super::driver::Connection;
 use super::pool::CONNECT_TIMEOUT;
@@ -15,16 +14,26 @@ const TABLE: &str = "metergate_migrations";
 /// Where format 1 recorded itself.
 const FORMAT_1_TABLE: &str = "_sqlx_migrations";
 
-static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
-static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
+/// Each format's description and script. `sqlx::migrate!` would compile sqlx, SQLite and the TLS library a second time.
+macro_rules! formats {
+    ($folder:literal) => {
+        [
+            ("initial", include_str!(concat!("../../migrations/", $folder, "/0001_initial.sql"))),
+            ("format 2", include_str!(concat!("../../migrations/", $folder, "/0002_format_2.sql"))),
+        ]
+    };
+}
 
 pub async fn run(location: &Database) -> anyhow::Result<()> {
     // PostgreSQL has a migration lock of its own.
-    let (_lock, migrations) = match location {
-        Database::Sqlite(path) => (Some(lock::migration_turn(path).await?), &SQLITE.migrations),
-        Database::Postgres(_) => (None, &POSTGRES.migrations),
+    let (_lock, formats) = match location {
+        Database::Sqlite(path) => (Some(lock::migration_turn(path).await?), formats!("sqlite")),
+        Database::Postgres(_) => (None, formats!("postgres")),
     };
-    let migrator = Migrator { migrations: Cow::Borrowed(migrations), table_name: TABLE.into(), ..Migrator::DEFAULT };
+    let migrations = (1..).zip(formats).map(|(format, (description, script))| {
+        Migration::new(format, description.into(), MigrationType::Simple, SqlStr::from_static(script), false)
+    });
+    let migrator = Migrator { table_name: TABLE.into(), ..Migrator::with_migrations(migrations.collect()) };
     let connecting = Connection::open(location, Role::Command.postgres_timeouts(Purpose::Background));
     let mut connection = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.context("it does not respond")??;
     let migrated = migrate(&migrator, &mut connection).await;

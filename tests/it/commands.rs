@@ -1,7 +1,5 @@
 //! The commands that manage accounts, tokens and credits.
 
-use sqlx::Connection;
-
 use crate::support::*;
 
 pub const CONFIG: &str = "
@@ -184,13 +182,7 @@ fn verify_finds_a_balance_that_left_its_ledger() {
         fleet.funded("other", 20);
         assert_eq!(fleet.cli("credits verify"), json!({ "accounts": 2, "entries": 2, "mismatches": [] }));
 
-        let file = format!("sqlite://{}", fleet.folder().join("metergate.db").display());
-        let url = fleet.postgres.as_ref().map_or(file, Postgres::url);
-        tokio::runtime::Runtime::new().unwrap().block_on(async {
-            sqlx::any::install_default_drivers();
-            let mut db = sqlx::AnyConnection::connect(&url).await.unwrap();
-            sqlx::query("UPDATE balances SET credits = 21 WHERE credits = 20").execute(&mut db).await.unwrap();
-        });
+        fleet.sql("UPDATE balances SET credits = 21 WHERE credits = 20");
         let ran = fleet.run("credits verify --json");
         let found: Value = serde_json::from_str(&ran.stdout).unwrap();
         assert_eq!(found["mismatches"], json!([{ "account": "other", "balance": 21, "ledger": 20 }]));
