@@ -36,7 +36,7 @@ defaults:
   buckets: [create, account]
   timeout: 120s
   max_body: 10MiB
-  # cost: 1 # credits for each 2xx answer; accounts then need `metergate credits add`
+  # cost: 1 # credits for each 2xx response; accounts then need `metergate credits add`
 
 # The most specific path wins, whatever the order here.
 routes:

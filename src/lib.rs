@@ -1,4 +1,5 @@
 pub mod admin;
+pub mod admission;
 pub mod batch;
 pub mod billing;
 pub mod cli;
@@ -8,7 +9,6 @@ pub mod gateway;
 pub mod limiter;
 pub mod listener;
 pub mod manage;
-pub mod meter;
 pub mod net;
 pub mod store;
 pub mod supervisor;

@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from .lab import HOST, PATIENCE, Failure
+from .lab import HOST, LONGEST_WAIT, Failure
 
 
 @dataclass
-class Answer:
+class Response:
     headers: http.client.HTTPMessage
     text: str
 
@@ -22,12 +22,12 @@ def ask(
     body: str | None = None,
     status: int = 200,
     certificate: Path | None = None,
-) -> Answer:
+) -> Response:
     """`line` is a method and a target, such as `GET /readyz`."""
-    connection = http.client.HTTPConnection(HOST, port, timeout=PATIENCE)
+    connection = http.client.HTTPConnection(HOST, port, timeout=LONGEST_WAIT)
     if certificate:
         trust = ssl.create_default_context(cafile=certificate)
-        connection = http.client.HTTPSConnection(HOST, port, timeout=PATIENCE, context=trust)
+        connection = http.client.HTTPSConnection(HOST, port, timeout=LONGEST_WAIT, context=trust)
     method, target = line.split()
     with closing(connection):
         try:
@@ -35,7 +35,7 @@ def ask(
             response = connection.getresponse()
             text = response.read().decode()
         except (OSError, http.client.HTTPException) as error:
-            raise Failure(f"{line} got no answer: {error}") from error
+            raise Failure(f"{line} got no response: {error}") from error
     if response.status != status:
         raise Failure(f"{line} got {response.status}, not {status}: {text[:300]}")
-    return Answer(response.headers, text)
+    return Response(response.headers, text)

@@ -16,7 +16,7 @@ from typing import Any
 HOST = "127.0.0.1"
 CORES = sorted(os.sched_getaffinity(0))
 GATEWAY_CORE = CORES[:1]
-PATIENCE = 60
+LONGEST_WAIT = 60
 
 
 class Failure(Exception):
@@ -43,10 +43,10 @@ def output_of(*command: object, **options: Any) -> str:
 
 
 def wait_until(what: str, holds: Callable[[], bool], pause: float = 0.01) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + LONGEST_WAIT
     while not holds():
         if time.monotonic() > deadline:
-            raise Failure(f"waited {PATIENCE} s in vain for {what}")
+            raise Failure(f"waited {LONGEST_WAIT} s in vain for {what}")
         time.sleep(pause)
 
 

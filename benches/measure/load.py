@@ -29,7 +29,7 @@ class Traffic:
     idempotency_key: str = ""
     http2: bool = False
     status: int = 200
-    # What an answer's headers or body must hold, to show that the feature being measured is at work.
+    # What a response's headers or body must hold, to show that the feature being measured is at work.
     proof: str = ""
 
     def tokens(self) -> list[str]:
@@ -37,7 +37,7 @@ class Traffic:
 
 
 class Tally(NamedTuple):
-    answers: float
+    responses: float
     refused: float
     lost: float
     microseconds: float
@@ -74,7 +74,7 @@ class Subject:
                 self._ask(token)
         self.sample(1)
         if traffic.proof not in self._ask(traffic.tokens()[0]):
-            raise Failure(f"the answer to {traffic.method} {traffic.target} lacks `{traffic.proof}`")
+            raise Failure(f"the response to {traffic.method} {traffic.target} lacks `{traffic.proof}`")
 
     def sample(self, seconds: int) -> Sample:
         servers = [self.gateway, *self.stores]
@@ -84,11 +84,11 @@ class Subject:
 
         # A limit of one a minute lets each account through once, or twice as the minute turns.
         excused = 2 * self.traffic.accounts if self.traffic.status == 429 else 0
-        unintended = tally.refused if self.traffic.status == 200 else tally.answers - tally.refused
-        if tally.lost or unintended > excused or not tally.answers:
+        unintended = tally.refused if self.traffic.status == 200 else tally.responses - tally.refused
+        if tally.lost or unintended > excused or not tally.responses:
             raise Failure(f"meant to get {self.traffic.status} from {self.gateway.process.args!r}, but got {tally}")
-        cpu = [each * 1e6 / tally.answers for each in spent]
-        rate = tally.answers * 1e6 / tally.microseconds
+        cpu = [each * 1e6 / tally.responses for each in spent]
+        rate = tally.responses * 1e6 / tally.microseconds
         return Sample(sum(cpu), sum(cpu[1:]), rate, tally.p50 / 1000, tally.p99 / 1000)
 
     def _ask(self, token: str) -> str:
@@ -97,8 +97,8 @@ class Subject:
         if traffic.idempotency_key:
             headers["Idempotency-Key"] = traffic.idempotency_key
         line = f"{traffic.method} {traffic.target}"
-        answer = ask(self.gateway.port, line, headers, traffic.body or None, traffic.status, self.certificate)
-        return str(answer.headers).lower() + answer.text
+        response = ask(self.gateway.port, line, headers, traffic.body or None, traffic.status, self.certificate)
+        return str(response.headers).lower() + response.text
 
     def _url(self) -> str:
         return f"{'https' if self.certificate else 'http'}://{HOST}:{self.gateway.port}{self.traffic.target}"
@@ -127,7 +127,7 @@ class Subject:
         rows = [line.split() for line in log.read_text().splitlines()]
         statuses = [int(status) for _, status, _ in rows]
         if len(rows) < 2:
-            raise Failure("h2load got no answers")
+            raise Failure("h2load got no responses")
         centiles = statistics.quantiles((int(took) for _, _, took in rows), n=100)
         refused, lost = sum(status >= 400 for status in statuses), statuses.count(-1)
         return Tally(len(rows), refused, lost, seconds * 1e6, centiles[49], centiles[98])

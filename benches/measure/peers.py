@@ -33,7 +33,7 @@ WORKLOADS = {
     "charge": Workload("credits charged; the peer's not durably", 1, Traffic(proof=LIMITED), cost=1),
     "single": Workload("one request at a time", 1, Traffic(in_flight=1, proof=LIMITED)),
     "embedded": Workload("limits kept in the process", 0.9, Traffic(proof=LIMITED), HAPROXY),
-    "large": Workload("1 MiB answers; the peer only forwards", 1, Traffic(target="/files/1.bin", in_flight=16), NGINX),
+    "large": Workload("1 MiB responses; the peer only forwards", 1, Traffic(target="/files/1.bin", in_flight=16), NGINX),
 }
 
 

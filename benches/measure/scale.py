@@ -11,7 +11,7 @@ from typing import Any
 from . import history, nginx, stores, table
 from .client import ask
 from .gateway import Gateway, secret
-from .lab import HOST, PATIENCE, Failure, Lab, Server, wait_until
+from .lab import HOST, LONGEST_WAIT, Failure, Lab, Server, wait_until
 from .load import Subject, Traffic
 from .table import Reading
 from .wide import jobs
@@ -33,8 +33,8 @@ def tally(backend: Server, what: str) -> int:
 
 
 def send(lab: Lab, port: int, target: str, account: int) -> http.client.HTTPConnection:
-    """Leaves the answer unread."""
-    connection = lab.enter_context(closing(http.client.HTTPConnection(HOST, port, timeout=PATIENCE)))
+    """Leaves the response unread."""
+    connection = lab.enter_context(closing(http.client.HTTPConnection(HOST, port, timeout=LONGEST_WAIT)))
     connection.request("GET", target, headers={"X-Api-Key": secret(account)})
     return connection
 
@@ -77,16 +77,16 @@ def download(lab: Lab) -> Iterator[Reading]:
     gateway.add_accounts(1)
     server = gateway.start()
     before = peak = server.resident_bytes()
-    answer, received = send(lab, gateway.port, "/files/huge.bin", 0).getresponse(), 0
+    response, received = send(lab, gateway.port, "/files/huge.bin", 0).getresponse(), 0
     # Time enough for a gateway without backpressure to swallow it all.
     time.sleep(2)
-    while chunk := answer.read(2**20):
+    while chunk := response.read(2**20):
         received += len(chunk)
         peak = max(peak, server.resident_bytes())
         time.sleep(0.003)
-    if (answer.status, received) != (200, size):
-        raise Failure(f"the download got {answer.status} and {received} of {size} bytes")
-    yield Reading("memory added by a 1 GiB answer to a slow client", (peak - before) / 1e6, "MB", 64)
+    if (response.status, received) != (200, size):
+        raise Failure(f"the download got {response.status} and {received} of {size} bytes")
+    yield Reading("memory added by a 1 GiB response to a slow client", (peak - before) / 1e6, "MB", 64)
 
 
 def open_jobs(lab: Lab) -> Iterator[Reading]:

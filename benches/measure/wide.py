@@ -17,7 +17,7 @@ class Case:
     settings: dict[str, Any] = field(default_factory=dict)
     traffic: Traffic = field(default_factory=Traffic)
     backing: tuple[Callable[[Lab], stores.Store], ...] = (stores.redis,)
-    answer_size: int = 0
+    response_size: int = 0
 
 
 def jobs(poll: str) -> dict[str, Any]:
@@ -35,8 +35,8 @@ def clamped(about: str, size: int) -> Case:
 
 
 def enriched(about: str, size: int) -> Case:
-    traffic = Traffic(target="/files/answer.json", in_flight=16, proof='"success"')
-    return Case(about, {"wire": {"success_fields": {"success": True}}}, traffic, answer_size=size)
+    traffic = Traffic(target="/files/response.json", in_flight=16, proof='"success"')
+    return Case(about, {"wire": {"success_fields": {"success": True}}}, traffic, response_size=size)
 
 
 BASELINE = Case("the baseline")
@@ -57,8 +57,8 @@ CASES = {
     "routes": Case("1,000 routes", {"routes": MANY_ROUTES}, Traffic(target="/v1/site900/rust/posts?limit=10")),
     "body-100k": clamped("100 KB of JSON clamped", 100_000),
     "body-1m": clamped("1 MB of JSON clamped", 1_000_000),
-    "answer-500k": enriched("500 KB answers with `success_fields`", 500_000),
-    "answer-5m": enriched("5 MB answers with `success_fields`", 5_000_000),
+    "response-500k": enriched("500 KB responses with `success_fields`", 500_000),
+    "response-5m": enriched("5 MB responses with `success_fields`", 5_000_000),
     "slots": Case("a concurrency bucket as well", SLOTS),
     "sqlite": Case("charges on SQLite", COSTLY, CHARGED),
     "postgres": Case("charges on PostgreSQL", COSTLY, CHARGED, WITH_POSTGRES),
@@ -68,7 +68,7 @@ CASES = {
     "unknown": Case("unknown tokens, each new, on PostgreSQL", {}, Traffic(status=401), WITH_POSTGRES),
     "submit": Case("job submits, and polls meanwhile", jobs("/done/{id}"), Traffic("POST", "/v1/crawl", "{}")),
     "fresh-keys": Case("charges, each with a new `Idempotency-Key`", COSTLY, Traffic(idempotency_key=UNIQUE)),
-    "repeated-keys": Case("answers replayed", COSTLY, Traffic(accounts=256, idempotency_key="again", proof="replayed")),
+    "repeated-keys": Case("responses replayed", COSTLY, Traffic(accounts=256, idempotency_key="again", proof="replayed")),
 }
 
 
@@ -82,7 +82,7 @@ def make_certificate(lab: Lab) -> Path:
 def measure(case: Case, pace: Pace) -> Sample:
     with Lab() as lab:
         backend, backing = nginx.backend(lab), [start(lab) for start in case.backing]
-        lab.write("files/answer.json", nginx.document(case.answer_size))
+        lab.write("files/response.json", nginx.document(case.response_size))
         certificate = make_certificate(lab) if "tls" in case.settings else None
         gateway = Gateway(lab, backend, *(store.settings for store in backing), case.settings)
         gateway.add_accounts()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::clients::{Errand, Told};
 use crate::saboteurs::{Fault, Kind};
-use crate::support::{Answer, Fleet, Postgres, Reply, Token, pause};
+use crate::support::{Fleet, Mock, Postgres, Reply, Token, pause};
 use crate::{COST, JOB_PAGES, RATE_LIMIT, RATE_PERIOD, REPLICAS, SLOTS};
 
 /// In seconds: for a dead replica's holds to lapse, and for shared limits to be back after a fault.
@@ -17,7 +17,7 @@ type Costs = HashMap<String, i64>;
 pub fn run(fleet: &Fleet, postgres: &Postgres, tokens: &[Token], faults: &[Fault], calls: &[Told]) -> Vec<String> {
     pause(LEASE as u64 * 1000);
     println!("faults: {:?}", tally(faults.iter().map(|fault| fault.kind)));
-    let verdict = |call: &Told| call.reply.as_ref().map_or("no answer".to_owned(), Reply::verdict);
+    let verdict = |call: &Told| call.reply.as_ref().map_or("no response".to_owned(), Reply::verdict);
     println!("requests: {} {:?}", calls.len(), tally(calls.iter().map(verdict)));
     println!("ledger: {}", postgres.sql("SELECT kind, count(*) FROM ledger GROUP BY 1 ORDER BY 1").replace('\n', ", "));
     let rows = postgres.sql("SELECT request_id, -sum(credits) FROM ledger WHERE request_id IS NOT NULL GROUP BY 1");
@@ -45,7 +45,7 @@ fn charges(mut costs: Costs, faults: &[Fault], calls: &[Told]) -> Vec<String> {
         match costs.remove(&id).unwrap_or(0) {
             cost if cost == owed => confirmed += usize::from(told > 0),
             _ if reply.status == 503 && faults.iter().any(died_waiting) => unreversed += 1,
-            cost => breaches.push(format!("{id} was answered {} and owes {owed}, but cost {cost}", reply.verdict())),
+            cost => breaches.push(format!("{id} got {} and owes {owed}, but cost {cost}", reply.verdict())),
         }
     }
     let undelivered = costs.values().filter(|cost| **cost != 0).count();
@@ -124,7 +124,7 @@ fn leftovers(fleet: &Fleet, tokens: &[Token]) -> Vec<String> {
                 breaches.push(format!("{account} ends at {standing}"));
             }
         }
-        let slot = fleet.call(token, "GET /slot").answer(Answer::ok().delay(1000));
+        let slot = fleet.call(token, "GET /slot").mock(Mock::ok().delay(1000));
         let holding: Vec<_> = (0..SLOTS).map(|replica| slot.clone().on(replica).begin()).collect();
         if holding.into_iter().any(|mut connection| connection.reply().unwrap().status != 200) {
             breaches.push(format!("a slot of {account} is still taken"));

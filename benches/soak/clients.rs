@@ -1,8 +1,8 @@
-//! The traffic. Each client waits for one answer before it sends its next request, to any replica.
+//! The traffic. Each client waits for one response before it sends its next request, to any replica.
 
 use rand::prelude::*;
 
-use crate::support::{ADMIN_TOKEN, Answer, Call, Reply, Token, json, now, pause};
+use crate::support::{ADMIN_TOKEN, Call, Mock, Reply, Token, json, now, pause};
 use crate::{COST, JOB_PAGES, REPLICAS, Stage};
 
 const BETWEEN_CALLS: u64 = 80;
@@ -78,10 +78,10 @@ impl<'a> Client<'a> {
             Errand::Paid if self.random.random_ratio(1, 5) => Call::to(port, "POST /paid?fail"),
             Errand::Paid | Errand::Poor => Call::to(port, "POST /paid"),
             Errand::Jobs => {
-                let report = Answer::ok().json(json!({ "status": "completed", "pages": JOB_PAGES }));
+                let report = Mock::ok().json(json!({ "status": "completed", "pages": JOB_PAGES }));
                 self.stage.fleet.backend.page(&format!("/jobs/j{key}"), report);
-                let accepted = Answer::ok().json(json!({ "id": format!("j{key}") }));
-                Call::to(port, "POST /crawl").json(json!({ "limit": COST })).answer(accepted)
+                let accepted = Mock::ok().json(json!({ "id": format!("j{key}") }));
+                Call::to(port, "POST /crawl").json(json!({ "limit": COST })).mock(accepted)
             }
         }
     }

@@ -20,7 +20,7 @@ use rand::prelude::*;
 
 use self::clients::{Client, Errand};
 use self::saboteurs::Saboteur;
-use self::support::{Answer, Fleet, Postgres, Redis, Relay, Replica, json};
+use self::support::{Fleet, Mock, Postgres, Redis, Relay, Replica, json};
 
 const REPLICAS: usize = 3;
 const COST: i64 = 10;
@@ -88,8 +88,8 @@ fn main() -> ExitCode {
     let relay = Relay::to(postgres.port);
     let blueprint = Fleet::with(&configuration()).replicas(REPLICAS).env("REDIS_URL", redis.url());
     let mut fleet = blueprint.env("DATABASE_URL", Postgres::url_at(relay.port)).start();
-    fleet.backend.page("/paid", Answer::ok().json(json!({})).delay(40));
-    fleet.backend.page("/paid?fail", Answer::status(500));
+    fleet.backend.page("/paid", Mock::ok().json(json!({})).delay(40));
+    fleet.backend.page("/paid?fail", Mock::status(500));
     let tokens = Errand::ALL.map(|errand| fleet.funded(errand.account(), errand.opening_credits()));
     let replicas = Mutex::new(std::mem::take(&mut fleet.replicas));
     let mut stage = Stage { fleet, replicas, end: Instant::now() + options.duration };

@@ -6,7 +6,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} does not answer on its admin port"
+          summary: "{{ $labels.instance }} does not respond on its admin port"
 
       - alert: MetergateDatabaseDown
         expr: metergate_store_up{store="database"} == 0

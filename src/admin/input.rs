@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tower_http::timeout::TimeoutError;
 
 use super::failure::Failure;
-use super::{BODY_PATIENCE, LARGEST_BODY};
+use super::{BODY_TIMEOUT, LARGEST_BODY};
 
 /// The path's one parameter.
 pub struct Named(pub String);
@@ -69,7 +69,7 @@ pub async fn read_body(request: Request) -> Result<Bytes, Failure> {
             Failure::new(
                 StatusCode::REQUEST_TIMEOUT,
                 "timeout",
-                format!("the body took over {BODY_PATIENCE:?} to arrive"),
+                format!("the body took over {BODY_TIMEOUT:?} to arrive"),
             )
         } else {
             Failure::invalid("the body broke off")

@@ -21,15 +21,15 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyDeadlineLayer;
 
 use self::failure::Failure;
+use crate::admission::Admission;
 use crate::config::{Config, Startup};
-use crate::meter::Meter;
 use crate::store::Store;
 use crate::telemetry::Metrics;
 
 /// Room for an account with a thousand limits of its own.
 const LARGEST_BODY: usize = 64 * 1024;
 /// A body this small that takes longer is not coming. All other waiting is bounded by the stores.
-const BODY_PATIENCE: Duration = Duration::from_secs(10);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// No scripts at all, nothing from elsewhere, and no framing.
 const CONTENT_POLICY: &str =
@@ -39,7 +39,7 @@ const CONTENT_POLICY: &str =
 pub struct State {
     pub config: Arc<ArcSwap<Config>>,
     pub store: Store,
-    pub meter: Arc<Meter>,
+    pub admission: Arc<Admission>,
     pub metrics: Arc<Metrics>,
     pub ready: Arc<AtomicBool>,
 }
@@ -58,7 +58,7 @@ pub fn router(state: State) -> Router {
         .layer(from_fn_with_state(state.clone(), access::only_if_on))
         .merge(probes::router())
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
-        .layer(RequestBodyDeadlineLayer::new(BODY_PATIENCE))
+        .layer(RequestBodyDeadlineLayer::new(BODY_TIMEOUT))
         .layer(CompressionLayer::new())
         .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))

@@ -20,11 +20,11 @@ use tower::ServiceExt;
 
 use super::reload::{self, Reloader};
 use crate::admin;
+use crate::admission::Replica;
 use crate::config::{Config, Source};
 use crate::gateway::{self, Gateway};
 use crate::limiter::SharedMap;
 use crate::listener::{Handler, Listener, Peer, Settings, TlsFiles};
-use crate::meter::Replica;
 use crate::net;
 use crate::store::{Purpose, Role, Store};
 use crate::supervisor;
@@ -87,7 +87,7 @@ pub fn runtime(config: &Config) -> anyhow::Result<Runtime> {
 }
 
 impl Server {
-    /// Returns once both ports answer.
+    /// Returns once both ports respond.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         let (hangup, stop) = (signal(SignalKind::hangup())?, Stop::listen()?);
         let (startup, config) = (config.startup.clone(), Arc::new(config));
@@ -116,7 +116,7 @@ impl Server {
         let admin = admin::State {
             config: Arc::new(ArcSwap::new(config)),
             store: store.for_purpose(Purpose::Reports),
-            meter: gateway.meter.clone(),
+            admission: gateway.admission.clone(),
             metrics,
             ready,
         };

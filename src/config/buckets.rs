@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::diagnostic::{Checked, Place};
 use super::file::File;
-use super::mistake::{Checked, Place};
 use super::{Config, Route};
 use crate::domain::bucket::{Bucket, Kind, Limits, Scope};
 use crate::domain::limit::Limit;
@@ -22,7 +22,7 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<Bucket>>> {
     Place::of("buckets").each(&file.buckets, |name, bucket, place| {
         let kind = bucket.kind.required(&place.key("kind"))?.0;
         let limit = *bucket.limit.required(&place.key("limit"))?;
-        kind.check(limit).map_err(|problem| place.key("limit").mistake(problem))?;
+        kind.check(limit).map_err(|problem| place.key("limit").error(problem))?;
         let queue = bucket.queue.duration().filter(|wait| !wait.is_zero());
         place
             .key("queue")
@@ -48,7 +48,7 @@ pub fn plans(file: &File, config: &Config) -> Checked<IndexMap<String, Limits>> 
         let set = plan.limits.iter().filter_map(|(name, limit)| Some((name, *limit.get()?)));
         set.map(|(name, limit)| match config.limit_target(name, limit, Scope::Account) {
             Ok(_) => Ok((name.clone(), limit)),
-            Err(problem) => Err(place.key("limits").key(name).mistake(problem)),
+            Err(problem) => Err(place.key("limits").key(name).error(problem)),
         })
         .collect()
     })
@@ -58,7 +58,7 @@ impl Config {
     /// Says why a token or an account cannot have `limit` on `bucket` or `bucket.route`, if so.
     pub fn check_limit(&self, name: &str, limit: Limit, holder: Scope) -> Result<(), String> {
         match self.limit_target(name, limit, holder)? {
-            (bucket, Some(route)) if !route.draws_on(&bucket.name) => {
+            (bucket, Some(route)) if !route.uses_bucket(&bucket.name) => {
                 Err(format!("route `{}` does not draw on bucket `{}`", route.name, bucket.name))
             }
             _ => Ok(()),

@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
+use super::diagnostic::{Checked, Place};
 use super::file;
-use super::mistake::{Checked, Place};
 use crate::domain::clamp::{Clamp, Range, Rule};
 use crate::domain::field::{Location, RequestField, Step};
 use crate::domain::limit::MAX_COUNT;
@@ -14,7 +14,7 @@ pub fn compile(rules: &IndexMap<String, file::Clamp>, fields: Option<Location>, 
 }
 
 fn clamp(field: &str, fields: Option<Location>, written: &file::Clamp, place: &Place) -> Checked<Clamp> {
-    let field = field.parse::<RequestField>().map_err(|problem| place.mistake(problem))?.or_in(fields);
+    let field = field.parse::<RequestField>().map_err(|problem| place.error(problem))?.or_in(fields);
     let (standard, extended) = limits(written, place)?;
     let (remove, only_extended) = (written.remove.is_on(), written.only.get().is_some());
     if remove || only_extended {
@@ -47,7 +47,7 @@ fn limits(written: &file::Clamp, place: &Place) -> Checked<(Rule, Rule)> {
     let is_number = min.or(max).or(default).is_some();
     match max_items {
         Some(_) if is_number => {
-            Err(place.mistake("a field is a list (`max_items`) or a number (`max`, `min`, `default`), not both"))
+            Err(place.error("a field is a list (`max_items`) or a number (`max`, `min`, `default`), not both"))
         }
         Some(most) => Ok((Rule::MaxItems(most), Rule::MaxItems(extended.unwrap_or(most)))),
         None if is_number => {

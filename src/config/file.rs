@@ -73,7 +73,7 @@ sections! {
         #[serde(deserialize_with = "section")]
         routes: IndexMap<String, Route>,
         wire: Wire,
-        /// The first rule that fits an answer decides its charge. Default: 2xx is charged.
+        /// The first rule that fits a response decides its charge. Default: 2xx is charged.
         outcomes: Option<Vec<OutcomeRule>>,
         prices: Prices,
         idempotency: Idempotency,
@@ -202,7 +202,7 @@ sections! {
         weight: Setting<Whole>,
         /// Credits a request, or by the item.
         cost: Either<Setting<Whole>, Cost>,
-        /// Until the answer is read or its stream starts, then between its chunks.
+        /// Until the response is read or its stream starts, then between its chunks.
         timeout: Setting<Span>,
         max_body: Setting<Size>,
         upstream: Text,
@@ -218,9 +218,9 @@ sections! {
         /// No token, no cost, and only its own `per: gateway` buckets.
         public: Setting<Flag>,
         websocket: Setting<Flag>,
-        /// The gateway answers, about the caller's account.
+        /// The gateway responds, about the caller's account.
         serve: Setting<Choice<Serve>>,
-        /// The kind of job that an answer opens.
+        /// The kind of job that a response opens.
         starts_job: Text,
         /// The kind of job that a request names, and that the caller must own.
         reads_job: Text,
@@ -231,7 +231,7 @@ sections! {
         each: Setting<Whole>,
         /// The request's field that holds the units asked for: `limit`, `a[].b` (their sum), `query:limit`, `body:limit`.
         reserve: Setting<RequestField>,
-        /// The answer's field that holds the units delivered; `[]` if it is a list itself.
+        /// The response's field that holds the units delivered; `[]` if it is a list itself.
         count: Setting<Field>,
     }
 
@@ -287,7 +287,7 @@ sections! {
         /// Like 404 or 2xx, or a list of these.
         #[serde(deserialize_with = "written")]
         status: Option<Many<Statuses>>,
-        /// Fields of a JSON answer, each with a value or a list of values.
+        /// Fields of a JSON response, each with a value or a list of values.
         #[serde(deserialize_with = "section")]
         body: Map<String, Value>,
         then: Setting<Choice<Outcome>>,
@@ -315,11 +315,11 @@ sections! {
     }
 
     Job {
-        /// The field of the submit's answer that holds the job's id.
+        /// The field of the submit's response that holds the job's id.
         id: Setting<Field>,
         /// Like /v1/jobs/{id} or /status?job={id}.
         poll: Setting<Poll>,
-        /// The field of the poll's answer that holds the state.
+        /// The field of the poll's response that holds the state.
         state: Setting<Field>,
         /// States. Null also stands for a missing field.
         done: Option<Value>,

@@ -6,8 +6,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::diagnostic::{Checked, Place};
 use super::file::File;
-use super::mistake::{Checked, Place};
 use super::money::scalars;
 use crate::domain::job::JobKind;
 
@@ -21,7 +21,7 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<JobKind>>> {
         let (done, failed) = (states("done", &job.done)?, states("failed", &job.failed)?);
         place.key("done").require(!done.is_empty(), "at least one state is required, like [completed]")?;
         if let Some(both) = done.iter().find(|state| failed.contains(state)) {
-            return Err(place.key("failed").mistake(format!("{both} is also listed as done")));
+            return Err(place.key("failed").error(format!("{both} is also listed as done")));
         }
         Ok(Arc::new(JobKind {
             name: name.to_owned(),

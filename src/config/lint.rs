@@ -1,9 +1,9 @@
-//! What is legal but surely a mistake.
+//! What is legal but surely an error.
 
 use serde_json::Value;
 
+use super::diagnostic::{Diagnostic, Place};
 use super::file::File;
-use super::mistake::{Mistake, Place};
 use super::setting::Size;
 use super::{Config, Route, Serve};
 use crate::domain::bucket::{Origin, Overrides, Scope};
@@ -11,25 +11,25 @@ use crate::domain::clamp::{Range, Rule};
 use crate::domain::field::Step;
 use crate::domain::outcome::Outcome;
 
-pub fn warnings(file: &File, config: &Config) -> Vec<Mistake> {
+pub fn warnings(file: &File, config: &Config) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     for route in config.routes.values() {
         let place = Place::of("routes").key(&route.name);
         found.extend(
-            weights_that_never_fit(config, route).into_iter().map(|problem| place.key("weight").mistake(problem)),
+            weights_that_never_fit(config, route).into_iter().map(|problem| place.key("weight").error(problem)),
         );
-        found.extend(cost_problem(route).map(|problem| place.key("cost").mistake(problem)));
+        found.extend(cost_problem(route).map(|problem| place.key("cost").error(problem)));
         for (written, clamp) in file.routes[&route.name].clamp.keys().zip(&route.clamps) {
             if matches!(clamp.extended, Rule::MaxItems(_)) && clamp.field.name.steps().last() == Some(&Step::Each) {
                 let problem = "this bounds each element; to bound the list, write it without its []";
-                found.push(place.key("clamp").key(written).mistake(problem));
+                found.push(place.key("clamp").key(written).error(problem));
             }
         }
         if route.serve == Some(Serve::Quote) && config.prices.tiers.is_empty() {
             found.push(
                 place
                     .key("serve")
-                    .mistake("there are no `prices`, so only accounts with a price of their own get a quote"),
+                    .error("there are no `prices`, so only accounts with a price of their own get a quote"),
             );
         }
     }
@@ -43,7 +43,7 @@ pub fn warnings(file: &File, config: &Config) -> Vec<Mistake> {
 /// A limit of 0 is left alone: that closes a route on purpose.
 fn weights_that_never_fit(config: &Config, route: &Route) -> Vec<String> {
     let mut problems = Vec::new();
-    for draw in &route.draws {
+    for draw in &route.buckets {
         let units = draw.bucket.units(route.weight);
         for (plan, limits) in &config.plans {
             let applied = draw.applied(Overrides { plan: Some(limits), ..Overrides::default() });
@@ -77,26 +77,25 @@ fn cost_problem(route: &Route) -> Option<String> {
     }
 }
 
-fn no_body(file: &File, found: &mut Vec<Mistake>) {
+fn no_body(file: &File, found: &mut Vec<Diagnostic>) {
     let own = file.routes.iter().map(|(name, route)| (&route.max_body, Place::of("routes").key(name)));
     for (size, place) in own.chain([(&file.defaults.max_body, Place::of("defaults"))]) {
         if size.get().is_some_and(Size::is_bare_zero) {
             found.push(
                 place
                     .key("max_body")
-                    .mistake("0 does not lift the limit, but refuses every body; write 0B if that is meant"),
+                    .error("0 does not lift the limit, but refuses every body; write 0B if that is meant"),
             );
         }
     }
 }
 
 /// Nothing else would show these, since any text can be a state or the value of a field.
-fn lists_without_brackets(file: &File, found: &mut Vec<Mistake>) {
-    fn look(value: &Value, place: Place, found: &mut Vec<Mistake>) {
+fn lists_without_brackets(file: &File, found: &mut Vec<Diagnostic>) {
+    fn look(value: &Value, place: Place, found: &mut Vec<Diagnostic>) {
         match value {
             Value::String(text) if text.contains(',') => {
-                found
-                    .push(place.mistake(r#"this is one value; write [a, b] for several, or ["a, b"] if one is meant"#));
+                found.push(place.error(r#"this is one value; write [a, b] for several, or ["a, b"] if one is meant"#));
             }
             Value::Object(fields) => fields.iter().for_each(|(name, inner)| look(inner, place.key(name), found)),
             _ => {}
@@ -112,39 +111,39 @@ fn lists_without_brackets(file: &File, found: &mut Vec<Mistake>) {
     }
 }
 
-fn unused(config: &Config, found: &mut Vec<Mistake>) {
+fn unused(config: &Config, found: &mut Vec<Diagnostic>) {
     let any_route = |uses: &dyn Fn(&Route) -> bool| config.routes.values().any(uses);
-    for name in config.buckets.keys().filter(|name| !any_route(&|route| route.draws_on(name))) {
-        found.push(Place::of("buckets").key(name).mistake("no route draws on this bucket, so it limits nothing"));
+    for name in config.buckets.keys().filter(|name| !any_route(&|route| route.uses_bucket(name))) {
+        found.push(Place::of("buckets").key(name).error("no route draws on this bucket, so it limits nothing"));
     }
     for (plan, limits) in &config.plans {
         let place = Place::of("plans").key(plan).key("limits");
         for (name, limit) in limits {
             let problem = config.check_limit(name, *limit, Scope::Account).err();
-            found.extend(problem.map(|problem| place.key(name).mistake(problem)));
+            found.extend(problem.map(|problem| place.key(name).error(problem)));
         }
     }
     for (index, name) in config.upstreams.keys().enumerate() {
         if !any_route(&|route| route.serve.is_none() && route.upstream == index) {
-            found.push(Place::of("upstreams").key(name).mistake("no route goes to this upstream"));
+            found.push(Place::of("upstreams").key(name).error("no route goes to this upstream"));
         }
     }
     for name in config.jobs.keys() {
         if !any_route(&|route| route.starts_job.as_ref().is_some_and(|job| job.name == *name)) {
-            found.push(Place::of("jobs").key(name).mistake("no route starts this job"));
+            found.push(Place::of("jobs").key(name).error("no route starts this job"));
         }
     }
 }
 
-fn outcomes(config: &Config, found: &mut Vec<Mistake>) {
+fn outcomes(config: &Config, found: &mut Vec<Diagnostic>) {
     let (rules, place) = (&config.outcomes.0, Place::of("outcomes"));
-    if config.routes.values().any(Route::is_booked) && rules.iter().all(|rule| rule.then != Outcome::Charge) {
-        found.push(place.mistake("no rule says `charge`, so every request is free and no job opens"));
+    if config.routes.values().any(Route::is_recorded) && rules.iter().all(|rule| rule.then != Outcome::Charge) {
+        found.push(place.error("no rule says `charge`, so every request is free and no job opens"));
     }
     for (index, rule) in rules.iter().enumerate() {
         if rules[..index].iter().any(|earlier| earlier.covers(rule)) {
             found.push(
-                place.index(index).mistake("an earlier rule fits every answer that this one fits, so it is never used"),
+                place.index(index).error("an earlier rule fits every response that this one fits, so it is never used"),
             );
         }
     }

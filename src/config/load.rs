@@ -10,8 +10,8 @@ use serde_json::Map;
 use serde_saphyr::path_map::PathMap;
 use serde_saphyr::{Error as YamlError, MessageFormatter, Options, PropertySyntax, UserMessageFormatter};
 
+use super::diagnostic::{Diagnostic, Place};
 use super::file::File;
-use super::mistake::{Mistake, Place};
 use super::{Config, Database, lint, postgres};
 use crate::domain::spelling;
 
@@ -59,7 +59,7 @@ impl Source {
         self.compile().map(|(config, ..)| config)
     }
 
-    /// Also lists what is legal but surely a mistake.
+    /// Also lists what is legal but surely an error.
     pub fn check(&self) -> Result<(Config, Vec<String>), ConfigError> {
         let (config, file, lines) = self.compile()?;
         let mut warnings = self.unset_variables();
@@ -71,7 +71,7 @@ impl Source {
         let options = options(PropertySyntax::DockerCompose).with_properties(self.variables.clone());
         let (file, lines) = self.deserialize(options).map_err(|error| ConfigError(self.explain(&error)))?;
         let folder = self.path.parent().unwrap_or(Path::new(""));
-        let located = |mistake| ConfigError(self.locate(&mistake, &lines));
+        let located = |diagnostic| ConfigError(self.locate(&diagnostic, &lines));
         let config = Config::compile(&file, folder).map_err(located)?;
         if let Database::Postgres(url) = &config.startup.database {
             postgres::check(&url.0, &self.variables).map_err(located)?;
@@ -115,7 +115,7 @@ impl Source {
         self.at(line, &format!("{}{hint}", cause(error, &text)))
     }
 
-    fn locate(&self, Mistake { place, message }: &Mistake, lines: &PathMap) -> String {
+    fn locate(&self, Diagnostic { place, message }: &Diagnostic, lines: &PathMap) -> String {
         self.at(place.line(lines), &format!("{place}: {message}"))
     }
 

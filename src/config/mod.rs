@@ -2,11 +2,11 @@
 
 mod buckets;
 mod clamps;
+mod diagnostic;
 mod file;
 mod jobs;
 mod lint;
 mod load;
-mod mistake;
 mod money;
 mod postgres;
 mod route;
@@ -26,11 +26,11 @@ use indexmap::IndexMap;
 use ipnet::IpNet;
 use secrecy::SecretString;
 
+use self::diagnostic::{Checked, Place};
 use self::file::File;
 pub use self::file::{LogFormat, OnFailure, Serve};
 pub use self::load::{ConfigError, Source};
-use self::mistake::{Checked, Place};
-pub use self::route::{Draw, Route};
+pub use self::route::{Route, RouteBucket};
 pub use self::stores::{Database, Private, Redis, RedisNodes, RedisTls};
 pub use self::upstreams::{Address, Upstream};
 pub use self::wire::{AuthSource, Cors, Wire};
@@ -162,7 +162,7 @@ impl Startup {
         let tls = match (file.tls.cert.get(), file.tls.key.get()) {
             (Some(cert), Some(key)) => Some(Tls { cert: folder.join(cert), key: folder.join(key) }),
             (None, None) => None,
-            _ => return Err(Place::of("tls").mistake("TLS needs both `cert` and `key`")),
+            _ => return Err(Place::of("tls").error("TLS needs both `cert` and `key`")),
         };
         Ok(Self {
             listen,

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
-use super::mistake::{Checked, Place};
 use super::setting::{Either, Many, Setting, Whole};
 use crate::domain::cost::{Cost, MAX_CREDITS};
 use crate::domain::field::{Field, RequestField};
@@ -17,7 +17,7 @@ pub fn cost(written: &Either<Setting<Whole>, file::Cost>, owner: &Place) -> Chec
         Either::Short(fixed) => Ok(credits(fixed, 0, &place)?.map(|each| Cost { each, ..Cost::default() })),
         Either::Long(by_item) => {
             let each = credits(&by_item.each, 0, &place.key("each"))?;
-            let each = each.ok_or_else(|| place.mistake("needs `each`, the credits for one unit"))?;
+            let each = each.ok_or_else(|| place.error("needs `each`, the credits for one unit"))?;
             let reserve = by_item.reserve.required(&place.key("reserve"))?;
             // A list's units are its length, whether or not it is written with its `[]`.
             let list = reserve.name.list();
@@ -59,7 +59,7 @@ fn conditions(
         )?;
         match value {
             Value::Object(inner) => conditions(&format!("{path}."), inner, &place, into)?,
-            _ => into.push((path.parse().map_err(|problem| place.mistake(problem))?, scalars(value, &place)?)),
+            _ => into.push((path.parse().map_err(|problem| place.error(problem))?, scalars(value, &place)?)),
         }
     }
     Ok(())
@@ -78,8 +78,7 @@ pub fn prices(file: &File) -> Checked<Prices> {
     for (index, tier) in prices.tiers.iter().enumerate() {
         let place = section.key("tiers").index(index);
         let below = tiers.last().map_or(Some(0), |last| last.up_to);
-        let below =
-            below.ok_or_else(|| place.mistake("the tier before has no `up_to`, so this one is never reached"))?;
+        let below = below.ok_or_else(|| place.error("the tier before has no `up_to`, so this one is never reached"))?;
         tiers.push(Tier {
             up_to: credits(&tier.up_to, below + 1, &place.key("up_to"))?,
             price: *tier.per_1000.required(&place.key("per_1000"))?,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use url::Url;
 
-use super::mistake::{Checked, Place};
+use super::diagnostic::{Checked, Place};
 use crate::domain::spelling;
 
 const MODE_NAMES: [&str; 2] = ["sslmode", "ssl-mode"];
@@ -28,7 +28,7 @@ const HARMLESS: [&str; 10] = [
     "keepalives_interval", "keepalives_count", "tcp_user_timeout", "target_session_attrs", "load_balance_hosts",
 ];
 
-/// libpq's protections that sqlx lacks: the parameter, its variable, and the values that demand nothing.
+/// libpq's protections that sqlx lacks: the parameter, its variable, and the values that request nothing.
 const UNSUPPORTED: [(&str, &str, &[&str]); 9] = [
     ("channel_binding", "PGCHANNELBINDING", &["disable", "prefer"]),
     ("gssencmode", "PGGSSENCMODE", &["disable", "prefer"]),
@@ -52,7 +52,7 @@ pub fn check(url: &Url, variables: &HashMap<String, String>) -> Checked<()> {
         "write `?` before the first parameter, and `&` between parameters",
     )?;
     if let Some((name, _)) = url.query_pairs().find(|(name, _)| !is_known(name)) {
-        return Err(place.mistake(unknown(&name)));
+        return Err(place.error(unknown(&name)));
     }
 
     // As in sqlx and libpq, the URL overrides the environment.

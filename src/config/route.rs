@@ -23,7 +23,7 @@ use crate::domain::spelling;
 #[derive(Debug)]
 pub struct Route {
     pub name: String,
-    pub draws: Vec<Draw>,
+    pub buckets: Vec<RouteBucket>,
     pub weight: u64,
     pub cost: Cost,
     pub timeout: Duration,
@@ -45,7 +45,7 @@ pub struct Route {
 
 /// One route's use of one bucket.
 #[derive(Debug)]
-pub struct Draw {
+pub struct RouteBucket {
     pub bucket: Arc<Bucket>,
     /// `bucket.route`
     pub qualified: String,
@@ -54,12 +54,12 @@ pub struct Draw {
 }
 
 impl Route {
-    pub fn draws_on(&self, bucket: &str) -> bool {
-        self.draws.iter().any(|draw| draw.bucket.name == bucket)
+    pub fn uses_bucket(&self, bucket: &str) -> bool {
+        self.buckets.iter().any(|draw| draw.bucket.name == bucket)
     }
 
     /// Whether its outcome is written to the database.
-    pub fn is_booked(&self) -> bool {
+    pub fn is_recorded(&self) -> bool {
         !self.cost.is_free() || self.starts_job.is_some()
     }
 
@@ -104,7 +104,7 @@ impl Route {
     }
 }
 
-impl Draw {
+impl RouteBucket {
     pub fn applied(&self, overrides: Overrides) -> Applied {
         self.bucket.applied(&self.qualified, overrides)
     }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
-use super::mistake::{Checked, Place};
 use super::setting::Many;
-use super::{Draw, Route, Upstream, clamps, money, wire};
+use super::{Route, RouteBucket, Upstream, clamps, money, wire};
 use crate::domain::allowlist::Allowlist;
 use crate::domain::bucket::{Bucket, Scope};
 use crate::domain::clamp::Rule;
@@ -32,9 +32,9 @@ pub struct Parts<'a> {
 
 impl Parts<'_> {
     pub fn compile(&self) -> Checked<IndexMap<String, Route>> {
-        // Checked here too, since a mistake in a default is one even while no route uses it.
+        // Checked here too, since an error in a default is one even while no route uses it.
         let (defaults, place) = (&self.file.defaults, Place::of("defaults"));
-        self.draws("", &defaults.buckets, &place)?;
+        self.route_buckets("", &defaults.buckets, &place)?;
         money::cost(&defaults.cost, &place)?;
         defaults.timeout.positive(&place.key("timeout"))?;
         defaults.upstream.get().map(|name| place.key("upstream").find("upstream", name, self.upstreams)).transpose()?;
@@ -74,7 +74,7 @@ impl Parts<'_> {
         )?;
         Ok(Route {
             name: name.to_owned(),
-            draws: self.draws(name, buckets, place)?,
+            buckets: self.route_buckets(name, buckets, place)?,
             weight: route.weight.within(0..=MAX_COUNT, &place.key("weight"))?.unwrap_or(1),
             cost,
             timeout: route
@@ -96,20 +96,20 @@ impl Parts<'_> {
         })
     }
 
-    fn draws(&self, route: &str, names: &Many<String>, place: &Place) -> Checked<Vec<Draw>> {
-        let mut draws: Vec<Draw> = Vec::new();
+    fn route_buckets(&self, route: &str, names: &Many<String>, place: &Place) -> Checked<Vec<RouteBucket>> {
+        let mut buckets: Vec<RouteBucket> = Vec::new();
         for (name, place) in names.placed(&place.key("buckets")) {
             let (_, bucket) = place.find("bucket", name, self.buckets)?;
-            place.require(draws.iter().all(|draw| draw.bucket.name != *name), format!("`{name}` is listed twice"))?;
-            place.require(draws.len() < MOST_BUCKETS, format!("a route draws on at most {MOST_BUCKETS} buckets"))?;
-            draws.push(Draw {
+            place.require(buckets.iter().all(|draw| draw.bucket.name != *name), format!("`{name}` is listed twice"))?;
+            place.require(buckets.len() < MOST_BUCKETS, format!("a route draws on at most {MOST_BUCKETS} buckets"))?;
+            buckets.push(RouteBucket {
                 bucket: bucket.clone(),
                 qualified: format!("{name}.{route}"),
                 shared_key: BucketKey::new(bucket, None),
                 own_key: BucketKey::new(bucket, Some(route)),
             });
         }
-        Ok(draws)
+        Ok(buckets)
     }
 
     fn upstream(&self, route: &file::Route, place: &Place) -> Checked<usize> {
@@ -117,7 +117,7 @@ impl Parts<'_> {
             Some(name) => Ok(place.key("upstream").find("upstream", name, self.upstreams)?.0),
             None if self.upstreams.len() == 1 || route.serve.get().is_some() => Ok(0),
             None => (self.upstreams.get_index_of("default"))
-                .ok_or_else(|| place.mistake("say which `upstream` it goes to, since none is named `default`")),
+                .ok_or_else(|| place.error("say which `upstream` it goes to, since none is named `default`")),
         }
     }
 }
@@ -125,7 +125,7 @@ impl Parts<'_> {
 fn check_combination(route: &Route, place: &Place) -> Checked<()> {
     let has_job = route.starts_job.is_some() || route.reads_job.is_some();
     if route.public {
-        let shared = route.draws.iter().all(|draw| draw.bucket.scope == Scope::Gateway);
+        let shared = route.buckets.iter().all(|draw| draw.bucket.scope == Scope::Gateway);
         place.key("buckets").require(shared, "a public route can draw only on `per: gateway` buckets")?;
         let anonymous = route.cost.is_free() && route.serve.is_none() && !has_job && route.auth.is_none();
         place
@@ -135,7 +135,7 @@ fn check_combination(route: &Route, place: &Place) -> Checked<()> {
     let forwards = !route.cost.is_free() || has_job || route.websocket;
     place.key("serve").require(
         route.serve.is_none() || !forwards,
-        "the gateway answers this for free, so no `cost`, `websocket` or job",
+        "the gateway serves this for free, so no `cost`, `websocket` or job",
     )
 }
 
@@ -150,7 +150,7 @@ pub fn router(file: &File) -> Checked<Router> {
         for (matcher, place) in route.r#match.placed(&place) {
             router.add(matcher, index).map_err(|other| {
                 let other = file.routes.get_index(other).map_or("", |(name, _)| name);
-                place.mistake(format!("route `{other}` already has this method and path"))
+                place.error(format!("route `{other}` already has this method and path"))
             })?;
         }
     }

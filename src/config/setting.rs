@@ -15,7 +15,7 @@ use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
-use super::mistake::{Checked, Place};
+use super::diagnostic::{Checked, Place};
 use crate::domain::{scalar, spelling, time};
 
 /// A value that is unset when it is missing, null, or expands to nothing.
@@ -27,7 +27,7 @@ impl<T> Setting<T> {
     }
 
     pub fn required(&self, place: &Place) -> Checked<&T> {
-        self.get().ok_or_else(|| place.mistake("a value is required, and this is missing or empty"))
+        self.get().ok_or_else(|| place.error("a value is required, and this is missing or empty"))
     }
 }
 
@@ -101,7 +101,7 @@ impl<S: Default, L> Default for Either<S, L> {
     }
 }
 
-// By hand, because `untagged` would lose both the cause and the line of a mistake.
+// By hand, because `untagged` would lose both the cause and the line of an error.
 impl<'de, S: FromStr<Err: Display> + Default, L: Deserialize<'de>> Deserialize<'de> for Either<S, L> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(EitherForm(PhantomData))

@@ -7,8 +7,8 @@ use std::time::Duration;
 use url::Url;
 
 use super::Tls;
+use super::diagnostic::{Checked, Place};
 use super::file::{File, OnFailure};
-use super::mistake::{Checked, Place};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Database {
@@ -96,7 +96,7 @@ pub fn redis(file: &File, folder: &Path) -> Checked<Option<Redis>> {
                 password: Private(sentinel.password.get().cloned()),
             }
         }
-        _ => return Err(place.mistake("set only one of `url`, `cluster` and `sentinel`")),
+        _ => return Err(place.error("set only one of `url`, `cluster` and `sentinel`")),
     };
     let prefix = redis.prefix.get().map_or("metergate", String::as_str);
     place.key("prefix").require(!prefix.contains(['{', '}']), "braces would be taken for a cluster's hash tag")?;
@@ -123,6 +123,6 @@ fn redis_urls<'a>(texts: impl IntoIterator<Item = (&'a String, Place)>) -> Check
 pub fn url(text: &str, schemes: &[&str], example: &str, place: &Place) -> Checked<Url> {
     let url = Url::parse(text.trim()).ok().filter(|url| schemes.contains(&url.scheme()));
     url.ok_or_else(|| {
-        place.mistake(format!("not a usable URL; write it like {example}, with special characters percent-encoded"))
+        place.error(format!("not a usable URL; write it like {example}, with special characters percent-encoded"))
     })
 }

@@ -4,8 +4,8 @@ use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
 use url::Position;
 
+use super::diagnostic::{Checked, Place};
 use super::file::File;
-use super::mistake::{Checked, Place};
 use super::{stores, wire};
 
 #[derive(Clone, Debug)]
@@ -53,14 +53,14 @@ fn address(text: &str, place: &Place) -> Checked<Address> {
         tls: url.scheme() == "https",
         host: url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned(),
         port: url.port_or_known_default().unwrap_or_default(),
-        authority: url[Position::BeforeHost..Position::AfterPort].parse().map_err(|error| place.mistake(error))?,
+        authority: url[Position::BeforeHost..Position::AfterPort].parse().map_err(|error| place.error(error))?,
         prefix: url.path().trim_end_matches('/').to_owned(),
     })
 }
 
 fn header(name: &str, value: &str, place: &Place) -> Checked<(HeaderName, HeaderValue)> {
     let mut value =
-        HeaderValue::from_str(value.trim()).map_err(|_| place.mistake("a header's value cannot hold a line break"))?;
+        HeaderValue::from_str(value.trim()).map_err(|_| place.error("a header's value cannot hold a line break"))?;
     value.set_sensitive(true);
     Ok((wire::header_name(name, place)?, value))
 }

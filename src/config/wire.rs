@@ -6,8 +6,8 @@ use http::StatusCode;
 use http::header::{self, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
+use super::diagnostic::{Checked, Place};
 use super::file::{self, File, Rename};
-use super::mistake::{Checked, Place};
 use super::setting::Many;
 use crate::domain::refusal::Reason;
 use crate::domain::template::{Placeholder, Template, placeholder_in};
@@ -97,7 +97,7 @@ pub fn compile(file: &File) -> Checked<Wire> {
         any_auth.extend(new);
     }
 
-    let template = |key, value: &Value| Template::compile(value).map_err(|problem| place.key(key).mistake(problem));
+    let template = |key, value: &Value| Template::compile(value).map_err(|problem| place.key(key).error(problem));
     let usual_error = json!({ "error": { "code": "<code>", "message": "<message>" } });
     let error = template("error", wire.error.as_ref().filter(|error| *error != "").unwrap_or(&usual_error))?;
     let success_fields =
@@ -124,7 +124,7 @@ pub fn auth(written: &Many<String>, place: &Place) -> Checked<Option<Vec<AuthSou
             ("bearer", "") => Ok(AuthSource::Bearer),
             ("header", name) => header_name(name, &place).map(AuthSource::Header),
             ("query", name) if !name.is_empty() => Ok(AuthSource::Query(name.to_owned())),
-            _ => Err(place.mistake(format!("`{text}` is not one of `bearer`, `header:NAME` and `query:NAME`"))),
+            _ => Err(place.error(format!("`{text}` is not one of `bearer`, `header:NAME` and `query:NAME`"))),
         }
     };
     let sources: Vec<_> = written.placed(place).map(source).collect::<Checked<_>>()?;
@@ -137,7 +137,7 @@ pub fn auth(written: &Many<String>, place: &Place) -> Checked<Option<Vec<AuthSou
 
 pub fn header_name(text: &str, place: &Place) -> Checked<HeaderName> {
     let name = HeaderName::try_from(text).ok().filter(|name| !FRAMING.contains(name));
-    name.ok_or_else(|| place.mistake(format!("`{text}` cannot be used as a header's name")))
+    name.ok_or_else(|| place.error(format!("`{text}` cannot be used as a header's name")))
 }
 
 fn headers(written: &file::Headers, place: &Place) -> Checked<Headers> {
@@ -168,9 +168,9 @@ fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape>
     for (key, value) in [("code", json!(written.code)), ("message", json!(written.message.get()))] {
         if let Some((name, _)) = placeholder_in(&value.to_string()) {
             let problem = format!("`{name}` would be sent as it is; placeholders work in `error` and `success_fields`");
-            return Err(place.key(key).mistake(problem));
+            return Err(place.key(key).error(problem));
         }
-        Template::compile(&value).map_err(|misspelt| place.key(key).mistake(misspelt))?;
+        Template::compile(&value).map_err(|misspelt| place.key(key).error(misspelt))?;
     }
     Ok(ErrorShape {
         code: written.code.clone().filter(|code| code != ""),
@@ -181,18 +181,18 @@ fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape>
 
 pub fn cors(file: &File, wire: &Wire) -> Checked<Option<Cors>> {
     let place = Place::of("cors").key("origins");
-    let origin =
-        |(text, place): (&String, Place)| match url::Url::parse(text) {
-            _ if text == "*" => Ok(text.clone()),
-            Ok(url) if url.has_host() && url.path().len() <= 1 && !text.contains('*') => {
-                Ok(url[..url::Position::AfterPort].to_owned())
-            }
-            _ => Err(place
-                .mistake(format!("`{text}` is not an origin; write it like https://app.example, or \"*\" for any"))),
-        };
+    let origin = |(text, place): (&String, Place)| match url::Url::parse(text) {
+        _ if text == "*" => Ok(text.clone()),
+        Ok(url) if url.has_host() && url.path().len() <= 1 && !text.contains('*') => {
+            Ok(url[..url::Position::AfterPort].to_owned())
+        }
+        _ => {
+            Err(place.error(format!("`{text}` is not an origin; write it like https://app.example, or \"*\" for any")))
+        }
+    };
     let origins: Vec<_> = file.cors.origins.placed(&place).map(origin).collect::<Checked<_>>()?;
     let exposed: Vec<_> =
         wire.headers.all().map(HeaderName::as_str).chain(["retry-after", "idempotent-replayed"]).collect();
-    let exposed = exposed.join(", ").parse().map_err(|error| place.mistake(error))?;
+    let exposed = exposed.join(", ").parse().map_err(|error| place.error(error))?;
     Ok((!origins.is_empty()).then_some(Cors { origins, exposed }))
 }

@@ -1,4 +1,4 @@
-//! What a request reserves, and how much of that its answer is charged.
+//! What a request reserves, and how much of that its response is charged.
 
 use super::field::{Field, RequestField, Step};
 use super::json::{self, Document, Names};
@@ -17,7 +17,7 @@ pub struct Cost {
     pub reserve: Option<RequestField>,
     /// That field is known to be a list, which a form cannot show of one item, or of numbers.
     pub reserves_list: bool,
-    /// The answer's field that says how many it got.
+    /// The response's field that says how many it got.
     pub count: Option<Field>,
 }
 
@@ -35,10 +35,10 @@ impl Cost {
         Ok(self.each.saturating_mul(units).min(MAX_CREDITS + 1))
     }
 
-    /// The charge for a chargeable answer that was read whole. It has no document if it is not JSON after all.
-    pub fn charge(&self, reserved: i64, answer: Option<&Document>) -> i64 {
+    /// The charge for a chargeable response that was read whole. It has no document if it is not JSON after all.
+    pub fn charge(&self, reserved: i64, response: Option<&Document>) -> i64 {
         let Some(field) = &self.count else { return reserved };
-        let units = answer.and_then(|answer| counted(answer, field)).unwrap_or(1);
+        let units = response.and_then(|response| counted(response, field)).unwrap_or(1);
         self.each.saturating_mul(units).min(reserved)
     }
 

@@ -49,9 +49,9 @@ pub enum End {
 }
 
 impl JobKind {
-    /// The id in a submit's answer, if it has one that can be polled.
-    pub fn id_in(&self, answer: &Document) -> Option<String> {
-        id_text(answer.get(&self.id)?).filter(|id| is_usable(id)).map(Cow::into_owned)
+    /// The id in a submit's response, if it has one that can be polled.
+    pub fn id_in(&self, response: &Document) -> Option<String> {
+        id_text(response.get(&self.id)?).filter(|id| is_usable(id)).map(Cow::into_owned)
     }
 
     /// The end that a poll shows. An error has no state, so in one a missing state is not `null`.

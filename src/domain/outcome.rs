@@ -1,4 +1,4 @@
-//! Which of a backend's answers are charged.
+//! Which of a backend's responses are charged.
 
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -15,7 +15,7 @@ use super::json::{self, Document};
 pub enum Outcome {
     Charge,
     Free,
-    /// Free, answered as `busy`, and its rate units go back.
+    /// Free, refused as `busy`, and its rate units go back.
     Busy,
 }
 
@@ -63,7 +63,7 @@ impl Default for Outcomes {
 }
 
 impl OutcomeRule {
-    /// Whether this rule fits every answer that `other` does, going by status alone.
+    /// Whether this rule fits every response that `other` does, going by status alone.
     pub fn covers(&self, other: &Self) -> bool {
         let has = |rule: &Self, status| {
             rule.statuses.is_empty() || rule.statuses.iter().any(|range| range.0.contains(&status))

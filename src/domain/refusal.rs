@@ -1,4 +1,4 @@
-//! Why the gateway answers in the backend's place.
+//! Why the gateway responds in the backend's place.
 
 use std::borrow::Cow;
 

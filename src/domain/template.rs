@@ -29,7 +29,7 @@ const PLACEHOLDERS: [(&str, Placeholder); 7] = [
     ("<credits_remaining>", Placeholder::CreditsRemaining),
 ];
 
-/// What the placeholders stand for in one answer.
+/// What the placeholders stand for in one response.
 #[derive(Default)]
 pub struct Facts<'a> {
     pub code: Option<&'a Value>,

@@ -1,20 +1,20 @@
 //! Every bucket and the reservation, all or nothing.
 
 use super::exchange::Exchange;
+use crate::admission::{QuotaStatus, Requirements, Subject};
 use crate::config::Route;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::limiter::{Action, Verdict};
-use crate::meter::{QuotaStatus, Requirements, Subject};
 
 impl Exchange<'_> {
     pub async fn admit(&mut self, route: &Route, is_replay: bool) -> Result<(), Refusal> {
         if is_replay {
             self.reserved = 0;
-        } else if route.is_booked() {
+        } else if route.is_recorded() {
             self.gateway.ledger.check_ready(self.account())?;
         }
         let requirements = Requirements { takes_slots: !is_replay, ..self.requirements(route) };
-        let admission = self.gateway.meter.admit(&requirements, self.clock.arrived).await?;
+        let admission = self.gateway.admission.admit(&requirements, self.clock.arrived).await?;
         self.report_full_buckets(&requirements, &admission.verdict);
         self.clock.other_waits += admission.queued;
         self.verdict = Some(admission.verdict);
@@ -31,7 +31,7 @@ impl Exchange<'_> {
             takes_slots: !may_be_replayed,
             ..requirements
         };
-        let preview = self.gateway.meter.preview(&requirements).await?;
+        let preview = self.gateway.admission.preview(&requirements).await?;
         let Some(refusal) = preview.refusal else { return Ok(()) };
         self.report_full_buckets(&requirements, &preview.verdict);
         self.verdict = Some(preview.verdict);
@@ -41,11 +41,11 @@ impl Exchange<'_> {
     /// Reads the counters for a request that was refused before it could ask them.
     pub async fn peek(&mut self) {
         match self.route {
-            Some((_, route)) => self.verdict = self.gateway.meter.peek(&self.requirements(route)).await.ok(),
+            Some((_, route)) => self.verdict = self.gateway.admission.peek(&self.requirements(route)).await.ok(),
             None if self.config.wire.shows_balance => {
                 let Some(caller) = &self.caller else { return };
                 self.quota_status.balance =
-                    self.gateway.meter.balance(caller.account.id).await.ok().map(|(balance, _)| balance);
+                    self.gateway.admission.balance(caller.account.id).await.ok().map(|(balance, _)| balance);
             }
             None => {}
         }
@@ -73,7 +73,7 @@ impl Exchange<'_> {
     }
 
     fn report_full_buckets(&self, requirements: &Requirements, verdict: &Verdict) {
-        for claim in verdict.claims().filter(|claim| claim.lacks_room()) {
+        for claim in verdict.claims().filter(|claim| claim.is_over_limit()) {
             let Some(bucket) = requirements.bucket(claim) else { continue };
             let metrics = self.live.metrics(self.route.map(|(index, _)| index));
             metrics.count_refusal(&self.gateway.metrics, claim.tag, &bucket.name, bucket.shadow);

@@ -1,4 +1,4 @@
-//! An answer's body on its way to the client, and what happens at its end.
+//! A response's body on its way to the client, and what happens at its end.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -9,11 +9,11 @@ use futures_util::future::BoxFuture;
 use http_body::{Body as _, Frame, SizeHint};
 
 use super::Gateway;
-use super::budget::Presence;
+use super::budget::Permit;
 use super::gzip;
 use crate::billing::{Amendment, Refund};
 use crate::limiter::{Release, Verdict};
-use crate::upstream::{Download, Failure, Patience};
+use crate::upstream::{Download, Failure, IdleTimeout};
 
 /// A whole body leaves in parts of this size, so that it counts as in flight until the client has taken it.
 pub const SLICE: usize = 64 << 10;
@@ -31,12 +31,12 @@ pub struct Body {
     epilogue: Option<Box<Epilogue>>,
     /// The epilogue under way, which yields the last part once it is done.
     ending: Option<BoxFuture<'static, Part>>,
-    presence: Option<Presence>,
+    permit: Option<Permit>,
 }
 
 struct Stream {
     download: Download,
-    patience: Patience,
+    idle_timeout: IdleTimeout,
     /// When the last part was handed over, and how long the client has held things up since it last caught up.
     handed_at: Option<Instant>,
     stalled: Duration,
@@ -50,7 +50,7 @@ struct Stream {
 pub struct Epilogue {
     pub gateway: &'static Gateway,
     pub slots: Option<Verdict>,
-    /// Booked if the backend breaks the response off, or sends nothing.
+    /// Recorded if the backend breaks the response off, or sends nothing.
     pub refund: Option<Box<Refund>>,
     /// The credits that the charge is lowered to if the stream ends with nothing in it.
     pub price_if_empty: Option<i64>,
@@ -61,18 +61,18 @@ impl Body {
         ready: Bytes,
         rest: Option<(Download, Duration)>,
         epilogue: Option<Box<Epilogue>>,
-        presence: Option<Presence>,
+        permit: Option<Permit>,
     ) -> Self {
         let stream = |(download, pause)| Stream {
             download,
-            patience: Patience::new(pause),
+            idle_timeout: IdleTimeout::new(pause),
             handed_at: None,
             stalled: Duration::ZERO,
             waited: Duration::ZERO,
             passed: epilogue.as_ref().and_then(|epilogue| epilogue.price_if_empty).map(|_| Vec::new()),
         };
         let stream = rest.map(stream);
-        Self { ready, stream, epilogue, ending: None, presence }
+        Self { ready, stream, epilogue, ending: None, permit }
     }
 
     /// Ends a body that carries nothing itself, such as a WebSocket's.
@@ -86,18 +86,18 @@ impl Body {
         if !self.ready.is_empty() {
             let slice =
                 if self.ready.len() > SLICE { self.ready.split_to(SLICE) } else { std::mem::take(&mut self.ready) };
-            if let Some(presence) = self.presence.as_mut().filter(|_| self.ready.is_empty()) {
-                presence.buffer.shrink_to(0);
+            if let Some(permit) = self.permit.as_mut().filter(|_| self.ready.is_empty()) {
+                permit.buffer.shrink_to(0);
             }
             return Poll::Ready(Some(Ok(Frame::data(slice))));
         }
         let Some(stream) = &mut self.stream else { return Poll::Ready(None) };
         let part = match Pin::new(&mut stream.download).poll_frame(context) {
             Poll::Ready(part) => part,
-            Poll::Pending if stream.patience.has_run_out(context) => Some(Err(Failure::Timeout)),
+            Poll::Pending if stream.idle_timeout.has_run_out(context) => Some(Err(Failure::Timeout)),
             Poll::Pending => return Poll::Pending,
         };
-        stream.waited += stream.patience.renew();
+        stream.waited += stream.idle_timeout.renew();
         if stream.waited >= CAUGHT_UP {
             (stream.stalled, stream.waited) = (Duration::ZERO, Duration::ZERO);
         }
@@ -181,14 +181,14 @@ impl Epilogue {
         // A request that still costs something keeps its idempotency key, or a repeat would be charged again.
         let lower =
             |(refund, keep): (Box<Refund>, _)| Refund { keep, key: refund.key.filter(|_| keep == 0), ..*refund };
-        let booked = match refund.zip(keep).map(lower) {
+        let recorded = match refund.zip(keep).map(lower) {
             Some(refund) => gateway.ledger.amend(Amendment::Refund(refund)).await.unwrap_or_default(),
             None => Default::default(),
         };
         gateway
-            .meter
+            .admission
             .limiter
-            .release(&mut slots.unwrap_or_default(), Release::CreditsAndSlots, &booked.snapshots)
+            .release(&mut slots.unwrap_or_default(), Release::CreditsAndSlots, &recorded.snapshots)
             .await;
     }
 }

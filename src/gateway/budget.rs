@@ -23,8 +23,8 @@ pub struct Buffer<'a> {
     held: usize,
 }
 
-/// A request's place in the gateway and the bytes that it holds, until its answer's last byte.
-pub struct Presence {
+/// A request's place in the gateway and the bytes that it holds, until its response's last byte.
+pub struct Permit {
     gateway: &'static Gateway,
     pub buffer: Buffer<'static>,
 }
@@ -88,7 +88,7 @@ impl Drop for Buffer<'_> {
     }
 }
 
-impl Presence {
+impl Permit {
     pub fn enter(gateway: &'static Gateway, account: AccountId) -> Result<Self, Refusal> {
         gateway.requests.take(account, 1)?;
         gateway.metrics.in_flight.inc();
@@ -96,7 +96,7 @@ impl Presence {
     }
 }
 
-impl Drop for Presence {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.gateway.requests.give_back(self.buffer.account, 1);
         self.gateway.metrics.in_flight.dec();

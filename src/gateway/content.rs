@@ -67,7 +67,7 @@ impl Content {
             Gathered::Whole(bytes) => Ok(Self::whole(bytes)),
             Gathered::Start(start, rest) => Ok(Self { rest: Some(rest), ..Self::whole(start) }),
             Gathered::Failed(failure) => Err(failure),
-            Gathered::NoRoom => Err(Failure::NoRoom),
+            Gathered::OverBudget => Err(Failure::OverBudget),
         }
     }
 
@@ -97,7 +97,7 @@ impl Content {
                 if unzipped.len() > LARGEST_DOCUMENT {
                     return Ok(());
                 }
-                hold(unzipped.len()).map_err(|_| Failure::NoRoom)?;
+                hold(unzipped.len()).map_err(|_| Failure::OverBudget)?;
                 self.plain = Plain::Unzipped(unzipped.clone());
                 unzipped
             }

@@ -1,4 +1,4 @@
-//! CORS, so that pages can read the gateway's answers, its refusals too.
+//! CORS, so that pages can read the gateway's responses, its refusals too.
 
 use http::header::{self, HeaderMap, HeaderValue};
 use http::{Method, Response, StatusCode};
@@ -18,7 +18,7 @@ pub fn allowed_origin(config: &Config, headers: &HeaderMap) -> Option<HeaderValu
     })
 }
 
-/// Any method and header may be tried. The answer's origin is what allows or forbids.
+/// Any method and header may be tried. The response's origin is what allows or forbids.
 pub fn preflight(config: &Config, request: &Outgoing) -> Option<Response<Body>> {
     if config.cors.is_none() || request.method != Method::OPTIONS || !request.headers.contains_key(header::ORIGIN) {
         return None;

@@ -7,12 +7,13 @@ use http::{HeaderValue, Method, Response, Uri};
 
 use super::authenticate::Credential;
 use super::body::Body;
-use super::budget::Presence;
+use super::budget::Permit;
 use super::call::Call;
 use super::live::{Live, Plan};
 use super::outlive::Commitment;
 use super::secrets::Carriers;
 use super::{Gateway, cors};
+use crate::admission::QuotaStatus;
 use crate::billing::Lease;
 use crate::config::{Config, Route};
 use crate::domain::id::RequestId;
@@ -21,7 +22,6 @@ use crate::domain::refusal::Refusal;
 use crate::domain::time::Millis;
 use crate::limiter::Verdict;
 use crate::listener::Peer;
-use crate::meter::QuotaStatus;
 use crate::store::directory::Caller;
 use crate::telemetry::Ending;
 
@@ -42,7 +42,7 @@ pub struct Exchange<'a> {
     pub route: Option<(usize, &'a Route)>,
     /// The path's methods, when the request's is not among them.
     pub allow: Option<String>,
-    pub presence: Option<Presence>,
+    pub permit: Option<Permit>,
     pub clamped: Vec<&'a str>,
     /// Jobs that the request names. Those known to have ended drop out.
     pub jobs: Vec<JobKey>,
@@ -50,7 +50,7 @@ pub struct Exchange<'a> {
     pub reserved: i64,
     pub verdict: Option<Verdict>,
 
-    /// Set once the backend is asked, or there is an answer.
+    /// Set once the backend is asked, or there is a response.
     pub ending: Option<Ending>,
     /// The request reached a backend on a route with a cost, and is not in the ledger yet.
     pub unrecorded: bool,
@@ -101,8 +101,8 @@ impl<'a> Exchange<'a> {
             Box::pin(self.poll_named_jobs()).await;
         }
         self.address(route, call, uri, peer);
-        let answer = self.forward(route, &mut call.outgoing).await?;
-        self.settle(route, answer, call.upgrade.take()).await
+        let response = self.forward(route, &mut call.outgoing).await?;
+        self.settle(route, response, call.upgrade.take()).await
     }
 
     pub fn new(gateway: &'static Gateway, live: &'a Live, call: &Call, commitment: Commitment) -> Self {
@@ -121,7 +121,7 @@ impl<'a> Exchange<'a> {
             plan: None,
             route: None,
             allow: None,
-            presence: None,
+            permit: None,
             clamped: Vec::new(),
             jobs: Vec::new(),
             key: None,
@@ -137,6 +137,6 @@ impl<'a> Exchange<'a> {
 
     /// Counts bytes that are kept in memory against the caller's share.
     pub fn hold(&mut self, bytes: usize) -> Result<(), Refusal> {
-        self.presence.as_mut().map_or(Ok(()), |presence| presence.buffer.hold(bytes))
+        self.permit.as_mut().map_or(Ok(()), |permit| permit.buffer.hold(bytes))
     }
 }

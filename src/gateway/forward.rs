@@ -1,4 +1,4 @@
-//! Sends the call, and reads as much of the answer as the rules need.
+//! Sends the call, and reads as much of the response as the rules need.
 
 use std::time::Instant;
 
@@ -22,7 +22,7 @@ use crate::listener::Peer;
 use crate::telemetry::Ending;
 use crate::upstream::{Download, Failure, Node, Outgoing, headers};
 
-pub struct Answer {
+pub struct Reply {
     pub head: Parts,
     pub content: Content,
     pub node: Option<Node>,
@@ -40,24 +40,24 @@ impl Exchange<'_> {
         if call.upgrade.is_some() {
             websocket::announce(headers);
         }
-        // Otherwise a client could hide its answer from the rules by asking for a coding that they cannot read.
-        if (self.looks_into_answers(route) || self.key.is_some()) && headers.contains_key(header::ACCEPT_ENCODING) {
+        // Otherwise a client could hide its response from the rules by asking for a coding that they cannot read.
+        if (self.looks_into_responses(route) || self.key.is_some()) && headers.contains_key(header::ACCEPT_ENCODING) {
             let readable = if gzip::is_accepted(headers) { "gzip" } else { "identity" };
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(readable));
         }
     }
 
-    pub async fn forward(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Answer, Refusal> {
+    pub async fn forward(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Reply, Refusal> {
         self.ending = Some(Ending::Forwarded);
-        if route.is_booked() {
+        if route.is_recorded() {
             self.commitment.make();
             self.unrecorded = !route.cost.is_free();
         }
         let began = Instant::now();
-        let answer = timeout_at((began + route.timeout).into(), self.fetch(route, outgoing)).await;
+        let response = timeout_at((began + route.timeout).into(), self.fetch(route, outgoing)).await;
         self.clock.with_backend = Some(began.elapsed());
-        answer.unwrap_or(Err(Failure::Timeout)).map_err(|failure| {
-            if !matches!(failure, Failure::Client(_) | Failure::Target | Failure::NoRoom) {
+        response.unwrap_or(Err(Failure::Timeout)).map_err(|failure| {
+            if !matches!(failure, Failure::Client(_) | Failure::Target | Failure::OverBudget) {
                 tracing::warn!(route = route.name, request_id = self.id.as_str(), error = %failure, "the backend failed");
             }
             failure.refusal()
@@ -65,19 +65,19 @@ impl Exchange<'_> {
     }
 
     /// Whether any rule depends on what a JSON response holds.
-    pub fn looks_into_answers(&self, route: &Route) -> bool {
+    pub fn looks_into_responses(&self, route: &Route) -> bool {
         self.judges_by_body(route) || self.config.wire.success_fields.is_some()
     }
 
     /// Whether the outcome, the charge or a job depends on it.
     fn judges_by_body(&self, route: &Route) -> bool {
         let outcomes = &self.config.outcomes;
-        let for_outcomes = if route.is_booked() { outcomes.read_bodies() } else { outcomes.read_bodies_for_busy() };
+        let for_outcomes = if route.is_recorded() { outcomes.read_bodies() } else { outcomes.read_bodies_for_busy() };
         let for_jobs = route.starts_job.is_some() || !self.jobs.is_empty();
         for_outcomes || for_jobs || route.cost.count.is_some()
     }
 
-    async fn fetch(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Answer, Failure> {
+    async fn fetch(&mut self, route: &Route, outgoing: &mut Outgoing) -> Result<Reply, Failure> {
         let wants_upgrade = route.websocket && outgoing.headers.contains_key(header::UPGRADE);
         let identify = |headers: &mut _| identity::identify(headers, self.caller.as_ref(), self.id);
         let (mut head, download) = self.live.clients[route.upstream].send(outgoing, identify).await?.into_parts();
@@ -88,17 +88,17 @@ impl Exchange<'_> {
         head.version = Version::default();
 
         let mut content = self.read_response(route, &head, download).await?;
-        if !route.is_booked() {
+        if !route.is_recorded() {
             content.take_arrived()?;
         }
-        Ok(Answer { head, content, node: outgoing.node.take() })
+        Ok(Reply { head, content, node: outgoing.node.take() })
     }
 
     /// Reads the body whole if it will be judged or stored, and otherwise leaves it to be streamed.
     async fn read_response(&mut self, route: &Route, head: &Parts, download: Download) -> Result<Content, Failure> {
-        let (looks, judges) = (self.looks_into_answers(route), self.judges_by_body(route));
+        let (looks, judges) = (self.looks_into_responses(route), self.judges_by_body(route));
         let (config, account, has_key) = (self.config, self.account(), self.key.is_some());
-        if !looks && !route.is_booked() {
+        if !looks && !route.is_recorded() {
             return Ok(Content::begun(Bytes::new(), download));
         }
         let mut hold = |bytes| self.hold(bytes);

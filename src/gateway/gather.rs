@@ -14,7 +14,7 @@ pub enum Gathered<B: Body> {
     /// It is over the limit.
     Start(Bytes, B),
     Failed(B::Error),
-    NoRoom,
+    OverBudget,
 }
 
 /// Adds `body` to what is already `gathered`. `hold` is told of each byte as it comes, so a mere claim of size takes no room.
@@ -35,7 +35,7 @@ where
             None => return Gathered::Whole(gathered.into()),
         };
         if hold(data.len()).is_err() {
-            return Gathered::NoRoom;
+            return Gathered::OverBudget;
         }
         if gathered.is_empty() && body.is_end_stream() {
             return Gathered::Whole(data);

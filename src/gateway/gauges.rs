@@ -12,7 +12,7 @@ impl Gateway {
         let health = async {
             loop {
                 self.metrics.set_store_up("database", self.store.is_up());
-                if let Some(up) = self.meter.limiter.redis_is_up() {
+                if let Some(up) = self.admission.limiter.redis_is_up() {
                     self.metrics.set_store_up("redis", up);
                 }
                 tokio::time::sleep(GAUGE_INTERVAL).await;

@@ -1,4 +1,4 @@
-//! `Idempotency-Key`: a request runs once, and its repeats get its answer.
+//! `Idempotency-Key`: a request runs once, and its repeats get its response.
 
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -32,7 +32,7 @@ pub struct Retry {
 
 impl Retry {
     pub fn key<'h>(route: &Route, headers: &'h HeaderMap) -> Result<Option<&'h [u8]>, Refusal> {
-        if !route.is_booked() {
+        if !route.is_recorded() {
             return Ok(None);
         }
         let mut keys = headers.get_all(KEY).into_iter().map(HeaderValue::as_bytes);
@@ -120,10 +120,10 @@ fn repeat(prior: Prior) -> Result<Box<KeyRow>, Refusal> {
 
 pub fn conflict() -> Refusal {
     Reason::IdempotencyConflict
-        .because("a request with this Idempotency-Key is still running, or its answer was not kept")
+        .because("a request with this Idempotency-Key is still running, or its response was not kept")
 }
 
-/// The stored form of an answer: its status, a `name:value` line for each header, an empty line, and the body.
+/// The stored form of a response: its status, a `name:value` line for each header, an empty line, and the body.
 pub fn pack(head: &http::response::Parts, content: &Content) -> Option<Vec<u8>> {
     let body = content.as_sent().filter(|body| body.len() <= LARGEST_STORED && !head.status.is_informational())?;
     let mut stored = Vec::with_capacity(body.len() + 512);

@@ -85,7 +85,7 @@ fn is_reserved(name: &str, trusted: bool) -> bool {
         return is_reserved(&name.replace('_', "-"), false);
     }
     match name {
-        // Framing is the gateway's, which has also answered any `Expect`.
+        // Framing is the gateway's, which has also dealt with any `Expect`.
         "content-length" | "expect" | "trailer" | "x-request-id" => true,
         // These would have the backend run another route than the one that was counted.
         "x-http-method-override" | "x-http-method" | "x-method-override" | "x-original-url" | "x-rewrite-url" => true,

@@ -34,7 +34,7 @@ pub struct Plan<'a> {
 
 impl Live {
     pub fn new(config: Arc<Config>, connector: &Arc<Connector>) -> Self {
-        let routes = config.routes.values().map(|route| (route.name.as_str(), route.draws.len())).chain([("", 0)]);
+        let routes = config.routes.values().map(|route| (route.name.as_str(), route.buckets.len())).chain([("", 0)]);
         Self {
             clients: config.upstreams.values().map(|upstream| Client::new(upstream, connector)).collect(),
             metrics: routes.map(|(name, buckets)| RouteMetrics::new(name, config.plans.len(), buckets)).collect(),
@@ -85,8 +85,8 @@ fn refusals_last(config: &Config) -> Vec<bool> {
     let is_cluster = config.startup.redis.as_ref().is_some_and(|redis| matches!(redis.nodes, RedisNodes::Cluster(_)));
     let any_route_can = config.outcomes.0.iter().any(|rule| rule.then == Outcome::Busy)
         || (is_cluster && config.buckets.values().any(|bucket| bucket.scope == Scope::Gateway));
-    let served = config.routes.values().filter(|route| route.serve.is_some()).flat_map(|route| &route.draws);
+    let served = config.routes.values().filter(|route| route.serve.is_some()).flat_map(|route| &route.buckets);
     let served: HashSet<_> = served.map(|draw| &draw.bucket.name).collect();
-    let lasts = |route: &Route| !any_route_can && route.draws.iter().all(|draw| !served.contains(&draw.bucket.name));
+    let lasts = |route: &Route| !any_route_can && route.buckets.iter().all(|draw| !served.contains(&draw.bucket.name));
     config.routes.values().map(lasts).collect()
 }

@@ -1,7 +1,6 @@
 //! The way of a request. `exchange.rs` shows it from top to bottom, and each step has a file.
 
 mod admit;
-mod answer;
 mod authenticate;
 mod body;
 mod budget;
@@ -26,6 +25,7 @@ mod ownership;
 mod poller;
 mod receive;
 mod report;
+mod respond;
 mod route;
 mod secrets;
 mod serve;
@@ -48,11 +48,11 @@ use self::budget::Budget;
 use self::call::Call;
 use self::exchange::Exchange;
 use self::live::Live;
+use crate::admission::Admission;
 use crate::billing::{Jobs, Keys, Ledger};
 use crate::config::Config;
 use crate::limiter::{Limiter, SharedMap};
 use crate::listener::{Handler, Peer};
-use crate::meter::Meter;
 use crate::store::feed::Feed;
 use crate::store::snapshots::Publish;
 use crate::store::{Store, StoreError};
@@ -72,7 +72,7 @@ pub struct Gateway {
     ledger: Ledger,
     jobs: Jobs,
     keys: Arc<Keys>,
-    pub meter: Arc<Meter>,
+    pub admission: Arc<Admission>,
     metrics: Arc<Metrics>,
     access_log: AccessLog,
     requests: Budget,
@@ -101,7 +101,7 @@ impl Gateway {
     pub async fn start(
         Parts { config, store, limiter, owed, metrics, access_log, capacity }: Parts,
     ) -> Result<&'static Self, StoreError> {
-        let meter = Arc::new(Meter::new(limiter.clone(), &store));
+        let admission = Arc::new(Admission::new(limiter.clone(), &store));
         let publish: Publish = Arc::new(move |snapshots| limiter.publish(snapshots));
         uncounted::start_at_zero(&metrics, &config);
         let connector = Arc::<Connector>::default();
@@ -117,7 +117,7 @@ impl Gateway {
             closing: CancellationToken::new(),
             connector,
             store,
-            meter,
+            admission,
             metrics,
             access_log,
         }));
@@ -142,7 +142,7 @@ impl Gateway {
 
     pub async fn stop(&self) {
         self.ledger.stop().await;
-        self.meter.limiter.leave().await;
+        self.admission.limiter.leave().await;
         self.access_log.flush().await;
     }
 }
@@ -161,7 +161,7 @@ impl Handler for &'static Gateway {
             let live = gateway.live.load_full();
             let mut exchange = Exchange::new(gateway, &live, &call, commitment);
             let result = exchange.run(&mut call, &uri, &peer).await;
-            exchange.answer(result).await
+            exchange.respond(result).await
         })
     }
 }

@@ -25,7 +25,7 @@ const ROUND: Duration = Duration::from_millis(200);
 const MOST_IN_A_ROUND: usize = 500;
 /// An upstream with this many polls under way gets no more, and so cannot hold up the jobs of the others.
 const CROWDED: usize = 250;
-const POLL_PATIENCE: Duration = Duration::from_secs(30);
+const POLL_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Gateway {
     pub(super) async fn poll_jobs(&'static self) {
@@ -52,7 +52,7 @@ impl Gateway {
         let finding = match found {
             Ok(finding) => finding,
             // The gateway's own lack of room says nothing of the job.
-            Err(Failure::NoRoom) => return None,
+            Err(Failure::OverBudget) => return None,
             Err(failure) if job.is_open() && began >= job.deadline => {
                 tracing::warn!(error = %failure, request_id = job.request, "a job's last poll failed");
                 Finding::Nothing
@@ -68,13 +68,13 @@ impl Gateway {
             return None;
         }
         let recorded = self.ledger.amend(Amendment::Poll { account: job.account, job: job.key, observation }).await?;
-        self.meter.limiter.release(&mut Verdict::default(), Release::Credits, &recorded.snapshots).await;
+        self.admission.limiter.release(&mut Verdict::default(), Release::Credits, &recorded.snapshots).await;
         recorded.balance()
     }
 
     async fn examine(&self, live: &Live, job: &Job) -> Result<Finding, Failure> {
         let kind = live.config.jobs.get(&job.key.kind).ok_or(Failure::Unusable("its kind is not configured"))?;
-        let asked = timeout(POLL_PATIENCE, self.ask_backend(live, kind, job)).await;
+        let asked = timeout(POLL_TIMEOUT, self.ask_backend(live, kind, job)).await;
         let (status, content, is_own_node) = asked.map_err(|_| Failure::Timeout)??;
         if is_own_node && upstream::is_gone(status) {
             return Ok(Finding::Missing);

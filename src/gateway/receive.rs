@@ -67,7 +67,7 @@ impl Exchange<'_> {
         match read.map_err(|_| UploadError::Stalled.refusal())? {
             Gathered::Whole(bytes) | Gathered::Start(bytes, _) => Ok(bytes),
             Gathered::Failed(error) => Err(error.refusal()),
-            Gathered::NoRoom => Err(Refusal::busy()),
+            Gathered::OverBudget => Err(Refusal::busy()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::exchange::Exchange;
 use crate::telemetry::access::Line;
 
-/// What nginx made the usual status for a client that left before its answer.
+/// What nginx made the usual status for a client that left before its response.
 const CLIENT_LEFT: u16 = 499;
 
 /// Reports on being dropped, so that a forwarded request is counted even if its client has left.

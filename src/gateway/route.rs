@@ -1,6 +1,6 @@
 //! Which route is called, and whether this caller may call it.
 
-use super::budget::Presence;
+use super::budget::Permit;
 use super::exchange::Exchange;
 use crate::config::Route;
 use crate::domain::id::AccountId;
@@ -34,7 +34,7 @@ impl<'a> Exchange<'a> {
             return Err(Refusal::busy());
         }
         let account = self.caller.as_ref().map_or(AccountId::NOBODY, |caller| caller.account.id);
-        self.presence = Some(Presence::enter(self.gateway, account)?);
+        self.permit = Some(Permit::enter(self.gateway, account)?);
         Ok((route, selected))
     }
 }

@@ -1,13 +1,13 @@
-//! Routes that the gateway answers itself, about the caller's own account.
+//! Routes that the gateway serves itself, about the caller's own account.
 
 use http::{HeaderValue, Response, StatusCode, header};
 use serde::Serialize;
 use serde_json::json;
 
-use super::answer;
 use super::body::Body;
 use super::call::Call;
 use super::exchange::Exchange;
+use super::respond;
 use crate::config::Serve;
 use crate::domain::form;
 use crate::domain::refusal::{Reason, Refusal};
@@ -28,17 +28,17 @@ impl Exchange<'_> {
         self.ending = Some(Ending::Served);
         self.let_go(Release::CreditsAndSlots, StatusCode::OK).await;
         self.refresh_quota_status(None);
-        let mut response = answer::json(StatusCode::OK, text);
+        let mut response = respond::json(StatusCode::OK, text);
         response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         Ok(response)
     }
 
     async fn look_up(&self, report: Serve, Caller { account, token }: &Caller, query: &str) -> Result<String, Refusal> {
-        let (store, meter) = (&self.gateway.store.for_purpose(Purpose::Reports), &self.gateway.meter);
+        let (store, admission) = (&self.gateway.store.for_purpose(Purpose::Reports), &self.gateway.admission);
         let parameters = |names: [&str; 2]| names.map(|name| form::get(query, name).filter(|value| !value.is_empty()));
         match report {
             Serve::Balance => {
-                let (credits, reserved) = meter.balance(account.id).await?;
+                let (credits, reserved) = admission.balance(account.id).await?;
                 Ok(json!({ "credits": credits, "reserved": reserved }).to_string())
             }
             Serve::Usage => {
@@ -56,7 +56,7 @@ impl Exchange<'_> {
                 text(self.config.prices.quote(credits, account.price).map_err(manage::Error::Invalid))
             }
             Serve::Limits => {
-                let positions = meter.positions(self.config, account, Some(token)).await?;
+                let positions = admission.positions(self.config, account, Some(token)).await?;
                 let limits: Vec<_> = (positions.into_iter().filter(|position| !position.shadow))
                     .map(|at| json!({ "bucket": at.bucket, "limit": at.limit.count(), "remaining": at.remaining, "reset": at.reset }))
                     .collect();

@@ -1,4 +1,4 @@
-//! The backend's answer decides the charge, which is committed before the answer leaves.
+//! The backend's response decides the charge, which is committed before the response leaves.
 
 use http::response::Parts;
 use http::{Response, StatusCode, header};
@@ -7,7 +7,7 @@ use hyper::upgrade::OnUpgrade;
 use super::body::{self, Body};
 use super::content::Content;
 use super::exchange::Exchange;
-use super::forward::Answer;
+use super::forward::Reply;
 use super::{idempotency, uncounted, websocket};
 use crate::billing::{self, Charge, KeyedResponse, Refund, Rejection};
 use crate::config::Route;
@@ -26,10 +26,10 @@ impl Exchange<'_> {
     pub async fn settle(
         &mut self,
         route: &Route,
-        answer: Answer,
+        response: Reply,
         upgrade: Option<OnUpgrade>,
     ) -> Result<Response<Body>, Refusal> {
-        let Answer { mut head, mut content, node } = answer;
+        let Reply { mut head, mut content, node } = response;
         let document = content.document();
         let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
         let leaves_at_once = !switches && content.as_sent().is_some_and(|body| body.len() <= body::SLICE);
@@ -38,7 +38,7 @@ impl Exchange<'_> {
         let mut refund = None;
         match self.config.outcomes.judge(head.status.as_u16(), document.as_ref()) {
             Some(Outcome::Busy) => return Err(self.busy(&head).await),
-            Some(Outcome::Charge) if route.is_booked() => {
+            Some(Outcome::Charge) if route.is_recorded() => {
                 refund = self.charge(route, &head, &content, document.as_ref(), node, release).await?
             }
             _ => self.let_go(release, head.status).await,
@@ -72,7 +72,7 @@ impl Exchange<'_> {
         self.release(release, &[]).await;
     }
 
-    /// Returns what would undo the charge, if the answer can still break off.
+    /// Returns what would undo the charge, if the response can still break off.
     async fn charge(
         &mut self,
         route: &Route,
@@ -131,7 +131,7 @@ impl Exchange<'_> {
             .as_mut()
             .filter(|verdict| verdict.holds_anything() || gives_units_back || !snapshots.is_empty())
         {
-            self.gateway.meter.limiter.release(verdict, release, snapshots).await;
+            self.gateway.admission.limiter.release(verdict, release, snapshots).await;
         }
     }
 

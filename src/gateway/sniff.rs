@@ -35,7 +35,7 @@ pub async fn sniff(
         };
         let Some(frame) = frame else { return Ok((Content::whole(start.into()), sniffer.guess() != Guess::Blank)) };
         let data = frame?.into_data().unwrap_or_default();
-        hold(data.len()).map_err(|_| Failure::NoRoom)?;
+        hold(data.len()).map_err(|_| Failure::OverBudget)?;
         start.extend_from_slice(&data);
         let Some(decoder) = &mut decoder else {
             sniffer.feed(&data);

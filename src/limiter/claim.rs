@@ -95,7 +95,7 @@ impl Claim {
         self.reading.wait < 0
     }
 
-    pub fn lacks_room(&self) -> bool {
+    pub fn is_over_limit(&self) -> bool {
         self.reading.wait > 0
     }
 

@@ -1,4 +1,4 @@
-//! Ends connections that are idle, slow to send a head, or not reading their answers.
+//! Ends connections that are idle, slow to send a head, or not reading their responses.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -12,15 +12,15 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::room::Room;
+use super::capacity::Capacity;
 use crate::net::{UploadGuard, UploadWatcher};
 
 /// For a TLS handshake, a connection's first head, and any later head once it has begun.
-pub const HEAD_PATIENCE: Duration = Duration::from_secs(10);
-/// Replaces that and `idle_timeout` while places are scarce, so that connections which do nothing cannot keep others out.
-const CROWDED_PATIENCE: Duration = Duration::from_secs(2);
-/// For a client to take the next part of an answer.
-const READER_PATIENCE: Duration = Duration::from_secs(60);
+pub const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// Replaces that and `idle_timeout` while permits are scarce, so that connections which do nothing cannot keep others out.
+const CROWDED_TIMEOUT: Duration = Duration::from_secs(2);
+/// For a client to take the next part of a response.
+const READER_TIMEOUT: Duration = Duration::from_secs(60);
 const ROUND: Duration = Duration::from_secs(2);
 /// A short `idle_timeout` gets shorter rounds, or it would be overrun several times over.
 const ROUNDS_IN_IDLE_TIMEOUT: u32 = 4;
@@ -34,21 +34,21 @@ pub struct Activity {
     /// HTTP/1 request bodies that are still read. A refused one is drained after its response.
     uploads: AtomicU64,
     declined_upload: AtomicBool,
-    /// Answers whose next part the client has yet to ask for.
+    /// Responses whose next part the client has yet to ask for.
     unread: AtomicU64,
     /// Counts every part taken, and every request that ends.
     progress: AtomicU64,
     /// Bytes have come since the last request and its body ended. In HTTP/1.1 they are the start of a head.
     heard: AtomicBool,
     multiplexed: AtomicBool,
-    /// Set when an HTTP/1 answer breaks off.
+    /// Set when an HTTP/1 response breaks off.
     broken: OnceLock<Version>,
     must_wind_down: AtomicBool,
     must_hang_up: AtomicBool,
 }
 
-/// One request, from its head to the end of its answer.
-pub struct Turn {
+/// One request, from its head to the end of its response.
+pub struct ActiveRequest {
     activity: Arc<Activity>,
     version: Version,
     unread: bool,
@@ -76,15 +76,15 @@ impl Activity {
         self.broken.get().copied()
     }
 
-    pub fn owes_http1_answer(&self) -> bool {
+    pub fn owes_http1_response(&self) -> bool {
         self.open.load(Relaxed) > 0 && !self.multiplexed.load(Relaxed)
     }
 
-    pub fn begin(self: &Arc<Self>, version: Version) -> Turn {
+    pub fn begin(self: &Arc<Self>, version: Version) -> ActiveRequest {
         self.begun.fetch_add(1, Relaxed);
         self.open.fetch_add(1, Relaxed);
         self.multiplexed.store(version == Version::HTTP_2, Relaxed);
-        Turn { activity: self.clone(), version, unread: false }
+        ActiveRequest { activity: self.clone(), version, unread: false }
     }
 
     pub fn begin_upload(self: &Arc<Self>) -> UploadGuard {
@@ -104,7 +104,7 @@ impl Activity {
     }
 }
 
-impl Turn {
+impl ActiveRequest {
     pub fn is_multiplexed(&self) -> bool {
         self.version == Version::HTTP_2
     }
@@ -129,7 +129,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.set_unread(false);
         self.activity.heard.store(false, Relaxed);
@@ -156,12 +156,13 @@ pub async fn guard<C: Future>(
     mut connection: Pin<&mut C>,
     wind_down: fn(Pin<&mut C>),
     activity: &Arc<Activity>,
-    room: Arc<Room>,
+    capacity: Arc<Capacity>,
     idle_timeout: Duration,
     closing: CancellationToken,
 ) {
     let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-    let _watchdog = AbortOnDropHandle::new(tokio::spawn(watch(activity.clone(), room, idle_timeout, closing, task)));
+    let _watchdog =
+        AbortOnDropHandle::new(tokio::spawn(watch(activity.clone(), capacity, idle_timeout, closing, task)));
     poll_fn(|context| {
         while connection.as_mut().poll(context).is_pending() && !activity.must_hang_up.load(Relaxed) {
             if !activity.must_wind_down.swap(false, Relaxed) {
@@ -176,7 +177,7 @@ pub async fn guard<C: Future>(
 
 async fn watch(
     activity: Arc<Activity>,
-    room: Arc<Room>,
+    capacity: Arc<Capacity>,
     idle_timeout: Duration,
     closing: CancellationToken,
     connection: Waker,
@@ -193,20 +194,20 @@ async fn watch(
         if state() != last {
             (last, since) = (state(), Instant::now());
         }
-        let patience = match last.0 {
+        let longest_wait = match last.0 {
             WaitingFor::Head | WaitingFor::Upload if winding_down => CLOSING_ROUND,
-            WaitingFor::Head | WaitingFor::Upload | WaitingFor::Request if !winding_down && room.is_crowded() => {
-                CROWDED_PATIENCE
+            WaitingFor::Head | WaitingFor::Upload | WaitingFor::Request if !winding_down && capacity.is_crowded() => {
+                CROWDED_TIMEOUT
             }
             // Whoever waits for these has a timeout of their own.
             WaitingFor::Backend | WaitingFor::Upload => Duration::MAX,
-            WaitingFor::Head => HEAD_PATIENCE,
+            WaitingFor::Head => HEAD_TIMEOUT,
             // An idle HTTP/2 client may never acknowledge the goodbye.
             WaitingFor::Request if winding_down && activity.multiplexed.load(Relaxed) => ROUND,
             WaitingFor::Request => idle_timeout,
-            WaitingFor::Reader => READER_PATIENCE,
+            WaitingFor::Reader => READER_TIMEOUT,
         };
-        let overdue = since.elapsed() >= patience;
+        let overdue = since.elapsed() >= longest_wait;
         if overdue && (winding_down || last.0 != WaitingFor::Request) {
             activity.must_hang_up.store(true, Relaxed);
             return connection.wake();

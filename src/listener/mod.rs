@@ -1,8 +1,8 @@
 //! Accepts HTTP/1.1 and HTTP/2 connections, with or without TLS, and bounds what each can hold.
 
 mod activity;
+mod capacity;
 mod malformed;
-mod room;
 mod socket;
 mod tls;
 mod watched;
@@ -31,8 +31,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::activity::{Activity, HEAD_PATIENCE};
-use self::room::Room;
+use self::activity::{Activity, HEAD_TIMEOUT};
+use self::capacity::Capacity;
 use self::socket::Socket;
 pub use self::tls::{Certificate, TlsFiles};
 use self::watched::Watched;
@@ -88,12 +88,12 @@ impl Listener {
         self.socket.local_addr()
     }
 
-    /// Accepts until `closing`, and returns when the last connection has had its answers.
+    /// Accepts until `closing`, and returns when the last connection has had its responses.
     pub async fn serve(self, handler: impl Handler, closing: CancellationToken) {
-        let (connections, room) = (TaskTracker::new(), Arc::new(Room::new(self.capacity)));
+        let (connections, capacity) = (TaskTracker::new(), Arc::new(Capacity::new(self.capacity)));
         let http = Arc::new(protocols(self.settings.load().certificate.is_some()));
-        // With no place left, a new connection waits its turn in the backlog, where it costs nothing.
-        let next = async || (room.place().await, self.socket.accept().await);
+        // With no permit left, a new connection waits its turn in the backlog, where it costs nothing.
+        let next = async || (capacity.acquire().await, self.socket.accept().await);
         while let Some((Some(permit), accepted)) = closing.run_until_cancelled(next()).await {
             let (stream, address) = match accepted {
                 Ok(accepted) => accepted,
@@ -106,21 +106,21 @@ impl Listener {
             let address = address.ip().to_canonical();
             let Ok(address_text) = address.to_string().try_into() else { continue };
             let Settings { certificate, idle_timeout } = Settings::clone(&self.settings.load());
-            let peer = Peer { address, address_text, tls: certificate.is_some(), surplus: room.is_overfull() };
+            let peer = Peer { address, address_text, tls: certificate.is_some(), surplus: capacity.is_overfull() };
             let activity = Arc::<Activity>::default();
             let socket = Socket::new(stream, activity.clone(), permit);
-            let conversation = Conversation {
+            let connection = Connection {
                 http: http.clone(),
                 handler: handler.clone(),
                 peer,
                 activity,
-                room: room.clone(),
+                capacity: capacity.clone(),
                 idle_timeout,
                 closing: closing.child_token(),
             };
             match certificate {
-                None => connections.spawn(conversation.run(socket)),
-                Some(certificate) => connections.spawn(conversation.run_with_tls(certificate.acceptor, socket)),
+                None => connections.spawn(connection.run(socket)),
+                Some(certificate) => connections.spawn(connection.run_with_tls(certificate.acceptor, socket)),
             };
         }
         drop(self);
@@ -129,7 +129,7 @@ impl Listener {
     }
 }
 
-/// Has an HTTP/1 connection end with this answer.
+/// Has an HTTP/1 connection end with this response.
 pub fn close_after<B>(response: &mut Response<B>) {
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
 }
@@ -152,32 +152,32 @@ fn protocols(tls: bool) -> auto::Builder<TokioExecutor> {
     builder
 }
 
-struct Conversation<H> {
+struct Connection<H> {
     http: Arc<auto::Builder<TokioExecutor>>,
     handler: H,
     peer: Peer,
     activity: Arc<Activity>,
-    room: Arc<Room>,
+    capacity: Arc<Capacity>,
     idle_timeout: Duration,
     closing: CancellationToken,
 }
 
-impl<H: Handler> Conversation<H> {
+impl<H: Handler> Connection<H> {
     async fn run_with_tls(self, tls: TlsAcceptor, socket: Socket) {
-        let handshake = self.closing.run_until_cancelled(timeout(HEAD_PATIENCE, tls.accept(socket)));
+        let handshake = self.closing.run_until_cancelled(timeout(HEAD_TIMEOUT, tls.accept(socket)));
         if let Some(Ok(Ok(stream))) = handshake.await {
             self.run(stream).await;
         }
     }
 
     async fn run(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { http, handler, peer, activity, room, idle_timeout, closing } = self;
+        let Self { http, handler, peer, activity, capacity, idle_timeout, closing } = self;
         let service = service_fn(|mut request: Request<Incoming>| {
-            let (turn, surplus) = (activity.begin(request.version()), peer.surplus);
+            let (active, surplus) = (activity.begin(request.version()), peer.surplus);
             if surplus {
                 closing.cancel();
             }
-            if !turn.is_multiplexed() && !request.body().is_end_stream() {
+            if !active.is_multiplexed() && !request.body().is_end_stream() {
                 request.extensions_mut().insert(activity.begin_upload());
             }
             let response = match malformed::status(&request) {
@@ -185,10 +185,10 @@ impl<H: Handler> Conversation<H> {
                 Some(status) => lazy(move |_| last_response(status)).right_future(),
             };
             response.map(move |mut response| {
-                if surplus || turn.declined_upload() {
+                if surplus || active.declined_upload() {
                     close_after(&mut response);
                 }
-                Ok::<_, Infallible>(response.map(|body| Watched::new(body, turn)))
+                Ok::<_, Infallible>(response.map(|body| Watched::new(body, active)))
             })
         });
         let connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
@@ -196,7 +196,7 @@ impl<H: Handler> Conversation<H> {
             connection,
             |connection| connection.graceful_shutdown(),
             &activity,
-            room,
+            capacity,
             idle_timeout,
             closing.clone(),
         )

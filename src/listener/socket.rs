@@ -1,4 +1,4 @@
-//! A client's socket, which closes without destroying an answer that the client has not read yet.
+//! A client's socket, which closes without destroying a response that the client has not read yet.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -49,7 +49,7 @@ impl Drop for Socket {
     fn drop(&mut self) {
         let Some((mut stream, permit)) = self.open.take().filter(|_| !self.client_has_closed) else { return };
         if self.activity.broken() == Some(Version::HTTP_10) {
-            // There a body may end with its connection, so only a reset tells a broken answer from a whole one.
+            // There a body may end with its connection, so only a reset tells a broken response from a whole one.
             return drop(stream.set_zero_linger());
         }
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
@@ -94,7 +94,7 @@ impl AsyncWrite for Socket {
     /// hyper calls this whenever it has nothing left to write, so it is where a connection is ended.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
         // After a break, everything before it has now been written.
-        if self.activity.broken().is_some() || (self.activity.owes_http1_answer() && self.has_hung_up(context)?) {
+        if self.activity.broken().is_some() || (self.activity.owes_http1_response() && self.has_hung_up(context)?) {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
         self.stream()?.poll_flush(context)

@@ -1,4 +1,4 @@
-//! An answer's body as its connection takes it. If it breaks off, what came before the break is still delivered.
+//! A response's body as its connection takes it. If it breaks off, what came before the break is still delivered.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -7,13 +7,13 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use tokio::sync::oneshot;
 
-use super::activity::Turn;
+use super::activity::ActiveRequest;
 
 type Part<E> = Option<Result<Frame<Bytes>, E>>;
 
 pub struct Watched<B: Body> {
     body: B,
-    turn: Turn,
+    active: ActiveRequest,
     /// Told of an error at once, hyper would discard all that it has not written yet, even the head.
     broken: Option<Box<Break<B::Error>>>,
 }
@@ -37,19 +37,19 @@ impl AsRef<[u8]> for Marker {
 }
 
 impl<B: Body> Watched<B> {
-    pub fn new(body: B, mut turn: Turn) -> Self {
-        turn.set_unread(true);
-        Self { body, turn, broken: None }
+    pub fn new(body: B, mut active: ActiveRequest) -> Self {
+        active.set_unread(true);
+        Self { body, active, broken: None }
     }
 
     fn begin_break(&mut self, error: B::Error, context: &mut Context) -> Poll<Part<B::Error>> {
-        if self.turn.is_multiplexed() {
+        if self.active.is_multiplexed() {
             let (_written, is_written) = oneshot::channel();
             self.broken = Some(Box::new(Break::OfStream(error, is_written)));
             return Poll::Ready(Some(Ok(Frame::data(Bytes::from_owner(Marker { _written })))));
         }
         self.broken = Some(Box::new(Break::OfConnection));
-        self.turn.break_connection();
+        self.active.break_connection();
         context.waker().wake_by_ref();
         Poll::Pending
     }
@@ -74,7 +74,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for Watched<B> {
             return self.finish_break(context);
         }
         let frame = Pin::new(&mut self.body).poll_frame(context);
-        self.turn.set_unread(frame.is_ready());
+        self.active.set_unread(frame.is_ready());
         match frame {
             Poll::Ready(Some(Err(error))) => self.begin_break(error, context),
             frame => frame,

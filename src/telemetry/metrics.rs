@@ -20,7 +20,7 @@ const OVERHEADS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.0
 const STATUS_CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 const ENDINGS: usize = Reason::COUNT + 2;
 
-/// Who answered a request.
+/// Who responded to a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Forwarded,
@@ -77,7 +77,7 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
         let histogram = |name, help, buckets: &[f64]| HistogramOpts::new(name, help).buckets(buckets.to_vec());
-        let duration = histogram("metergate_request_duration_seconds", "Time until an answer begins.", &DURATIONS);
+        let duration = histogram("metergate_request_duration_seconds", "Time until a response begins.", &DURATIONS);
         let overhead = histogram(
             "metergate_overhead_seconds",
             "Of that time, what was not spent waiting for a backend, a client or a slot.",
@@ -217,7 +217,7 @@ impl RouteMetrics {
                 ("outcome", ending.name()),
                 ("status", STATUS_CLASSES[class]),
             ];
-            metrics.counter("metergate_requests_total", "Requests answered.", &labels)
+            metrics.counter("metergate_requests_total", "Requests that got a response.", &labels)
         });
         if credits > 0 {
             add(Some(&series.credits), credits.unsigned_abs(), || metrics.credits_charged(&self.route, plan));

@@ -21,7 +21,7 @@ use crate::config::Address;
 use crate::net;
 
 /// With the TLS handshake. It allows for two lost SYNs, and leaves time to try another address.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most that is read from a backend ahead of its client, and so the largest head.
 const READ_AHEAD: usize = 256 << 10;
 /// While it parses a head, hyper holds two uninitialised arrays of 32 bytes for each header allowed. Up to 64 KiB
@@ -46,7 +46,7 @@ pub struct Connector {
 
 impl Connector {
     pub(super) async fn connect(&self, address: &Address) -> io::Result<Link> {
-        tokio::time::timeout(CONNECT_PATIENCE, async {
+        tokio::time::timeout(CONNECT_TIMEOUT, async {
             let stream = net::connect_to_any(lookup_host((address.host.as_str(), address.port)).await?).await?;
             stream.set_nodelay(true)?;
             let may_be_dropped = Arc::<AtomicBool>::default();

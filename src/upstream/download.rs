@@ -1,4 +1,4 @@
-//! An answer's body. Read to its end, it frees its connection for another request.
+//! A response's body. Read to its end, it frees its connection for another request.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};

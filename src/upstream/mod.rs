@@ -3,7 +3,7 @@
 mod connect;
 mod download;
 pub mod headers;
-mod patience;
+mod idle_timeout;
 mod pool;
 mod socket;
 mod upload;
@@ -17,7 +17,7 @@ use http::{Method, Request, Response, StatusCode, Uri};
 
 pub use self::connect::Connector;
 pub use self::download::Download;
-pub use self::patience::Patience;
+pub use self::idle_timeout::IdleTimeout;
 use self::pool::{Connection, Pool};
 use self::upload::ErrorNote;
 pub use self::upload::{Upload, UploadError};
@@ -32,14 +32,14 @@ pub enum Failure {
     Target,
     #[error("cannot connect: {0}")]
     Unreachable(std::io::Error),
-    #[error("the answer broke off or is malformed: {0}")]
+    #[error("the response broke off or is malformed: {0}")]
     Broken(hyper::Error),
-    #[error("the answer is unusable: {0}")]
+    #[error("the response is unusable: {0}")]
     Unusable(&'static str),
-    #[error("no answer in time")]
+    #[error("no response in time")]
     Timeout,
-    #[error("the gateway has no room for the answer")]
-    NoRoom,
+    #[error("the gateway has no room for the response")]
+    OverBudget,
 }
 
 /// A request for a backend. Sending it uses it up.
@@ -73,7 +73,7 @@ impl Client {
         Self { pools, nodes, headers: upstream.headers.clone(), turn: AtomicUsize::new(0) }
     }
 
-    /// Returns at the answer's head. A request that a backend may have begun is sent again only if it is a GET or HEAD.
+    /// Returns at the response's head. A request that a backend may have begun is sent again only if it is a GET or HEAD.
     /// `identify` sets headers on each attempt, which is cheaper than keeping a copy of them.
     pub async fn send(
         &self,
@@ -196,10 +196,10 @@ impl Failure {
             Self::Client(error) => error.refusal(),
             Self::Target => Reason::InvalidRequest.because(self.to_string()),
             Self::Unreachable(_) | Self::Broken(_) | Self::Unusable(_) => {
-                Reason::UpstreamError.because("the backend gave no usable answer")
+                Reason::UpstreamError.because("the backend gave no usable response")
             }
-            Self::Timeout => Reason::UpstreamTimeout.because("the backend did not answer in time"),
-            Self::NoRoom => Refusal::busy(),
+            Self::Timeout => Reason::UpstreamTimeout.because("the backend did not respond in time"),
+            Self::OverBudget => Refusal::busy(),
         }
     }
 }

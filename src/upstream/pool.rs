@@ -17,7 +17,7 @@ const SURELY_OPEN: Duration = Duration::from_secs(1);
 const LONGEST_IDLE: Duration = Duration::from_secs(15);
 /// So that a busy gateway, too, follows a name to a new address.
 const LONGEST_LIFE: Duration = Duration::from_secs(30);
-/// For the rest of a body, after the backend has answered without it.
+/// For the rest of a body, after the backend has responded without it.
 const LATE_UPLOAD: Duration = Duration::from_secs(2);
 const MOST_IDLE: usize = 1024;
 /// An address that could not be reached is tried last for this long.
@@ -99,7 +99,7 @@ impl Connection {
         &self.pool.address
     }
 
-    /// For when its answer has been read to the end.
+    /// For when its response has been read to the end.
     pub fn recycle(mut self) {
         if self.link.sender.is_ready() {
             self.rest();

@@ -40,7 +40,7 @@ impl Socket {
     }
 }
 
-/// A backend may refuse an upload and close. Its answer, or the lack of one, is for the next read to find.
+/// A backend may refuse an upload and close. Its response, or the lack of one, is for the next read to find.
 fn discard_if_closed(written: io::Result<usize>, offered: impl FnOnce() -> usize) -> io::Result<usize> {
     match written {
         Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(offered()),

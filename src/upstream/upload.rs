@@ -12,7 +12,7 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
-use super::Patience;
+use super::IdleTimeout;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::net::UploadGuard;
 
@@ -31,7 +31,7 @@ pub struct Stream {
     body: Option<Incoming>,
     limit: u64,
     read: u64,
-    patience: Patience,
+    idle_timeout: IdleTimeout,
     error: ErrorNote,
     /// The connection can carry another request after this one.
     is_reusable: bool,
@@ -63,7 +63,7 @@ impl Upload {
             body: Some(body),
             limit: 0,
             read: 0,
-            patience: Patience::new(LONGEST_PAUSE),
+            idle_timeout: IdleTimeout::new(LONGEST_PAUSE),
             error: None,
             is_reusable: head.version != Version::HTTP_10,
             expects_continue: head.headers.contains_key(header::EXPECT),
@@ -107,7 +107,7 @@ impl Stream {
     fn poll_data(&mut self, context: &mut Context) -> Poll<Option<Result<Bytes, UploadError>>> {
         let Some(body) = &mut self.body else { return Poll::Ready(None) };
         let data = match Pin::new(body).poll_frame(context) {
-            Poll::Pending if self.patience.has_run_out(context) => Some(Err(UploadError::Stalled)),
+            Poll::Pending if self.idle_timeout.has_run_out(context) => Some(Err(UploadError::Stalled)),
             Poll::Pending => return Poll::Pending,
             Poll::Ready(Some(Err(_))) => Some(Err(UploadError::Broken)),
             // Trailers end the body and are dropped, since they could carry what headers may not.
@@ -116,7 +116,7 @@ impl Stream {
                 if self.read > self.limit { Err(UploadError::TooLarge(self.limit)) } else { Ok(data) }
             }),
         };
-        self.patience.renew();
+        self.idle_timeout.renew();
         if let (Some(Err(error)), Some(note)) = (&data, &self.error) {
             let _ = note.set(*error);
         }
@@ -126,7 +126,7 @@ impl Stream {
 
 impl Drop for Stream {
     /// With a body left unread, hyper closes an HTTP/1.1 connection unannounced, which loses the client's next request.
-    /// It resets an HTTP/2 stream, which makes some clients discard the answer.
+    /// It resets an HTTP/2 stream, which makes some clients discard the response.
     fn drop(&mut self) {
         let Some(mut body) = self.body.take_if(|body| self.is_reusable && !body.is_end_stream()) else { return };
         if self.expects_continue && self.read == 0 {

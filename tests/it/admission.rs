@@ -21,7 +21,7 @@ fn of_several_refusals_the_most_lasting_is_given() {
         let (fresh, confined) = (fleet.token("acme"), fleet.token("acme --routes limits"));
         let (stranger, verdict) =
             (fleet.funded("other", 5), |token| fleet.call(token, "GET /work").on(1).send().verdict());
-        let _held = fleet.hold(fleet.call(&spent, "GET /work"), Answer::ok());
+        let _held = fleet.hold(fleet.call(&spent, "GET /work"), Mock::ok());
         assert_eq!(
             [&stranger, &fresh, &spent].map(verdict),
             ["503 busy", "429 concurrency_limited", "429 rate_limited"]
@@ -44,7 +44,7 @@ fn a_refused_request_uses_up_nothing_in_any_bucket_and_costs_nothing() {
         assert_eq!(verdicts(&call.clone().body([b'x'; 1025]).times(3)), ["413 body_too_large"; 3]);
 
         for (holder, refusal) in [(&hog, "503 busy"), (&token, "429 concurrency_limited")] {
-            let held = fleet.hold(fleet.call(holder, "GET /work"), Answer::ok());
+            let held = fleet.hold(fleet.call(holder, "GET /work"), Mock::ok());
             for reply in call.times(3) {
                 assert_eq!((reply.verdict().as_str(), reply.charged()), (refusal, 0));
                 assert_eq!(reply.remaining(), if refusal == "503 busy" { 9 } else { 8 });
@@ -83,14 +83,14 @@ fn a_forwarded_request_keeps_its_units_and_gets_the_gateways_headers_however_it_
     "#;
     for fleet in Fleet::with(config).env("DEAD_URL", format!("http://127.0.0.1:{}", free_port())).alone_and_shared() {
         let token = fleet.account("acme");
-        let boastful = Answer::status(500).header("X-RateLimit-Limit", 999).header("x-ratelimit-remaining", 999);
+        let boastful = Mock::status(500).header("X-RateLimit-Limit", 999).header("x-ratelimit-remaining", 999);
         let replies = [
             ("POST /work", boastful.header("X-RateLimit-Reset", 1).header("X-Request-Id", "theirs")),
-            ("POST /work", Answer::hang_up()),
-            ("POST /slow", Answer::ok().after(&Gate::closed())),
-            ("POST /dead", Answer::ok()),
+            ("POST /work", Mock::hang_up()),
+            ("POST /slow", Mock::ok().after(&Gate::closed())),
+            ("POST /dead", Mock::ok()),
         ]
-        .map(|(line, answer)| fleet.call(&token, line).answer(answer).send());
+        .map(|(line, response)| fleet.call(&token, line).mock(response).send());
         assert_eq!(verdicts(&replies), ["500", "502 upstream_error", "504 upstream_timeout", "502 upstream_error"]);
         for (reply, left) in replies.iter().zip([9, 8, 7, 6]) {
             assert_eq!((reply.limit(), reply.remaining()), (10, left));
@@ -152,7 +152,7 @@ fn gateway_and_concurrency_buckets_never_show_in_the_headers() {
     let token = fleet.account("acme");
     let reply = fleet.call(&token, "GET /daily").send();
     assert_eq!((reply.limit(), reply.remaining()), (5, 4));
-    let reply = fleet.call(&token, "GET /unreported").answer(Answer::ok().header("X-RateLimit-Limit", 999)).send();
+    let reply = fleet.call(&token, "GET /unreported").mock(Mock::ok().header("X-RateLimit-Limit", 999)).send();
     assert_eq!(["Limit", "Remaining", "Reset"].map(|name| reply.header(&format!("X-RateLimit-{name}"))), [None; 3]);
 }
 
@@ -195,7 +195,7 @@ fn a_full_shadow_concurrency_bucket_only_reports() {
     ";
     for fleet in Fleet::with(config).alone_and_shared() {
         let call = fleet.call(&fleet.account("acme"), "GET /work");
-        let held = fleet.hold(call.clone(), Answer::ok());
+        let held = fleet.hold(call.clone(), Mock::ok());
         assert_eq!(statuses(&call.times(2)), [200, 200]);
         assert_eq!([held.finish().status, call.send().status], [200, 200]);
         assert_eq!(fleet.metric("metergate_bucket_refusals_total", &[("bucket", "trial"), ("shadow", "true")]), 2.0);
@@ -212,7 +212,7 @@ fn requests_that_a_gateway_bucket_refuses_do_not_crowd_out_others_even_for_a_mom
     ";
     for fleet in Fleet::with(config).alone_and_shared() {
         let call = fleet.call(&fleet.funded("acme", 3), "GET /work");
-        let held = fleet.hold(call.clone(), Answer::ok());
+        let held = fleet.hold(call.clone(), Mock::ok());
         let replies = at_once(20, |n| call.clone().on(n).times(5)).concat();
         assert_eq!(verdicts(&replies), ["503 busy"; 100]);
         held.finish();

@@ -19,11 +19,11 @@ fn fleets() -> impl Iterator<Item = Fleet> {
 }
 
 #[test]
-fn a_charge_is_in_the_database_before_its_answer_arrives() {
+fn a_charge_is_in_the_database_before_its_response_arrives() {
     for fleet in fleets() {
         let call = fleet.call(&fleet.funded("acme", 10), "POST /work");
         for (on, left) in [(0, 7), (1, 4), (0, 1)] {
-            let reply = call.clone().on(on).answer(Answer::ok().header("X-Credits-Charged", 0)).send();
+            let reply = call.clone().on(on).mock(Mock::ok().header("X-Credits-Charged", 0)).send();
             assert_eq!((reply.charged(), reply.number("X-Credits-Remaining"), fleet.balance("acme")), (3, left, left));
         }
         assert_eq!((call.send().verdict().as_str(), fleet.backend.count()), ("402 insufficient_credits", 3));
@@ -35,7 +35,7 @@ fn concurrent_requests_on_any_number_of_replicas_cannot_overspend() {
     for fleet in Fleet::with(CONFIG).replicas(3).on_each_database() {
         let tokens = [fleet.funded("acme", 62), fleet.token("acme")];
         let replies =
-            at_once(60, |n| fleet.call(&tokens[n % 2], "POST /work").on(n).answer(Answer::ok().delay(100)).send());
+            at_once(60, |n| fleet.call(&tokens[n % 2], "POST /work").on(n).mock(Mock::ok().delay(100)).send());
         // A request may be refused while another's charge is on its way, so the rest is spent in turn.
         let replies = [replies, fleet.call(&tokens[0], "POST /work").times(21)].concat();
         assert_eq!((count(&replies, 200), count(&replies, 402)), (20, 61));
@@ -48,7 +48,7 @@ fn what_is_reserved_cannot_be_spent_and_comes_back_if_it_is_not_charged() {
     for fleet in fleets() {
         let token = fleet.funded("acme", 5);
         let balance = || fleet.call(&token, "GET /balance").on(1).send().json();
-        let held = fleet.hold(fleet.call(&token, "POST /work"), Answer::status(500));
+        let held = fleet.hold(fleet.call(&token, "POST /work"), Mock::status(500));
         assert_eq!(balance(), json!({ "credits": 5, "reserved": 3 }));
         let refusal = fleet.call(&token, "POST /work").on(1).send();
         assert_eq!((refusal.status, refusal.number("X-Credits-Remaining")), (402, 5));
@@ -58,11 +58,11 @@ fn what_is_reserved_cannot_be_spent_and_comes_back_if_it_is_not_charged() {
 }
 
 #[test]
-fn a_client_that_waits_for_each_answer_spends_its_last_credit() {
+fn a_client_that_waits_for_each_response_spends_its_last_credit() {
     for fleet in fleets() {
         let call = fleet.call(&fleet.funded("acme", 30), "POST /work");
         for turn in 0..10 {
-            let failures = call.clone().on(turn).answer(Answer::status(500)).times(3);
+            let failures = call.clone().on(turn).mock(Mock::status(500)).times(3);
             assert_eq!((statuses(&failures), call.clone().on(turn + 1).send().status), (vec![500; 3], 200));
         }
         assert_eq!(fleet.balance("acme"), 0);
@@ -74,7 +74,7 @@ fn a_client_that_hangs_up_is_still_charged_by_the_outcome() {
     for fleet in fleets() {
         let token = fleet.funded("acme", 10);
         let gates =
-            [200, 500].map(|status| fleet.hold(fleet.call(&token, "POST /work"), Answer::status(status)).hang_up());
+            [200, 500].map(|status| fleet.hold(fleet.call(&token, "POST /work"), Mock::status(status)).hang_up());
         pause(200);
         let balance = || fleet.call(&token, "GET /balance").on(1).send().json();
         assert_eq!(balance(), json!({ "credits": 10, "reserved": 6 }));
@@ -88,7 +88,7 @@ fn a_cost_by_the_item_charges_what_was_delivered_and_never_more_than_was_reserve
     for fleet in fleets() {
         let call = fleet.call(&fleet.funded("acme", 1000), "POST /items");
         let mut spent = 0;
-        for (asked, answer, charged) in [
+        for (asked, response, charged) in [
             (json!(5), json!({ "data": { "items": ["a", "b", "c"] } }), 6),
             (json!(5), json!({ "data": { "items": 2.1 } }), 6),
             (json!(5), json!({ "data": { "items": [] } }), 0),
@@ -98,8 +98,8 @@ fn a_cost_by_the_item_charges_what_was_delivered_and_never_more_than_was_reserve
             (json!(2.5), json!({ "data": { "items": 99 } }), 6),
             (json!(9999), json!({ "data": { "items": 99 } }), 20),
         ] {
-            let reply = call.clone().json(json!({ "limit": asked })).answer(Answer::ok().json(answer.clone())).send();
-            assert_eq!((reply.status, reply.charged(), reply.json()), (200, charged, answer));
+            let reply = call.clone().json(json!({ "limit": asked })).mock(Mock::ok().json(response.clone())).send();
+            assert_eq!((reply.status, reply.charged(), reply.json()), (200, charged, response));
             spent += charged;
         }
         assert_eq!(fleet.balance("acme"), 1000 - spent);
@@ -117,7 +117,7 @@ fn the_reservation_is_read_after_clamping_at_its_largest_occurrence() {
         ("POST /items", r#"{"limit":6,"limit":1}"#, 12),
         ("POST /urls", r#"{"urls":["a","b","c"]}"#, 15),
     ] {
-        let held = fleet.hold(fleet.call(&token, line).body(body), Answer::status(500));
+        let held = fleet.hold(fleet.call(&token, line).body(body), Mock::status(500));
         assert_eq!(fleet.call(&token, "GET /balance").send().json()["reserved"], reserved, "{line} {body}");
         held.finish();
     }
@@ -187,11 +187,11 @@ fn the_largest_balance_is_exact_to_the_credit() {
 }
 
 #[test]
-fn an_answer_that_is_not_strictly_json_is_counted_and_passed_on_as_it_is() {
+fn a_response_that_is_not_strictly_json_is_counted_and_passed_on_as_it_is() {
     let fleet = Fleet::with(&format!("{CONFIG}    wire: {{ success_fields: {{ ok: true }} }}")).start();
     let call = fleet.call(&fleet.funded("acme", 100), "GET /items?limit=10");
     for body in [&br#"{"mean":NaN,"data":{"items":7}}"#[..], b"{\"title\":\"caf\xe9\",\"data\":{\"items\":7}}"] {
-        let reply = call.clone().answer(Answer::ok().body("application/json", body)).send();
+        let reply = call.clone().mock(Mock::ok().body("application/json", body)).send();
         assert_eq!((reply.charged(), &reply.body[..]), (14, body));
     }
 }

@@ -81,14 +81,14 @@ fn scrape(fleet: &Fleet, token: &Token, path: &str) -> Call {
 fn prepaid_charges_successes_and_confirmed_absences_and_says_so_in_meta() {
     for fleet in prepaid().on_each_database() {
         let token = fleet.funded("acme", 60);
-        let absent = |code| Answer::status(404).json(json!({ "error": code }));
-        for (path, answer, charged) in [
-            ("tiktok/audience", Answer::ok(), 25),
+        let absent = |code| Mock::status(404).json(json!({ "error": code }));
+        for (path, response, charged) in [
+            ("tiktok/audience", Mock::ok(), 25),
             ("instagram/reels", absent("POST_NOT_FOUND"), 1),
             ("instagram/nonsense", absent("ENDPOINT_NOT_FOUND"), 0),
-            ("posts", Answer::status(502), 0),
+            ("posts", Mock::status(502), 0),
         ] {
-            let reply = scrape(&fleet, &token, path).answer(answer).send();
+            let reply = scrape(&fleet, &token, path).mock(response).send();
             assert_eq!(
                 (reply.number("X-Scraper-Credits-Charged"), reply.header("X-Credits-Remaining")),
                 (charged, None)
@@ -114,12 +114,12 @@ fn prepaid_refuses_in_its_own_words() {
             (status, &json!(code), &json!(reply.request_id()))
         );
     };
-    let held = fleet.hold(scrape(&fleet, &token, "post"), Answer::ok());
+    let held = fleet.hold(scrape(&fleet, &token, "post"), Mock::ok());
     expect(scrape(&fleet, &token, "profile"), 429, "SCRAPER_SYSTEM_BUSY");
     held.finish();
-    let backend_is_busy = Answer::status(429).json(json!({ "error": "SCRAPER_SYSTEM_BUSY" }));
-    expect(scrape(&fleet, &token, "profile").answer(backend_is_busy), 429, "SCRAPER_SYSTEM_BUSY");
-    expect(scrape(&fleet, &token, "profile").answer(Answer::hang_up()), 502, "UPSTREAM_ERROR");
+    let backend_is_busy = Mock::status(429).json(json!({ "error": "SCRAPER_SYSTEM_BUSY" }));
+    expect(scrape(&fleet, &token, "profile").mock(backend_is_busy), 429, "SCRAPER_SYSTEM_BUSY");
+    expect(scrape(&fleet, &token, "profile").mock(Mock::hang_up()), 502, "UPSTREAM_ERROR");
     expect(scrape(&fleet, &token, "post"), 429, "SCRAPER_RATE_LIMITED");
     expect(scrape(&fleet, &token, "tiktok/audience"), 402, "INSUFFICIENT_SCRAPER_CREDITS");
     expect(scrape(&fleet, &token, "unknown"), 404, "ENDPOINT_NOT_FOUND");
@@ -132,10 +132,8 @@ fn weighted_counts_a_crawl_as_ten_and_reports_credits_in_key_metadata() {
     let fleet = weighted(&Backend::start());
     let token = fleet.funded("acme", 1000);
     avoid_the_minutes_end();
-    let crawl = fleet
-        .call(&token, "POST /v1/web/crawl")
-        .json(json!({}))
-        .answer(Answer::ok().json(json!({ "results": [1, 2, 3] })));
+    let crawl =
+        fleet.call(&token, "POST /v1/web/crawl").json(json!({})).mock(Mock::ok().json(json!({ "results": [1, 2, 3] })));
     let replies = crawl.times(4);
     assert_eq!(replies.iter().map(Reply::remaining).collect::<Vec<_>>(), [20, 10, 0, 0]);
     assert_eq!((replies[0].number("X-Credits-Used"), fleet.backend.last().json()), (3, json!({ "maxPages": 100 })));
@@ -158,13 +156,13 @@ fn weighted_bills_a_batch_for_the_urls_that_succeeded() {
     let (token, stranger) = (fleet.funded("acme", 10), fleet.account("other"));
     let submit =
         fleet.call(&token, "POST /v1/batch/submit").json(json!({ "input": { "data": { "urls": ["a", "b", "c"] } } }));
-    let reply = submit.answer(Answer::status(202).json(json!({ "id": "b1" }))).send();
+    let reply = submit.mock(Mock::status(202).json(json!({ "id": "b1" }))).send();
     assert_eq!((reply.remaining(), reply.number("X-Credits-Used")), (950, 3));
     let reads = ["POST /v1/batch/b1/cancel", "GET /v1/batch/b1/results", "GET /v1/batch/list"];
     assert_eq!(reads.map(|line| fleet.call(&stranger, line).send().status), [404, 404, 200]);
     fleet
         .backend
-        .page("/v1/batch/b1", Answer::ok().json(json!({ "status": "completed", "progress": { "succeeded": 2 } })));
+        .page("/v1/batch/b1", Mock::ok().json(json!({ "status": "completed", "progress": { "succeeded": 2 } })));
     assert_eq!(fleet.call(&token, "GET /v1/batch/b1").on(1).send().json()["key_metadata"]["credits_remaining"], 8);
 }
 

@@ -8,12 +8,12 @@ use crate::support::*;
 fn the_backend_follows_its_scripts() {
     let backend = Backend::start();
     let call = Call::to(backend.server.port, "POST /a?b=c").body("hello");
-    let reply = call.clone().chunked().answer(Answer::status(404).json(json!([1])).gzip()).send();
+    let reply = call.clone().chunked().mock(Mock::status(404).json(json!([1])).gzip()).send();
     assert_eq!((reply.status, reply.json(), backend.last().text()), (404, json!([1]), "hello".to_owned()));
-    backend.page("/a?b=c", Answer::ok().events(2, 0));
+    backend.page("/a?b=c", Mock::ok().events(2, 0));
     assert_eq!(call.send().text(), "data: 0\n\ndata: 1\n\n");
-    for broken in [Answer::hang_up(), Answer::ok().cut(), Answer::ok().events(2, 0).cut()] {
-        assert!(call.clone().answer(broken).try_send().is_err());
+    for broken in [Mock::hang_up(), Mock::ok().cut(), Mock::ok().events(2, 0).cut()] {
+        assert!(call.clone().mock(broken).try_send().is_err());
     }
 }
 

@@ -26,11 +26,11 @@ fn is_replay(reply: &Reply) -> bool {
 }
 
 #[test]
-fn a_repeat_gets_the_stored_answer_on_any_replica_and_is_charged_nothing() {
+fn a_repeat_gets_the_stored_response_on_any_replica_and_is_charged_nothing() {
     for fleet in fleets() {
         let (token, sibling) = (fleet.funded("acme", 5), fleet.token("acme"));
-        let answer = Answer::status(201).header("Location", "/things/7").body("application/json", "{ \"n\": 1.50 }");
-        let first = keyed(&fleet, &token, "k").answer(answer).send();
+        let response = Mock::status(201).header("Location", "/things/7").body("application/json", "{ \"n\": 1.50 }");
+        let first = keyed(&fleet, &token, "k").mock(response).send();
         assert_eq!((first.charged(), is_replay(&first)), (5, false));
         for repeat in [keyed(&fleet, &token, "k").on(1).send(), keyed(&fleet, &sibling, "k").send()] {
             assert_eq!((repeat.status, &repeat.body, repeat.header("Location")), (201, &first.body, Some("/things/7")));
@@ -47,7 +47,7 @@ fn a_replay_counts_against_rate_limits_but_needs_no_slot() {
     for fleet in Fleet::with(CONFIG).alone_and_shared() {
         let token = fleet.funded("acme --limit daily=4/day --limit slots=1", 10);
         assert_eq!(keyed(&fleet, &token, "k").send().remaining(), 3);
-        let _held = fleet.hold(fleet.call(&token, "POST /work"), Answer::ok());
+        let _held = fleet.hold(fleet.call(&token, "POST /work"), Mock::ok());
         let repeats = keyed(&fleet, &token, "k").times(3);
         assert_eq!(verdicts(&repeats), ["200", "200", "429 rate_limited"]);
         assert_eq!([repeats[0].remaining(), repeats[1].remaining()], [1, 0]);
@@ -59,7 +59,7 @@ fn repeats_that_arrive_together_run_once() {
     for fleet in fleets() {
         let token = fleet.funded("acme", 500);
         for round in 1..=4 {
-            let call = keyed(&fleet, &token, &format!("key-{round}")).answer(Answer::ok().delay(20 * round - 20));
+            let call = keyed(&fleet, &token, &format!("key-{round}")).mock(Mock::ok().delay(20 * round - 20));
             let replies = at_once(16, |n| call.clone().on(n).send());
             assert_eq!(count(&replies, 200) + count(&replies, 409), 16, "{:?}", verdicts(&replies));
             assert_eq!((replies.iter().map(Reply::charged).sum::<i64>(), fleet.backend.count() as u64), (5, round));
@@ -69,10 +69,10 @@ fn repeats_that_arrive_together_run_once() {
 }
 
 #[test]
-fn a_repeat_conflicts_while_the_first_runs_and_gets_its_answer_even_if_its_client_left() {
+fn a_repeat_conflicts_while_the_first_runs_and_gets_its_response_even_if_its_client_left() {
     for fleet in fleets() {
         let call = keyed(&fleet, &fleet.funded("acme", 5), "k");
-        let gate = fleet.hold(call.clone(), Answer::ok().json(json!({ "n": 7 }))).hang_up();
+        let gate = fleet.hold(call.clone(), Mock::ok().json(json!({ "n": 7 }))).hang_up();
         for reply in call.times(2) {
             assert_eq!(
                 (reply.verdict().as_str(), reply.charged(), reply.remaining()),
@@ -122,24 +122,24 @@ fn after_a_free_outcome_or_a_refusal_the_key_can_be_used_again() {
         assert_eq!(statuses(&call.times(2)), [402, 402]);
         fleet.cli("credits add acme 5 --ref payment");
         let_changes_spread();
-        for (answer, status) in [(Answer::status(500), 500), (Answer::hang_up(), 502), (Answer::ok().cut(), 502)] {
-            assert_eq!(statuses(&call.clone().answer(answer).times(2)), [status; 2]);
+        for (response, status) in [(Mock::status(500), 500), (Mock::hang_up(), 502), (Mock::ok().cut(), 502)] {
+            assert_eq!(statuses(&call.clone().mock(response).times(2)), [status; 2]);
         }
         assert_eq!([call.send().charged(), call.send().charged()], [5, 0]);
     }
 }
 
 #[test]
-fn an_answer_that_was_streamed_or_too_large_to_keep_is_not_run_again() {
-    let of_size = |size: usize| Answer::ok().json(json!("x".repeat(size - 2)));
+fn a_response_that_was_streamed_or_too_large_to_keep_is_not_run_again() {
+    let of_size = |size: usize| Mock::ok().json(json!("x".repeat(size - 2)));
     for fleet in fleets() {
         let token = fleet.funded("acme", 50);
-        for (key, answer, repeat) in [
-            ("streamed", Answer::ok().events(2, 0), 409),
+        for (key, response, repeat) in [
+            ("streamed", Mock::ok().events(2, 0), 409),
             ("large", of_size(8 * 1024 * 1024 + 1), 409),
             ("fits", of_size(8 * 1024 * 1024), 200),
         ] {
-            let replies = keyed(&fleet, &token, key).answer(answer).times(2);
+            let replies = keyed(&fleet, &token, key).mock(response).times(2);
             assert_eq!(statuses(&replies), [200, repeat], "{key}");
             assert_eq!(replies[0].body == replies[1].body, repeat == 200);
         }
@@ -148,9 +148,9 @@ fn an_answer_that_was_streamed_or_too_large_to_keep_is_not_run_again() {
 }
 
 #[test]
-fn a_compressed_answer_is_replayed_in_a_form_that_the_client_accepts() {
+fn a_compressed_response_is_replayed_in_a_form_that_the_client_accepts() {
     let fleet = Fleet::with(CONFIG).start();
-    let call = keyed(&fleet, &fleet.funded("acme", 5), "k").answer(Answer::ok().json(json!({ "n": 7 })).gzip());
+    let call = keyed(&fleet, &fleet.funded("acme", 5), "k").mock(Mock::ok().json(json!({ "n": 7 })).gzip());
     let [first, packed] = [(); 2].map(|()| call.clone().header("Accept-Encoding", "gzip").send());
     let plain = call.header("Accept-Encoding", "identity").send();
     assert_eq!([first.json(), packed.json(), plain.json()], [(); 3].map(|()| json!({ "n": 7 })));
@@ -158,7 +158,7 @@ fn a_compressed_answer_is_replayed_in_a_form_that_the_client_accepts() {
 }
 
 #[test]
-fn a_stored_answer_survives_a_crash() {
+fn a_stored_response_survives_a_crash() {
     for mut fleet in fleets() {
         let token = fleet.funded("acme", 50);
         assert_eq!(keyed(&fleet, &token, "k").send().charged(), 5);
@@ -205,13 +205,13 @@ fn a_repeated_submit_opens_one_job() {
 fn a_key_whose_stream_was_refunded_can_be_used_again() {
     for fleet in fleets() {
         let call = keyed(&fleet, &fleet.funded("acme", 5), "k");
-        assert!(call.clone().answer(Answer::ok().events(1, 50).cut()).try_send().is_err());
+        assert!(call.clone().mock(Mock::ok().events(1, 50).cut()).try_send().is_err());
         assert_eq!((call.on(1).send().charged(), fleet.balance("acme")), (5, 0));
     }
 }
 
 #[test]
-fn a_key_is_kept_for_24_hours_and_its_answer_is_then_deleted() {
+fn a_key_is_kept_for_24_hours_and_its_response_is_then_deleted() {
     let mut fleet = Fleet::with(CONFIG).postgres().start();
     let token = fleet.funded("acme", 50);
     let sql = |fleet: &Fleet, query: &str| fleet.postgres.as_ref().unwrap().sql(query);
@@ -224,11 +224,11 @@ fn a_key_is_kept_for_24_hours_and_its_answer_is_then_deleted() {
     assert_eq!(keyed(&fleet, &token, "k").send().charged(), 5);
     // A gateway sweeps soon after it starts, and then only now and again.
     fleet.restart();
-    eventually("only the new answer is left", || sql(&fleet, "SELECT count(*) FROM idempotency") == "1");
+    eventually("only the new response is left", || sql(&fleet, "SELECT count(*) FROM idempotency") == "1");
 }
 
 #[test]
-fn answers_that_are_stored_together_are_each_replayed_whole() {
+fn responses_that_are_stored_together_are_each_replayed_whole() {
     for fleet in fleets() {
         let (token, gate) = (fleet.funded("acme", 500), Gate::closed());
         let call = |n: usize| keyed(&fleet, &token, &format!("key-{n}"));
@@ -238,10 +238,10 @@ fn answers_that_are_stored_together_are_each_replayed_whole() {
                 fleet.backend.wait_for(24);
                 gate.open();
             }
-            _ => drop(call(n).answer(Answer::ok().body("application/json", body(n)).after(&gate)).send()),
+            _ => drop(call(n).mock(Mock::ok().body("application/json", body(n)).after(&gate)).send()),
         });
         for (n, repeat) in (0..24).map(|n| (n, call(n).send())) {
-            assert!(is_replay(&repeat) && repeat.body == body(n), "answer {n}");
+            assert!(is_replay(&repeat) && repeat.body == body(n), "response {n}");
         }
     }
 }

@@ -165,7 +165,7 @@ fn a_late_conflict_or_a_dry_run_changes_nothing() {
 }
 
 #[test]
-fn a_mistake_gives_its_line_and_never_the_secret() {
+fn an_error_gives_its_line_and_never_the_secret() {
     let fleet = Fleet::with(CONFIG).replicas(0).start();
     for (line, cause) in [
         (r#"{"name": "first"}"#, "already on line 1"),

@@ -11,8 +11,8 @@ fn on_two_nodes(second: &Backend) -> Blueprint {
     Fleet::with(&format!("{CONFIG}    upstreams: {{ default: {{ url: {urls} }} }}"))
 }
 
-fn page(state: Value) -> Answer {
-    Answer::ok().json(state)
+fn page(state: Value) -> Mock {
+    Mock::ok().json(state)
 }
 
 #[test]
@@ -48,11 +48,11 @@ fn a_job_fails_after_30_seconds_of_404_from_its_own_node_and_never_for_anothers(
     let port = second.server.port;
     drop(second);
     fleet.backend.page("/status?job=null", page(json!({ "status": null })));
-    fleet.backend.page("/jobs/away", Answer::status(404));
+    fleet.backend.page("/jobs/away", Mock::status(404));
     // The client reads four pages of the running job, and then deletes it.
     report(&fleet, "forgotten", json!({ "status": "running", "pages": 4 }));
     assert_eq!(fleet.call(&token, "DELETE /jobs/forgotten").send().status, 200);
-    fleet.backend.page("/jobs/forgotten", Answer::status(410));
+    fleet.backend.page("/jobs/forgotten", Mock::status(410));
     assert_eq!(fleet.call(&token, "GET /jobs/away").send().verdict(), "502 upstream_error");
 
     pause(28_000);

@@ -31,14 +31,14 @@ fn fleets() -> impl Iterator<Item = Fleet> {
 
 pub fn report(fleet: &Fleet, id: &str, state: Value) {
     for target in [format!("/jobs/{id}"), format!("/status?job={id}")] {
-        fleet.backend.page(&target, Answer::ok().json(state.clone()));
+        fleet.backend.page(&target, Mock::ok().json(state.clone()));
     }
 }
 
-/// A request for 10 pages, which reserves 20 credits, and which the backend answers with `id`.
+/// A request for 10 pages, which reserves 20 credits, and to which the backend responds with `id`.
 pub fn submission(fleet: &Fleet, token: &Token, route: &str, id: impl Into<Value>) -> Call {
-    let answer = Answer::status(202).json(json!({ "job": { "id": id.into() } }));
-    fleet.call(token, &format!("POST /{route}")).json(json!({ "limit": 10 })).answer(answer)
+    let response = Mock::status(202).json(json!({ "job": { "id": id.into() } }));
+    fleet.call(token, &format!("POST /{route}")).json(json!({ "limit": 10 })).mock(response)
 }
 
 pub fn submit(fleet: &Fleet, token: &Token, route: &str, id: &str) -> Reply {
@@ -134,9 +134,9 @@ fn only_the_gateways_own_poll_decides_what_a_job_costs() {
     let fleet = Fleet::with(CONFIG).start();
     let token = fleet.funded("acme", 100);
     submit(&fleet, &token, "crawl", "a");
-    // As a backend might answer a client that asks for a filtered view.
-    let filtered = Answer::ok().json(json!({ "status": "completed", "pages": 0 }));
-    let poll = fleet.call(&token, "GET /jobs/a?pages=none").answer(filtered);
+    // As a backend might respond to a client that asks for a filtered view.
+    let filtered = Mock::ok().json(json!({ "status": "completed", "pages": 0 }));
+    let poll = fleet.call(&token, "GET /jobs/a?pages=none").mock(filtered);
     assert_eq!((poll.send().status, fleet.balance("acme")), (200, 80));
     report(&fleet, "a", json!({ "status": "completed", "pages": 8 }));
     assert_eq!((poll.send().status, fleet.balance("acme")), (200, 84));
@@ -147,9 +147,9 @@ fn at_its_deadline_a_job_that_is_not_done_has_failed() {
     for fleet in fleets() {
         let token = fleet.funded("acme --limit running=3", 100);
         for (id, page) in [
-            ("stuck", Answer::ok().json(json!({ "status": "running" }))),
-            ("partial", Answer::ok().json(json!({ "status": "running", "pages": 3 }))),
-            ("silent", Answer::hang_up()),
+            ("stuck", Mock::ok().json(json!({ "status": "running" }))),
+            ("partial", Mock::ok().json(json!({ "status": "running", "pages": 3 }))),
+            ("silent", Mock::hang_up()),
         ] {
             fleet.backend.page(&format!("/jobs/{id}"), page);
             assert_eq!(submission(&fleet, &token, "brief", id).send().charged(), 20);
@@ -166,9 +166,8 @@ fn null_can_be_a_state_but_a_poll_that_fails_is_not_one() {
     let fleet = Fleet::with(CONFIG).start();
     let token = fleet.funded("acme", 100);
     submit(&fleet, &token, "spider", "a");
-    let prompt = fleet.call(&token, "GET /status?job=a&view=1").answer(Answer::ok().json(json!({ "status": null })));
-    for failure in [Answer::status(500), Answer::hang_up(), Answer::ok().cut(), Answer::ok().body("text/html", "<h1>")]
-    {
+    let prompt = fleet.call(&token, "GET /status?job=a&view=1").mock(Mock::ok().json(json!({ "status": null })));
+    for failure in [Mock::status(500), Mock::hang_up(), Mock::ok().cut(), Mock::ok().body("text/html", "<h1>")] {
         fleet.backend.page("/status?job=a", failure);
         let polls = fleet.backend.seen_at("/status?job=a").len();
         eventually("the gateway polls", || {
@@ -181,15 +180,15 @@ fn null_can_be_a_state_but_a_poll_that_fails_is_not_one() {
 }
 
 #[test]
-fn an_answer_with_no_usable_id_or_no_charge_opens_no_job() {
+fn a_response_with_no_usable_id_or_no_charge_opens_no_job() {
     for fleet in fleets() {
         let token = fleet.funded("acme --limit running=1", 100);
         for id in [json!(null), json!(""), json!({}), json!(".."), json!("x".repeat(100_000))] {
             let reply = submission(&fleet, &token, "crawl", id).send();
             assert_eq!((reply.status, reply.charged()), (202, 2));
         }
-        let failure = Answer::status(500).json(json!({ "job": { "id": "a" } }));
-        assert_eq!(fleet.call(&token, "POST /flat").answer(failure).send().charged(), 0);
+        let failure = Mock::status(500).json(json!({ "job": { "id": "a" } }));
+        assert_eq!(fleet.call(&token, "POST /flat").mock(failure).send().charged(), 0);
         assert_eq!((fleet.call(&token, "GET /jobs/a").send().status, fleet.balance("acme")), (404, 90));
     }
 }
@@ -215,8 +214,8 @@ fn an_id_may_be_a_number_or_hold_characters_that_a_url_must_escape() {
 fn a_job_is_opened_even_if_its_client_has_hung_up() {
     let fleet = Fleet::with(CONFIG).start();
     let token = fleet.funded("acme", 100);
-    let answer = Answer::status(202).json(json!({ "job": { "id": "a" } }));
-    let gate = fleet.hold(fleet.call(&token, "POST /gratis"), answer).hang_up();
+    let response = Mock::status(202).json(json!({ "job": { "id": "a" } }));
+    let gate = fleet.hold(fleet.call(&token, "POST /gratis"), response).hang_up();
     pause(200);
     gate.open();
     eventually_is(200, || fleet.call(&token, "GET /jobs/a").send().status);
@@ -297,8 +296,8 @@ fn a_job_that_is_deleted_as_soon_as_it_is_done_is_still_billed() {
         let token = fleet.funded("acme", 100);
         submit(&fleet, &token, "crawl", "j1");
         report(&fleet, "j1", json!({ "status": "completed", "pages": 4 }));
-        let gone = Answer::ok().json(json!({ "deleted": true }));
-        assert_eq!(fleet.call(&token, "DELETE /jobs/j1").answer(gone).send().status, 200);
+        let gone = Mock::ok().json(json!({ "deleted": true }));
+        assert_eq!(fleet.call(&token, "DELETE /jobs/j1").mock(gone).send().status, 200);
         assert_eq!(fleet.call(&token, "GET /balance").send().json()["credits"], 92);
     }
 }
@@ -307,7 +306,7 @@ fn a_job_that_is_deleted_as_soon_as_it_is_done_is_still_billed() {
 fn a_job_whose_last_poll_is_too_large_to_count_keeps_its_charge() {
     let fleet = Fleet::with(CONFIG).start();
     let token = fleet.funded("acme", 100);
-    fleet.backend.page("/jobs/j1", Answer::ok().json(json!({ "status": "completed", "data": "x".repeat(33 << 20) })));
+    fleet.backend.page("/jobs/j1", Mock::ok().json(json!({ "status": "completed", "data": "x".repeat(33 << 20) })));
     assert_eq!(submission(&fleet, &token, "brief", "j1").send().charged(), 20);
     fleet.backend.wait_for(2);
     std::thread::sleep(Duration::from_secs(3));
@@ -320,7 +319,7 @@ fn a_client_cannot_make_its_job_free_by_filling_its_share_of_memory() {
     let fleet = Fleet::with(&format!("{CONFIG}      upload: {{ match: POST /upload, max_body: 1GiB }}")).start();
     let token = fleet.funded("acme", 100);
     let filling = json!({ "limit": 1, "data": "x".repeat((256 << 20) - 100) });
-    let _upload = fleet.hold(fleet.call(&token, "POST /upload").json(filling), Answer::ok());
+    let _upload = fleet.hold(fleet.call(&token, "POST /upload").json(filling), Mock::ok());
     report(&fleet, "j1", json!({ "status": "completed", "pages": 9, "data": "x".repeat(1 << 20) }));
     assert_eq!(submission(&fleet, &token, "brief", "j1").send().charged(), 20);
     eventually_is(82, || fleet.balance("acme"));
@@ -338,7 +337,7 @@ fn a_backend_that_hangs_does_not_hold_up_the_jobs_of_another() {
     let token = fleet.funded("acme", 100);
     at_once(8, |client| {
         for id in (client..520).step_by(8) {
-            stuck.page(&format!("/jobs/{id}"), Answer::ok().after(&gate));
+            stuck.page(&format!("/jobs/{id}"), Mock::ok().after(&gate));
             assert_eq!(submission(&fleet, &token, "stuck", id).send().status, 202);
         }
     });

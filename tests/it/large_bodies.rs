@@ -29,18 +29,18 @@ fn the_rules_give_the_same_result_at_any_size() {
     let fleet = Fleet::with(CONFIG).start();
     let token = fleet.funded("acme", 100);
     for size in [10, 200_000, 2 * MIB] {
-        let answer = Answer::ok().body("application/json", padded(size, r#""a":{"items":[1,2]}"#));
-        for answer in [answer.clone(), answer.gzip()] {
+        let response = Mock::ok().body("application/json", padded(size, r#""a":{"items":[1,2]}"#));
+        for response in [response.clone(), response.gzip()] {
             let body = padded(size, &format!(r#""key":"{}","n":9"#, token.secret));
-            let reply = fleet.call(&token, "POST /work").body(body).answer(answer).send();
+            let reply = fleet.call(&token, "POST /work").body(body).mock(response).send();
             assert!(fleet.backend.last().text() == padded(size, r#""n":5"#));
             assert!(reply.text() == padded(size, r#""a":{"items":[1,2]},"charged":2"#));
             assert_eq!(reply.header("X-Clamped"), Some("n"));
         }
     }
     let wide: String = (0..5000).map(|n| format!(r#""{n}":0,"#)).collect();
-    let answer = Answer::ok().body("application/json", format!(r#"{{{wide}"a":{{"items":3}}}}"#));
-    assert_eq!(fleet.call(&token, "POST /work?n=5").answer(answer).send().json()["charged"], 3);
+    let response = Mock::ok().body("application/json", format!(r#"{{{wide}"a":{{"items":3}}}}"#));
+    assert_eq!(fleet.call(&token, "POST /work?n=5").mock(response).send().json()["charged"], 3);
 }
 
 /// Compares with the large request's own time, so that the machine's speed does not matter.
@@ -50,8 +50,8 @@ fn others_are_served_while_a_large_body_is_parsed() {
     let (large, other) = (fleet.funded("large", 100), fleet.account("other"));
     let dense = format!(r#"{{"n":1,"a":{{"items":[{}0]}}}}"#, "0,".repeat(4 * MIB));
     let call = fleet.call(&large, "POST /work");
-    let answer = Answer::ok().body("application/json", dense.clone());
-    for call in [call.clone().body(dense), call.body(r#"{"n":1}"#).answer(answer)] {
+    let response = Mock::ok().body("application/json", dense.clone());
+    for call in [call.clone().body(dense), call.body(r#"{"n":1}"#).mock(response)] {
         eventually("no request waits for a quarter of the large one's time", || {
             std::thread::scope(|scope| {
                 let (began, mut longest) = (Instant::now(), Duration::ZERO);
@@ -73,7 +73,7 @@ fn a_client_past_any_limit_is_refused_before_its_body_is_parsed() {
     for fleet in Fleet::with(CONFIG).alone_and_shared() {
         let [spent, full] = ["spent --limit daily=1/day", "full --limit slots=1"].map(|name| fleet.funded(name, 9));
         assert_eq!(fleet.call(&spent, "POST /work?n=1").send().status, 200);
-        let held = fleet.hold(fleet.call(&full, "POST /work?n=1"), Answer::ok());
+        let held = fleet.hold(fleet.call(&full, "POST /work?n=1"), Mock::ok());
         for (token, verdict, remaining) in [
             (spent, "429 rate_limited", 0),
             (full, "429 concurrency_limited", 999),
@@ -96,7 +96,7 @@ fn a_large_request_can_still_queue_and_be_replayed_with_no_credits_left() {
     let call = fleet.call(&token, "POST /work").header("Idempotency-Key", "a").body(body.clone());
     assert_eq!((statuses(&call.times(2)), fleet.balance("acme")), (vec![200, 200], 0));
 
-    let held = fleet.hold(fleet.call(&token, "POST /queued"), Answer::ok());
+    let held = fleet.hold(fleet.call(&token, "POST /queued"), Mock::ok());
     let mut waiting = fleet.call(&token, "POST /queued").body(body).begin();
     eventually_is(2.0, || fleet.metric("metergate_in_flight", &[]));
     held.finish();

@@ -24,10 +24,10 @@ fn a_dead_replicas_credits_slots_and_keys_are_free_within_15_seconds_while_a_liv
         // A failure is free, so asking changes nothing.
         let obstacles = |token| {
             let calls = [fleet.call(token, "POST /money"), fleet.call(token, "POST /slot"), keyed(token)];
-            calls.map(|call| call.on(2).answer(Answer::status(500)).send().status)
+            calls.map(|call| call.on(2).mock(Mock::status(500)).send().status)
         };
-        let living = fleet.hold(keyed(&patient).on(1), Answer::ok());
-        let _doomed = fleet.hold(keyed(&orphaned).on(0), Answer::ok());
+        let living = fleet.hold(keyed(&patient).on(1), Mock::ok());
+        let _doomed = fleet.hold(keyed(&orphaned).on(0), Mock::ok());
         assert_eq!([&orphaned, &patient].map(obstacles), [[402, 429, 409]; 2]);
 
         fleet.replicas[0].process.kill();

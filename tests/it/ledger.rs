@@ -76,14 +76,14 @@ impl Client<'_> {
     fn order(&mut self, account: usize, name: String) {
         let (asked, items) = (self.random.random_range(1..6), self.random.random_range(0..7));
         let (reserved, delivered) = (2 * asked, 2 * asked.min(items));
-        let found = Answer::ok().json(json!({ "items": items }));
-        let (route, answer, charged, final_cost) = match self.random.random_range(0..12) {
-            0 => ("work", Answer::status(500), 0, 0),
-            1 => ("work", Answer::hang_up(), 0, 0),
+        let found = Mock::ok().json(json!({ "items": items }));
+        let (route, response, charged, final_cost) = match self.random.random_range(0..12) {
+            0 => ("work", Mock::status(500), 0, 0),
+            1 => ("work", Mock::hang_up(), 0, 0),
             2 => ("work", found.cut(), 0, 0),
-            3 => ("work", Answer::status(503).json(json!({ "error": "OVERLOADED" })), 0, 0),
-            4 => ("work", Answer::status(404).json(json!({ "error": "GONE" })), 2, 2),
-            5 => ("work", Answer::ok().events(2, 0), reserved, reserved),
+            3 => ("work", Mock::status(503).json(json!({ "error": "OVERLOADED" })), 0, 0),
+            4 => ("work", Mock::status(404).json(json!({ "error": "GONE" })), 2, 2),
+            5 => ("work", Mock::ok().events(2, 0), reserved, reserved),
             6 => ("work", found.gzip(), delivered, delivered),
             7 => ("crawl", self.job(&name, json!({ "status": "done", "items": items })), reserved, delivered),
             8 => ("crawl", self.job(&name, json!({ "status": "failed" })), reserved, 0),
@@ -92,7 +92,7 @@ impl Client<'_> {
         let mut call = (self.fleet.call(&self.tokens[account], &format!("POST /{route}?name={name}")))
             .on(self.replica())
             .json(json!({ "limit": asked }))
-            .answer(answer.delay(self.random.random_range(0..15)));
+            .mock(response.delay(self.random.random_range(0..15)));
         let has_key = self.random.random_bool(0.4);
         if has_key {
             call = call.header("Idempotency-Key", &name);
@@ -111,9 +111,9 @@ impl Client<'_> {
         self.record.orders.push(Order { account, name, final_cost, told });
     }
 
-    fn job(&self, name: &str, end: Value) -> Answer {
-        self.fleet.backend.page(&format!("/jobs/{name}"), Answer::ok().json(end));
-        Answer::status(202).json(json!({ "id": name }))
+    fn job(&self, name: &str, end: Value) -> Mock {
+        self.fleet.backend.page(&format!("/jobs/{name}"), Mock::ok().json(end));
+        Mock::status(202).json(json!({ "id": name }))
     }
 }
 
@@ -178,14 +178,14 @@ fn check_entries(fleet: &Fleet, account: &str, balance: i64, orders: &[&Order]) 
 }
 
 #[test]
-fn after_random_traffic_the_books_balance_and_nothing_is_still_reserved() {
+fn after_random_traffic_the_ledger_balance_and_nothing_is_still_reserved() {
     for (seed, fleet) in (1..).zip(Fleet::with(CONFIG).replicas(3).on_each_database()) {
         trade(&fleet, seed);
     }
 }
 
 #[test]
-fn the_books_balance_on_a_lone_gateway_with_no_redis() {
+fn the_ledger_balance_on_a_lone_gateway_with_no_redis() {
     trade(&Fleet::with(CONFIG).start(), 3);
 }
 

@@ -34,7 +34,7 @@ fn events_that_nobody_reads_are_dropped_and_counted_and_delay_nothing() {
         fleet.replicas[0].process.signal("HUP");
         fleet.metric("metergate_event_log_dropped_total", &[]) > 0.0
     });
-    assert_eq!(fleet.call(&token, "POST /work").answer(Answer::hang_up()).send().status, 502);
+    assert_eq!(fleet.call(&token, "POST /work").mock(Mock::hang_up()).send().status, 502);
     assert_eq!(fleet.call(&token, "POST /work").send().charged(), 1);
 
     fleet.replicas[0].process.signal("TERM");

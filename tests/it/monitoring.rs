@@ -35,7 +35,7 @@ fn no_query_or_body_reaches_a_log_and_nothing_from_a_request_becomes_a_label() {
     let fleet = Fleet::with(CONFIG).start();
     let (token, replica) = (fleet.funded("acme", 100), &fleet.replicas[0]);
     for line in ["POST /work/strange", "STRANGE /work/1", "GET /strange", "GET /work/\"%0A\u{e9}"] {
-        fleet.call(&token, &format!("{line}?q=private")).body("private").answer(Answer::hang_up()).send();
+        fleet.call(&token, &format!("{line}?q=private")).body("private").mock(Mock::hang_up()).send();
     }
     fleet.anonymous("GET /free").bearer("mg_private_but_unknown").send();
     eventually("each request is logged as JSON", || replica.access_log().iter().any(|line| line["status"] == 401));
@@ -62,8 +62,8 @@ fn the_access_log_can_be_text_or_off() {
 fn requests_are_counted_by_route_plan_outcome_and_status() {
     let fleet = Fleet::with(CONFIG).start();
     let token = fleet.funded("acme --plan pro", 100);
-    for answer in [Answer::ok(), Answer::status(404), Answer::hang_up(), Answer::ok(), Answer::ok()] {
-        fleet.call(&token, "POST /work/1").answer(answer).send();
+    for response in [Mock::ok(), Mock::status(404), Mock::hang_up(), Mock::ok(), Mock::ok()] {
+        fleet.call(&token, "POST /work/1").mock(response).send();
     }
     fleet.call(&token, "GET /balance").send();
     fleet.anonymous("GET /free").send();
@@ -87,7 +87,7 @@ fn requests_are_counted_by_route_plan_outcome_and_status() {
 #[test]
 fn a_request_in_flight_shows_and_the_backends_time_is_not_overhead() {
     let fleet = Fleet::with(CONFIG).redis().start();
-    let held = fleet.hold(fleet.call(&fleet.account("acme"), "GET /free"), Answer::ok().delay(500));
+    let held = fleet.hold(fleet.call(&fleet.account("acme"), "GET /free"), Mock::ok().delay(500));
     assert_eq!(fleet.metric("metergate_in_flight", &[]), 1.0);
     held.finish();
     eventually_is([0.0, 1.0], || {

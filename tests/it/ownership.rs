@@ -20,8 +20,8 @@ fn a_job_belongs_to_every_token_of_its_account_and_to_no_other() {
                 assert_eq!(verdicts(&fleet.call(&stranger, line).times(2)), ["404 not_found"; 2], "{line}");
             }
         }
-        let answer = |line| fleet.call(&stranger, line).send().text();
-        assert_eq!(answer("GET /jobs/Job-1"), answer("GET /jobs/none"), "a stranger cannot tell that it exists");
+        let response = |line| fleet.call(&stranger, line).send().text();
+        assert_eq!(response("GET /jobs/Job-1"), response("GET /jobs/none"), "a stranger cannot tell that it exists");
         assert_eq!(asked_by(&fleet, &stranger), 0);
     }
 }

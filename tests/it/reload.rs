@@ -25,8 +25,8 @@ routes:
 fn wait_for_limit(fleet: &Fleet, token: &Token, limit: u32) {
     for on in 0..fleet.replicas.len() {
         eventually_is(Some(json!(limit)), || {
-            let answer = fleet.call(token, "GET /limits").on(on).send().json();
-            answer["limits"].as_array()?.iter().find(|row| row["bucket"] == "daily").map(|row| row["limit"].clone())
+            let response = fleet.call(token, "GET /limits").on(on).send().json();
+            response["limits"].as_array()?.iter().find(|row| row["bucket"] == "daily").map(|row| row["limit"].clone())
         });
     }
 }
@@ -83,7 +83,7 @@ fn sighup_reloads_and_does_not_stop_the_gateway() {
 }
 
 #[test]
-fn a_file_with_a_mistake_or_no_file_leaves_the_old_one_in_force_and_is_logged() {
+fn a_file_with_an_error_or_no_file_leaves_the_old_one_in_force_and_is_logged() {
     let fleet = Fleet::with(&config(5)).start();
     let (token, replica) = (fleet.account("acme"), &fleet.replicas[0]);
     fleet.configure(&config(9).replace("buckets: [daily]", "buckets: [dayly]"));
@@ -104,7 +104,7 @@ fn a_request_in_flight_keeps_its_slot_and_finishes_on_its_old_terms() {
     for fleet in Fleet::with(&config(2)).alone_and_shared() {
         let token = fleet.funded("acme", 20);
         let call = fleet.call(&token, "GET /paid");
-        let held = fleet.hold(call.clone(), Answer::ok());
+        let held = fleet.hold(call.clone(), Mock::ok());
         fleet.configure(&config(7));
         wait_for_limit(&fleet, &token, 7);
         assert_eq!(verdicts(&call.times(2)), ["429 concurrency_limited"; 2]);

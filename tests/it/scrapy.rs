@@ -1,4 +1,4 @@
-//! The examples for ScrapyRT and Scrapyd, against a backend that answers as those do.
+//! The examples for ScrapyRT and Scrapyd, against a backend that responds as those do.
 
 use crate::support::*;
 
@@ -6,7 +6,7 @@ use crate::support::*;
 fn scrapyrt_is_never_asked_for_an_unbounded_crawl_and_is_billed_by_the_item() {
     let fleet = Fleet::with(include_str!("../../config/examples/scrapyrt.yaml")).start();
     let token = fleet.funded("acme", 100);
-    let crawl = |line: &str| fleet.call(&token, line).answer(Answer::ok().json(json!({ "items": [{}, {}, {}] })));
+    let crawl = |line: &str| fleet.call(&token, line).mock(Mock::ok().json(json!({ "items": [{}, {}, {}] })));
     for (asked, forwarded) in [("&max_requests=500", 20), ("&max_requests=0", 10), ("&crawl_args=1", 10)] {
         assert_eq!(crawl(&format!("GET /crawl.json?spider_name=shop{asked}")).send().charged(), 3);
         assert_eq!(
@@ -23,11 +23,11 @@ fn scrapyrt_is_never_asked_for_an_unbounded_crawl_and_is_billed_by_the_item() {
 fn scrapyd_errors_are_free_and_a_job_that_it_forgets_is_refunded() {
     let fleet = Fleet::with(include_str!("../../config/examples/scrapyd.yaml")).start();
     let (token, other) = (fleet.funded("acme", 100), fleet.account("other"));
-    let report = |state| fleet.backend.page("/status.json?job=a1", Answer::ok().json(state));
+    let report = |state| fleet.backend.page("/status.json?job=a1", Mock::ok().json(state));
     report(json!({ "status": "error" }));
     let schedule = fleet.call(&token, "POST /schedule.json").body("spider=shop&jobid=mine&setting=A=1");
-    let answers = [json!({ "status": "error" }), json!({ "status": "ok", "jobid": "a1" })];
-    assert_eq!(answers.map(|answer| schedule.clone().answer(Answer::ok().json(answer)).send().charged()), [0, 10]);
+    let responses = [json!({ "status": "error" }), json!({ "status": "ok", "jobid": "a1" })];
+    assert_eq!(responses.map(|response| schedule.clone().mock(Mock::ok().json(response)).send().charged()), [0, 10]);
     assert_eq!(fleet.backend.seen_at("/schedule.json")[1].text(), "spider=shop");
     assert_eq!(fleet.call(&other, "POST /cancel.json").body("job=a1").send().verdict(), "404 not_found");
 
@@ -58,7 +58,7 @@ fn scrapyd_is_given_no_attribute_of_the_spider() {
     let token = fleet.funded("acme", 100);
     let schedule = |query: &str, content_type: &str, body: &str| {
         let call = fleet.call(&token, &format!("POST /schedule.json{query}")).header("Content-Type", content_type);
-        call.body(body).answer(Answer::ok().json(json!({ "status": "error" }))).send()
+        call.body(body).mock(Mock::ok().json(json!({ "status": "error" }))).send()
     };
     let (form, json) = ("application/x-www-form-urlencoded", "application/json");
     for (query, content_type, body) in [

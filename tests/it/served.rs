@@ -1,4 +1,4 @@
-//! Routes that the gateway answers itself, about the caller's account.
+//! Routes that the gateway serves itself, about the caller's account.
 
 use crate::support::*;
 
@@ -45,7 +45,7 @@ fn usage_covers_forwarded_requests_with_a_cost_whether_charged_or_not() {
     for fleet in Fleet::with(CONFIG).replicas(2).on_each_database() {
         let (token, stranger) = (fleet.funded("acme", 9), fleet.funded("other", 9));
         fleet.call(&token, "GET /search").times(3);
-        fleet.call(&token, "GET /search").answer(Answer::status(500)).times(2);
+        fleet.call(&token, "GET /search").mock(Mock::status(500)).times(2);
         fleet.call(&token, "GET /free").send();
         fleet.call(&stranger, "GET /search").send();
         assert_eq!(statuses(&fleet.call(&fleet.token("acme"), "GET /crawl").times(2)), [200, 402]);
@@ -74,7 +74,7 @@ fn requests_are_paged_newest_first_with_no_gap_or_repeat_while_more_arrive() {
         let (token, stranger) = (fleet.funded("acme", 100), fleet.funded("other", 100));
         let mut expected = Vec::new();
         for (status, credits) in [(200, 1), (500, 0), (201, 1)].into_iter().cycle().take(11) {
-            let id = fleet.call(&token, "GET /search").answer(Answer::status(status)).send().request_id();
+            let id = fleet.call(&token, "GET /search").mock(Mock::status(status)).send().request_id();
             expected.insert(
                 0,
                 json!({ "id": id, "route": "search", "token": token.id, "status": status, "credits": credits }),

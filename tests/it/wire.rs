@@ -26,7 +26,7 @@ fn a_refusal_is_json_with_a_code_and_a_message() {
 }
 
 #[test]
-fn every_answer_has_a_request_id_of_its_own() {
+fn every_response_has_a_request_id_of_its_own() {
     let fleet = with_wire("");
     let token = fleet.account("acme");
     let mut replies = fleet.anonymous("GET /free").times(3);
@@ -43,7 +43,7 @@ fn headers_can_be_renamed_or_left_out() {
         "headers: { limit: Quota, remaining: Quota-Left, reset: null, credits_charged: Cost,
            credits_remaining: null, request_id: Trace, clamped: Trimmed }",
     );
-    let reply = fleet.call(&fleet.funded("acme", 9), "GET /paid?limit=6").answer(Answer::ok().header("Cost", 0)).send();
+    let reply = fleet.call(&fleet.funded("acme", 9), "GET /paid?limit=6").mock(Mock::ok().header("Cost", 0)).send();
     let renamed = ["Quota", "Quota-Left", "Cost", "Trimmed"].map(|name| reply.header(name));
     assert_eq!(renamed, ["50", "49", "2", "limit"].map(Some));
     assert_eq!(reply.header("Trace").unwrap(), fleet.backend.last().header("X-Request-Id").unwrap());
@@ -98,18 +98,18 @@ fn success_fields_are_merged_at_depth_and_other_bytes_stay() {
         (r#"{"meta":{"page":1,"paid":"no"}}"#, json!({ "meta": { "page": 1, "paid": 2, "left": 16 } })),
         (r#"{"meta":null}"#, json!({ "meta": { "paid": 2, "left": 14 } })),
     ] {
-        assert_eq!(call.clone().answer(Answer::status(201).body("application/json", body)).send().json(), expected);
+        assert_eq!(call.clone().mock(Mock::status(201).body("application/json", body)).send().json(), expected);
     }
     let members = "{ \"n\" : 18446744073709551617,\n\"x\":1.500, \"s\":\"\\u00e9\"";
-    let answer = Answer::ok().body("application/json; charset=utf-8", format!("{members}}}"));
-    for answer in [answer.clone(), answer.gzip()] {
-        let reply = call.clone().header("Accept-Encoding", "gzip").answer(answer).send();
+    let response = Mock::ok().body("application/json; charset=utf-8", format!("{members}}}"));
+    for response in [response.clone(), response.gzip()] {
+        let reply = call.clone().header("Accept-Encoding", "gzip").mock(response).send();
         assert!(reply.text().starts_with(members) && reply.json()["meta"]["paid"] == 2, "{}", reply.text());
     }
 }
 
 #[test]
-fn success_fields_leave_errors_lists_other_types_and_served_answers_alone() {
+fn success_fields_leave_errors_lists_other_types_and_served_responses_alone() {
     let fleet = with_wire(SUCCESS_FIELDS);
     let token = fleet.funded("acme", 20);
     for (status, content_type, body) in [
@@ -118,7 +118,7 @@ fn success_fields_leave_errors_lists_other_types_and_served_answers_alone() {
         (200, "application/json", "{broken"),
         (200, "text/plain", "{}"),
     ] {
-        let reply = fleet.call(&token, "GET /paid").answer(Answer::status(status).body(content_type, body)).send();
+        let reply = fleet.call(&token, "GET /paid").mock(Mock::status(status).body(content_type, body)).send();
         assert_eq!((reply.status, reply.text().as_str()), (status, body));
     }
     assert_eq!(fleet.call(&token, "GET /balance").send().json(), json!({ "credits": 14, "reserved": 0 }));

@@ -9,7 +9,7 @@ const ROWS: [&[&str]; 7] = [
     &["config"],
     &["telemetry", "net", "batch"],
     &["limiter", "store", "upstream", "listener"],
-    &["meter", "manage", "billing"],
+    &["admission", "manage", "billing"],
     &["gateway", "admin"],
     &["cli"],
 ];
@@ -50,7 +50,7 @@ fn first_names(path: &str) -> Vec<String> {
 
 #[test]
 fn every_form_of_import_is_seen() {
-    let code = "use crate::{\n  store::{admin, b},\n  cli::c,\n};\n// crate::meter\nsuper::super::gateway::f(crate::config::X)";
+    let code = "use crate::{\n  store::{admin, b},\n  cli::c,\n};\n// crate::admission\nsuper::super::gateway::f(crate::config::X)";
     assert_eq!(imported(code, 2), ["store", "cli", "config", "gateway"]);
 }
 

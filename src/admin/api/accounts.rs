@@ -5,7 +5,7 @@ use http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Answer, Paging};
+use super::{ApiResult, Paging};
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
@@ -25,7 +25,7 @@ pub struct Search {
 
 /// List accounts, in order of name
 #[utoipa::path(get, path = "/v1/accounts", params(Search, Paging), responses((status = 200, body = AccountPage)))]
-pub async fn list_accounts(app: App, Query(Search { search, limit, cursor }): Query<Search>) -> Answer<AccountPage> {
+pub async fn list_accounts(app: App, Query(Search { search, limit, cursor }): Query<Search>) -> ApiResult<AccountPage> {
     Ok(Json(accounts::list(&app.store, search.as_deref(), limit.as_deref(), cursor.as_deref()).await?))
 }
 
@@ -40,7 +40,7 @@ pub async fn create_account(app: App, Body(new): Body<NewAccount>) -> Result<(St
     get, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
     responses((status = 200, body = AccountView))
 )]
-pub async fn show_account(app: App, Named(name): Named) -> Answer<AccountView> {
+pub async fn show_account(app: App, Named(name): Named) -> ApiResult<AccountView> {
     Ok(Json(accounts::show(&app.store, &name).await?))
 }
 
@@ -49,6 +49,6 @@ pub async fn show_account(app: App, Named(name): Named) -> Answer<AccountView> {
     patch, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
     request_body = AccountChange, responses((status = 200, body = AccountView))
 )]
-pub async fn change_account(app: App, Named(name): Named, Body(change): Body<AccountChange>) -> Answer<AccountView> {
+pub async fn change_account(app: App, Named(name): Named, Body(change): Body<AccountChange>) -> ApiResult<AccountView> {
     Ok(Json(accounts::set(&app.store, &app.config.load_full(), &name, change).await?))
 }

@@ -4,7 +4,7 @@ use axum::Json;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::Answer;
+use super::ApiResult;
 use crate::admin::input::{Body, Named, Query};
 use crate::admin::{App, Running};
 use crate::domain::price::Quote;
@@ -26,13 +26,13 @@ pub struct Purchase {
     post, path = "/v1/accounts/{name}/credits", params(("name" = String, Path, example = "acme")),
     request_body = Grant, responses((status = 200, body = GrantReceipt))
 )]
-pub async fn grant_credits(app: App, Named(name): Named, Body(grant): Body<Grant>) -> Answer<GrantReceipt> {
+pub async fn grant_credits(app: App, Named(name): Named, Body(grant): Body<Grant>) -> ApiResult<GrantReceipt> {
     Ok(Json(credits::grant(&app.store, &name, grant).await?))
 }
 
 /// Price a purchase
 #[utoipa::path(get, path = "/v1/credits/quote", params(Purchase), responses((status = 200, body = Quote)))]
-pub async fn quote_credits(app: App, Query(purchase): Query<Purchase>) -> Answer<Quote> {
+pub async fn quote_credits(app: App, Query(purchase): Query<Purchase>) -> ApiResult<Quote> {
     Ok(Json(credits::quote(&app.store, &app.config.load_full(), purchase.credits, purchase.account.as_deref()).await?))
 }
 
@@ -40,7 +40,7 @@ pub async fn quote_credits(app: App, Query(purchase): Query<Purchase>) -> Answer
 ///
 /// This reads the whole ledger, so it takes seconds on a large one.
 #[utoipa::path(post, path = "/v1/credits/verify", responses((status = 200, body = Verification)))]
-pub async fn verify_credits(running: Running) -> Answer<Verification> {
+pub async fn verify_credits(running: Running) -> ApiResult<Verification> {
     // The gateway's own connections give up after seconds, and charges need them.
     let store = Store::open(&running.database, Role::Command).await?;
     Ok(Json(credits::verify(&store).await?))

@@ -18,7 +18,7 @@ use utoipa_axum::routes;
 use super::failure::{ErrorBody, Failure};
 use super::{State, access};
 
-type Answer<T> = Result<Json<T>, Failure>;
+type ApiResult<T> = Result<Json<T>, Failure>;
 
 #[derive(OpenApi)]
 #[openapi(

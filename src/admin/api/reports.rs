@@ -4,7 +4,7 @@ use axum::Json;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Answer, Paging};
+use super::{ApiResult, Paging};
 use crate::admin::App;
 use crate::admin::input::{Named, Query};
 use crate::manage::accounts;
@@ -27,7 +27,7 @@ pub struct Days {
     get, path = "/v1/accounts/{name}/usage", params(("name" = String, Path, example = "acme"), Days),
     responses((status = 200, body = Usage))
 )]
-pub async fn show_usage(app: App, Named(name): Named, Query(days): Query<Days>) -> Answer<Usage> {
+pub async fn show_usage(app: App, Named(name): Named, Query(days): Query<Days>) -> ApiResult<Usage> {
     let account = accounts::find(&app.store, &name).await?.account.id;
     Ok(Json(reports::usage(&app.store, account, days.from.as_deref(), days.to.as_deref()).await?))
 }
@@ -37,7 +37,7 @@ pub async fn show_usage(app: App, Named(name): Named, Query(days): Query<Days>) 
     get, path = "/v1/accounts/{name}/requests", params(("name" = String, Path, example = "acme"), Paging),
     responses((status = 200, body = RequestPage))
 )]
-pub async fn list_requests(app: App, Named(name): Named, Query(paging): Query<Paging>) -> Answer<RequestPage> {
+pub async fn list_requests(app: App, Named(name): Named, Query(paging): Query<Paging>) -> ApiResult<RequestPage> {
     let account = accounts::find(&app.store, &name).await?.account.id;
     Ok(Json(reports::requests(&app.store, account, paging.limit.as_deref(), paging.cursor.as_deref()).await?))
 }
@@ -47,7 +47,7 @@ pub async fn list_requests(app: App, Named(name): Named, Query(paging): Query<Pa
     get, path = "/v1/accounts/{name}/ledger", params(("name" = String, Path, example = "acme"), Paging),
     responses((status = 200, body = LedgerPage))
 )]
-pub async fn list_entries(app: App, Named(name): Named, Query(paging): Query<Paging>) -> Answer<LedgerPage> {
+pub async fn list_entries(app: App, Named(name): Named, Query(paging): Query<Paging>) -> ApiResult<LedgerPage> {
     let account = accounts::find(&app.store, &name).await?.account.id;
     Ok(Json(reports::ledger(&app.store, account, paging.limit.as_deref(), paging.cursor.as_deref()).await?))
 }
@@ -57,6 +57,6 @@ pub async fn list_entries(app: App, Named(name): Named, Query(paging): Query<Pag
     get, path = "/v1/requests/{id}", params(("id" = String, Path)),
     responses((status = 200, body = FoundRequest))
 )]
-pub async fn show_request(app: App, Named(id): Named) -> Answer<FoundRequest> {
+pub async fn show_request(app: App, Named(id): Named) -> ApiResult<FoundRequest> {
     Ok(Json(reports::request(&app.store, &id).await?))
 }

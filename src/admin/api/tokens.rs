@@ -5,7 +5,7 @@ use http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::Answer;
+use super::ApiResult;
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
@@ -27,7 +27,7 @@ pub struct TokenPaging {
     get, path = "/v1/accounts/{name}/tokens", params(("name" = String, Path, example = "acme"), TokenPaging),
     responses((status = 200, body = TokenPage))
 )]
-pub async fn list_tokens(app: App, Named(name): Named, Query(page): Query<TokenPaging>) -> Answer<TokenPage> {
+pub async fn list_tokens(app: App, Named(name): Named, Query(page): Query<TokenPaging>) -> ApiResult<TokenPage> {
     Ok(Json(tokens::list(&app.store, &name, page.limit.as_deref(), page.cursor.as_deref()).await?))
 }
 
@@ -49,7 +49,7 @@ pub async fn create_token(
     patch, path = "/v1/tokens/{id}", params(("id" = String, Path)),
     request_body = TokenChange, responses((status = 200, body = TokenView))
 )]
-pub async fn change_token(app: App, Named(id): Named, Body(change): Body<TokenChange>) -> Answer<TokenView> {
+pub async fn change_token(app: App, Named(id): Named, Body(change): Body<TokenChange>) -> ApiResult<TokenView> {
     Ok(Json(tokens::set(&app.store, &app.config.load_full(), &id, change).await?))
 }
 
@@ -58,7 +58,7 @@ pub async fn change_token(app: App, Named(id): Named, Body(change): Body<TokenCh
     delete, path = "/v1/tokens/{id}", params(("id" = String, Path)),
     responses((status = 200, body = TokenView))
 )]
-pub async fn revoke_token(app: App, Named(id): Named) -> Answer<TokenView> {
+pub async fn revoke_token(app: App, Named(id): Named) -> ApiResult<TokenView> {
     Ok(Json(tokens::revoke(&app.store, &id).await?))
 }
 
@@ -67,6 +67,6 @@ pub async fn revoke_token(app: App, Named(id): Named) -> Answer<TokenView> {
     post, path = "/v1/tokens/{id}/rotate", params(("id" = String, Path)),
     request_body = Rotation, responses((status = 200, body = IssuedToken))
 )]
-pub async fn rotate_token(app: App, Named(id): Named, Body(rotation): Body<Rotation>) -> Answer<IssuedToken> {
+pub async fn rotate_token(app: App, Named(id): Named, Body(rotation): Body<Rotation>) -> ApiResult<IssuedToken> {
     Ok(Json(tokens::rotate(&app.store, &id, rotation).await?))
 }

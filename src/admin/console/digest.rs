@@ -12,7 +12,7 @@ use crate::store::overview::{BalanceTotals, Spender, Spending};
 use crate::store::{self, Store};
 
 /// How long a page waits for fresh sums.
-const PATIENCE: Duration = Duration::from_millis(50);
+const LONGEST_WAIT: Duration = Duration::from_millis(50);
 const TOP_SPENDERS: i64 = 8;
 
 pub struct Digest {
@@ -41,7 +41,7 @@ impl Digests {
                 drop(turn);
             });
         }
-        let _ = tokio::time::timeout(PATIENCE, self.turn.lock()).await;
+        let _ = tokio::time::timeout(LONGEST_WAIT, self.turn.lock()).await;
         self.latest.lock().clone()
     }
 }

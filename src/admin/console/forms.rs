@@ -41,8 +41,8 @@ impl Forms<'_> {
     pub fn limit(&self) -> Markup {
         let own: Vec<_> = self.account.limits.iter().map(|(bucket, limit)| format!("{bucket} {limit}")).collect();
         let buckets = || self.config.buckets.values().filter(|bucket| bucket.scope != Scope::Gateway);
-        let draws = self.config.routes.values().flat_map(|route| &route.draws);
-        let on_one_route = draws.filter(|draw| draw.bucket.scope != Scope::Gateway);
+        let route_buckets = self.config.routes.values().flat_map(|route| &route.buckets);
+        let on_one_route = route_buckets.filter(|draw| draw.bucket.scope != Scope::Gateway);
         let option = |name: &str| html! { option value=(name) selected[name == self.draft.bucket] { (name) } };
         if buckets().next().is_none() {
             return html! {};

@@ -5,10 +5,10 @@ use maud::{Markup, html};
 
 use super::widgets::{badge, bar, number, table};
 use crate::admin::State;
+use crate::admission::Position;
 use crate::config::Config;
 use crate::domain::account::{Account, Token};
 use crate::domain::bucket::{Origin, Scope};
-use crate::meter::Position;
 
 /// From this share of a limit on, its bar warns.
 const NEARLY_FULL: f64 = 0.8;
@@ -20,7 +20,7 @@ pub async fn positions(
     tokens: impl Iterator<Item = &Token>,
 ) -> Markup {
     let holders: Vec<_> = [None].into_iter().chain(tokens.map(Some)).collect();
-    let readings = try_join_all(holders.iter().map(|token| state.meter.positions(config, account, *token)));
+    let readings = try_join_all(holders.iter().map(|token| state.admission.positions(config, account, *token)));
     let Ok(readings) = readings.await else {
         return html! { p.empty { "The counters cannot be read while Redis is down." } };
     };

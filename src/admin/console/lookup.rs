@@ -1,4 +1,4 @@
-//! The search box, and the page that answers a dispute about one request.
+//! The search box, and the page that settles a dispute about one request.
 
 use axum::response::Redirect;
 use maud::{Markup, html};

@@ -23,7 +23,7 @@ pub struct Tally {
     pub requests: f64,
     /// By the gateway.
     pub refused: f64,
-    /// By the backend: a 5xx, or no answer.
+    /// By the backend: a 5xx, or no response.
     pub failed: f64,
     pub credits: f64,
 }

@@ -20,7 +20,7 @@ const PAGES_IN_A_SITE: u64 = 12;
 const TIME_FOR_A_PAGE: Millis = 250;
 
 type Failure = (StatusCode, Json<Value>);
-type Answer = Result<Json<Value>, Failure>;
+type Response = Result<Json<Value>, Failure>;
 
 #[derive(Deserialize)]
 #[serde(default)]
@@ -39,14 +39,14 @@ pub fn router() -> Router {
         .route("/v1/jobs/{id}", get(job))
 }
 
-async fn search(query: RawQuery, body: Bytes) -> Answer {
+async fn search(query: RawQuery, body: Bytes) -> Response {
     let Fields { q, limit, .. } = Fields::read(query, &body)?;
     let results: Vec<_> = (1..=limit.min(MOST_RESULTS)).map(|rank| format!("https://example.com/{rank}")).collect();
     Ok(Json(json!({ "q": q, "count": results.len(), "results": results })))
 }
 
 /// Fails for a URL with `blocked` in it.
-async fn scrape(query: RawQuery, body: Bytes) -> Answer {
+async fn scrape(query: RawQuery, body: Bytes) -> Response {
     let url = Fields::read(query, &body)?.with_url()?.url;
     if url.contains("blocked") {
         return Err(failure(StatusCode::BAD_GATEWAY, "the site blocked the scraper"));
@@ -55,12 +55,12 @@ async fn scrape(query: RawQuery, body: Bytes) -> Answer {
 }
 
 /// The id holds all there is to know about the job, so nothing is stored and a restart loses nothing.
-async fn crawl(query: RawQuery, body: Bytes) -> Answer {
+async fn crawl(query: RawQuery, body: Bytes) -> Response {
     let pages = Fields::read(query, &body)?.with_url()?.limit.min(PAGES_IN_A_SITE);
     Ok(Json(json!({ "jobId": format!("{:x}-{pages:x}-{:x}", now(), rand::random::<u32>()) })))
 }
 
-async fn job(Path(id): Path<String>) -> Answer {
+async fn job(Path(id): Path<String>) -> Response {
     let numbers: Option<Vec<_>> = id.split('-').map(|part| i64::from_str_radix(part, 16).ok()).collect();
     let Some(&[started, pages, _]) = numbers.as_deref() else {
         return Err(failure(StatusCode::NOT_FOUND, "there is no such job"));

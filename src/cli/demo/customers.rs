@@ -46,7 +46,7 @@ impl Customers {
             }
         }
         let crawl = post(gateway, &funded, "/v1/crawl", json!({ "url": "https://example.com", "limit": 20 })).await?;
-        let job = crawl["jobId"].as_str().with_context(|| format!("the sample crawl was answered with {crawl}"))?;
+        let job = crawl["jobId"].as_str().with_context(|| format!("the sample crawl got {crawl}"))?;
         Ok(Self { funded, trial, job: job.to_owned() })
     }
 }
@@ -60,6 +60,6 @@ async fn post(gateway: SocketAddr, secret: &str, path: &str, body: Value) -> any
     let socket = TokioIo::new(TcpStream::connect(gateway).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
     tokio::spawn(connection);
-    let answer = sender.send_request(request).await?.into_body().collect().await?;
-    Ok(serde_json::from_slice(&answer.to_bytes())?)
+    let response = sender.send_request(request).await?.into_body().collect().await?;
+    Ok(serde_json::from_slice(&response.to_bytes())?)
 }

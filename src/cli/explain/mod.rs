@@ -40,11 +40,11 @@ pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<()> {
     let url = url.context("URL is a path like /v1/search?limit=5, or a whole URL; write a space as %20")?;
     let selected = match config.router.select(&method, url.path()) {
         Ok(Selection::Route(selected)) => selected,
-        Ok(Selection::Nothing) => bail!("no route has the path {}, so the answer is `not_found`", url.path()),
+        Ok(Selection::Nothing) => bail!("no route has the path {}, so the response is `not_found`", url.path()),
         Ok(Selection::OtherMethods(allowed)) => {
-            bail!("{} takes only {allowed}, so the answer is `method_not_allowed`", url.path())
+            bail!("{} takes only {allowed}, so the response is `method_not_allowed`", url.path())
         }
-        Err(refusal) => bail!("{}, so the answer is `{}`", refusal.message, refusal.reason.name()),
+        Err(refusal) => bail!("{}, so the response is `{}`", refusal.message, refusal.reason.name()),
     };
     let (query, body) = (url.query().unwrap_or_default(), arguments.body.as_deref().unwrap_or_default());
     let report = Report::new(config, &Request { method: &method, selected, query, body }, &sender(arguments, config)?);

@@ -188,7 +188,7 @@ impl Sender {
 }
 
 fn limits(route: &Route, overrides: Overrides) -> Vec<AppliedLimit> {
-    let applied = route.draws.iter().map(|draw| (draw, &draw.bucket, draw.applied(overrides)));
+    let applied = route.buckets.iter().map(|draw| (draw, &draw.bucket, draw.applied(overrides)));
     let limits = applied.map(|(draw, bucket, applied)| AppliedLimit {
         bucket: draw.name(applied).clone(),
         per: bucket.scope,

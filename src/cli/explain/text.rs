@@ -54,7 +54,7 @@ fn cost(AppliedCost { each, reserve, count, reserved }: &AppliedCost) -> String 
         (_, Some(field)) => format!("{each} for each unit of the request's `{field}`"),
     }];
     parts.extend(reserved.filter(|_| reserve.is_some()).map(|credits| format!("{credits} reserved")));
-    parts.extend(count.as_ref().map(|field| format!("charged by the answer's `{field}`")));
+    parts.extend(count.as_ref().map(|field| format!("charged by the response's `{field}`")));
     parts.join("; ")
 }
 

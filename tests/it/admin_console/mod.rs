@@ -199,7 +199,7 @@ fn the_pages_show_what_happened() {
     for fleet in Fleet::with(yaml).on_each_database() {
         let (token, browser) = (fleet.funded("acme", 100), Browser::signed_in(&fleet));
         let replies = fleet.call(&token, "POST /work").times(4);
-        fleet.call(&token, "POST /crawl").answer(Answer::ok().json(json!({ "id": "job-7" }))).send();
+        fleet.call(&token, "POST /crawl").mock(Mock::ok().json(json!({ "id": "job-7" }))).send();
 
         eventually("the overview has all five", || {
             let words = words(&browser.get("/console"));

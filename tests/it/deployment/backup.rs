@@ -26,7 +26,7 @@ fn a_backup_of_sqlite_finishes_under_traffic_and_is_whole() {
         for _ in 0..4 {
             scope.spawn(|| {
                 while !is_done.load(SeqCst) {
-                    assert!(began.elapsed() < 2 * PATIENCE, "the backup does not finish");
+                    assert!(began.elapsed() < 2 * LONGEST_WAIT, "the backup does not finish");
                     charged.fetch_add(fleet.call(&token, "POST /work").send().charged(), SeqCst);
                 }
             });

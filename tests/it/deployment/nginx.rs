@@ -56,7 +56,7 @@ impl Site {
 
     /// Begins a GET that the backend holds until `gate` opens, and finds the replica that has it.
     fn hold(&self, gate: &Gate) -> (Connection, &Replica) {
-        let connection = self.call("GET /work/slow").answer(Answer::ok().after(gate)).begin();
+        let connection = self.call("GET /work/slow").mock(Mock::ok().after(gate)).begin();
         self.fleet.backend.wait_for(1);
         (
             connection,
@@ -69,7 +69,7 @@ impl Site {
 fn a_request_that_times_out_in_nginx_is_charged_once() {
     let site = Site::start(Fleet::with(YAML), &[("proxy_read_timeout 10m", "proxy_read_timeout 2s")]);
     let gate = Gate::closed();
-    assert_eq!(site.call("GET /work/slow").answer(Answer::ok().after(&gate)).send().status, 504);
+    assert_eq!(site.call("GET /work/slow").mock(Mock::ok().after(&gate)).send().status, 504);
     gate.open();
     eventually_is(99, || site.fleet.balance("acme"));
     assert_eq!(site.fleet.backend.count(), 1);
@@ -107,7 +107,7 @@ fn streams_and_the_clients_address_pass() {
     let (site, gate) = (Site::start(Fleet::with(YAML), &[]), Gate::closed());
     let call =
         site.call("GET /work/events").header("X-Forwarded-For", "192.0.2.1").header("Forwarded", "for=192.0.2.1");
-    let mut connection = call.answer(Answer::ok().events(1, 0).ending_after(&gate)).begin();
+    let mut connection = call.mock(Mock::ok().events(1, 0).ending_after(&gate)).begin();
     assert_eq!(connection.reply_head().unwrap().status, 200);
     assert_eq!(connection.chunk().unwrap().unwrap(), b"data: 0\n\n");
     gate.open();

@@ -60,7 +60,7 @@ fn a_row_that_cannot_be_written_fails_no_other_accounts_charge() {
     fleet.sql("ALTER TABLE balances ADD CONSTRAINT frozen CHECK (account_id <> 1 OR credits = 100)");
     let gate = Gate::closed();
     let mut waiting: Vec<_> =
-        tokens.iter().map(|token| fleet.call(token, "POST /paid").answer(Answer::ok().after(&gate)).begin()).collect();
+        tokens.iter().map(|token| fleet.call(token, "POST /paid").mock(Mock::ok().after(&gate)).begin()).collect();
     fleet.backend.wait_for(4);
     gate.open();
     waiting[1..].iter_mut().for_each(|connection| assert_eq!(connection.reply().unwrap().charged(), 10));

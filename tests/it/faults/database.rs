@@ -30,7 +30,7 @@ fn without_the_database_free_routes_work_and_the_rest_is_refused_within_5_second
         let (fleet, token, relay, _postgres) = behind_a_relay();
         let paid = fleet.call(&token, "POST /paid");
         let keyed = |key| paid.clone().header("Idempotency-Key", key);
-        let settling = fleet.hold(keyed("settling"), Answer::ok());
+        let settling = fleet.hold(keyed("settling"), Mock::ok());
         fault(&relay);
         let (replies, took) = timed(|| {
             at_once(5, |index| match index {
@@ -68,7 +68,7 @@ fn a_database_that_restarts_is_used_again_and_has_every_charge() {
     for mut fleet in Fleet::with(YAML).postgres().alone_and_shared() {
         let token = fleet.funded("acme", 100);
         fleet.call(&token, "POST /paid").times(2);
-        let held = fleet.hold(fleet.call(&token, "POST /paid"), Answer::ok());
+        let held = fleet.hold(fleet.call(&token, "POST /paid"), Mock::ok());
         fleet.postgres.as_mut().unwrap().restart();
         assert_eq!(held.finish().charged(), 10, "a stale connection is not an outage");
         recovers(&fleet, &token, 70);
@@ -80,7 +80,7 @@ fn a_database_that_restarts_is_used_again_and_has_every_charge() {
 fn a_commit_whose_reply_is_lost_is_looked_up() {
     let (fleet, token, relay, postgres) = behind_a_relay();
     let call = fleet.call(&token, "POST /paid").header("Idempotency-Key", "once");
-    let held = fleet.hold(call.clone(), Answer::ok());
+    let held = fleet.hold(call.clone(), Mock::ok());
     relay.drop_replies_from(COMMITTED);
     let reply = held.finish();
     assert_eq!((reply.charged(), reply.number("X-Credits-Remaining")), (10, 90));
@@ -94,7 +94,7 @@ fn a_commit_whose_reply_is_lost_is_looked_up() {
 fn a_charge_that_stays_unconfirmed_is_reversed_even_if_its_replica_dies() {
     let (mut fleet, token, relay, postgres) = behind_a_relay();
     let keyed = |fleet: &Fleet| fleet.call(&token, "POST /paid").header("Idempotency-Key", "once");
-    let held = fleet.hold(keyed(&fleet), Answer::ok());
+    let held = fleet.hold(keyed(&fleet), Mock::ok());
     relay.drop_replies_from(COMMITTED);
     let reply = std::thread::scope(|scope| {
         let reply = scope.spawn(|| held.finish());
@@ -117,8 +117,8 @@ fn a_refund_that_meets_an_outage_is_made_once_even_if_its_replica_dies() {
     for (fault, dies) in [(Relay::cut as fn(&Relay), false), (Relay::cut, true), (lose_reply, false)] {
         let (mut fleet, token, relay, _postgres) = behind_a_relay();
         let end = Gate::closed();
-        let breaking_off = Answer::ok().events(2, 0).ending_after(&end).cut();
-        let mut stream = fleet.call(&token, "POST /paid").answer(breaking_off).begin();
+        let breaking_off = Mock::ok().events(2, 0).ending_after(&end).cut();
+        let mut stream = fleet.call(&token, "POST /paid").mock(breaking_off).begin();
         let head = stream.reply_head().unwrap();
         fault(&relay);
         end.open();

@@ -61,8 +61,8 @@ fn admitted(call: Call) -> usize {
 
 /// The balance and what is reserved of it, as a client sees them.
 fn standing(fleet: &Fleet, token: &Token) -> (Value, Value) {
-    let answer = fleet.call(token, "GET /balance").send().json();
-    (answer["credits"].clone(), answer["reserved"].clone())
+    let response = fleet.call(token, "GET /balance").send().json();
+    (response["credits"].clone(), response["reserved"].clone())
 }
 
 #[track_caller]

@@ -34,7 +34,7 @@ fn after_kill_9_every_charge_told_is_in_the_ledger_once_and_keys_recover_the_res
         // A key whose request died unsettled stays taken for some seconds more.
         let retries = told.iter().enumerate().map(|(client, replies)| call(&fleet, client, replies.len()).send());
         let replayed = retries.filter(|reply| reply.header("Idempotent-Replayed").is_some()).count();
-        assert_eq!(replayed, charges.len(), "each undelivered answer that was charged can be had again");
+        assert_eq!(replayed, charges.len(), "each undelivered response that was charged can be had again");
         fleet.cli("credits verify");
     }
 }
@@ -44,7 +44,7 @@ fn a_replica_paused_past_its_lease_loses_its_holds_and_still_charges_once() {
     let fleet = Fleet::with(YAML).replicas(2).postgres().start();
     let token = fleet.funded("acme", 20);
     let paid = fleet.call(&token, "POST /paid");
-    let [first, second] = [(); 2].map(|()| fleet.hold(paid.clone().on(1), Answer::ok()));
+    let [first, second] = [(); 2].map(|()| fleet.hold(paid.clone().on(1), Mock::ok()));
     fleet.replicas[1].process.signal("STOP");
     assert_eq!(paid.send().status, 402);
     settles_at(&fleet, &token, 20);
@@ -77,7 +77,7 @@ fn a_replica_whose_clock_is_wrong_agrees_with_the_others() {
     assert!(replies.iter().all(|reply| reply.number("X-RateLimit-Reset") == (now() / 86_400 + 1) * 86_400));
 
     let keyed = fleet.call(&token, "POST /paid").header("Idempotency-Key", "once");
-    let held = fleet.hold(keyed.clone().on(2), Answer::ok());
+    let held = fleet.hold(keyed.clone().on(2), Mock::ok());
     assert_eq!(statuses(&keyed.times(3)), [409; 3]);
     assert_eq!(held.finish().charged(), 10);
     assert!(keyed.times(3).iter().all(|reply| reply.status == 200 && reply.charged() == 0));
@@ -92,7 +92,7 @@ fn sigterm_fails_readiness_then_closes_and_settles_what_is_in_flight() {
     let fleet = Fleet::with(&format!("{YAML}shutdown_delay: 2s")).replicas(2).start();
     let (token, leaving) = (fleet.funded("acme", 100), &fleet.replicas[1]);
     let paid = fleet.call(&token, "POST /paid").on(1);
-    let (waiting, gone) = (fleet.hold(paid.clone(), Answer::ok()), fleet.hold(paid, Answer::ok()).hang_up());
+    let (waiting, gone) = (fleet.hold(paid.clone(), Mock::ok()), fleet.hold(paid, Mock::ok()).hang_up());
     let (_idle, mut stuck) = (Connection::open(leaving.port).unwrap(), Connection::open(leaving.port).unwrap());
     stuck.send("GET /daily HTTP/1.1\r\nHost: half").unwrap();
 
@@ -113,7 +113,7 @@ fn sigterm_fails_readiness_then_closes_and_settles_what_is_in_flight() {
 fn sigterm_gives_up_after_the_grace_and_leaves_nothing_reserved() {
     let fleet = Fleet::with(&format!("{YAML}shutdown_grace: 500ms")).replicas(2).start();
     let token = fleet.funded("acme", 100);
-    let _endless = fleet.hold(fleet.call(&token, "POST /paid").on(1), Answer::ok());
+    let _endless = fleet.hold(fleet.call(&token, "POST /paid").on(1), Mock::ok());
     fleet.replicas[1].process.signal("TERM");
     assert!(fleet.replicas[1].process.exit_status().success());
     assert_eq!(standing(&fleet, &token), (json!(100), json!(0)));
@@ -136,7 +136,7 @@ fn without_redis_counters_survive_a_restart() {
 fn without_redis_a_crash_loses_at_most_10_seconds_of_counting_and_keeps_no_holds() {
     let mut fleet = Fleet::with(YAML).start();
     let token = fleet.funded("acme", 100);
-    let _held: Vec<_> = (0..4).map(|_| fleet.hold(fleet.call(&token, "POST /paid"), Answer::ok())).collect();
+    let _held: Vec<_> = (0..4).map(|_| fleet.hold(fleet.call(&token, "POST /paid"), Mock::ok())).collect();
     fleet.call(&token, "GET /daily").times(15);
     pause(10_000);
     fleet.restart();

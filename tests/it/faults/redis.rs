@@ -67,9 +67,9 @@ fn without_redis_charging_goes_on_and_stops_at_zero() {
 fn slots_and_reservations_are_held_through_an_outage() {
     let (fleet, token, relay, _redis) = behind_a_relay("local");
     let paid = fleet.call(&token, "POST /paid");
-    let before = fleet.hold(paid.clone(), Answer::ok());
+    let before = fleet.hold(paid.clone(), Mock::ok());
     relay.cut();
-    let during = fleet.hold(paid.clone(), Answer::ok());
+    let during = fleet.hold(paid.clone(), Mock::ok());
     assert_eq!(paid.send().verdict(), "429 concurrency_limited", "its share is two of the four");
     notices(&fleet, "redis", false);
     relay.heal();
@@ -83,7 +83,7 @@ fn slots_and_reservations_are_held_through_an_outage() {
 fn without_redis_the_slots_that_another_replica_had_are_not_shared_out() {
     let (fleet, token, relay, _redis) = behind_a_relay("local");
     let paid = fleet.call(&token, "POST /paid");
-    let _held: Vec<_> = (0..4).map(|_| fleet.hold(paid.clone().on(0), Answer::ok())).collect();
+    let _held: Vec<_> = (0..4).map(|_| fleet.hold(paid.clone().on(0), Mock::ok())).collect();
     assert_eq!(paid.clone().on(1).send().verdict(), "429 concurrency_limited");
     relay.cut();
     assert_eq!(paid.clone().on(1).send().verdict(), "429 concurrency_limited");
@@ -94,9 +94,9 @@ fn without_redis_the_slots_that_another_replica_had_are_not_shared_out() {
 fn without_redis_a_replica_keeps_its_slots_and_gets_a_part_of_those_left() {
     let (fleet, token, relay, _redis) = behind_a_relay("local");
     let paid = fleet.call(&token, "POST /paid");
-    let _held = [0, 1, 0].map(|replica| fleet.hold(paid.clone().on(replica), Answer::ok()));
+    let _held = [0, 1, 0].map(|replica| fleet.hold(paid.clone().on(replica), Mock::ok()));
     relay.cut();
-    let _last = fleet.hold(paid.clone().on(0), Answer::ok());
+    let _last = fleet.hold(paid.clone().on(0), Mock::ok());
     assert_eq!(paid.on(0).send().verdict(), "429 concurrency_limited");
 }
 
@@ -115,7 +115,7 @@ fn a_frozen_redis_holds_up_only_the_first_requests() {
 #[test]
 fn deny_refuses_what_needs_redis_until_it_is_back() {
     let (fleet, token, relay, _redis) = behind_a_relay("deny");
-    let held = fleet.hold(fleet.call(&token, "POST /paid"), Answer::ok());
+    let held = fleet.hold(fleet.call(&token, "POST /paid"), Mock::ok());
     let forwarded = fleet.backend.count();
     relay.freeze();
     for line in ["GET /daily", "POST /paid"] {
@@ -136,7 +136,7 @@ fn a_flush_restarts_token_buckets_and_loses_nothing_else() {
     fleet.call(&token, "GET /daily").times(19);
     fleet.call(&token, "GET /steady").times(20);
     fleet.call(&token, "POST /paid").times(2);
-    let held = fleet.hold(fleet.call(&token, "POST /paid").on(1), Answer::ok());
+    let held = fleet.hold(fleet.call(&token, "POST /paid").on(1), Mock::ok());
     redis.cli(&["flushall"]);
     assert_eq!(count(&fleet.call(&token, "GET /daily").times(25), 200), 1);
     assert_eq!(count(&fleet.call(&token, "GET /steady").times(25), 200), 20);
@@ -184,7 +184,7 @@ fn a_lost_or_late_reply_counts_at_most_once_and_leaves_nothing_reserved() {
         recovers_from_redis(&fleet, "acme");
         assert!((18..=19).contains(&fleet.call(&token, "GET /daily").send().remaining()));
         assert_eq!(standing(&fleet, &token), (json!(70), json!(0)));
-        let slots: Vec<_> = (0..4).map(|_| fleet.hold(fleet.call(&token, "GET /slow"), Answer::ok())).collect();
+        let slots: Vec<_> = (0..4).map(|_| fleet.hold(fleet.call(&token, "GET /slow"), Mock::ok())).collect();
         assert!(slots.into_iter().all(|held| held.finish().status == 200));
     }
 }
@@ -244,7 +244,7 @@ fn slots_that_come_free_together_are_refilled_together() {
     let yaml = YAML.replace("limit: 4 }", "limit: 40, queue: 60s }").replace("timeout: 1s", "timeout: 5s");
     let fleet = Fleet::with(&yaml).env("REDIS_URL", Redis::url_at(relay.port)).start();
     let token = fleet.funded("acme", 100);
-    let held: Vec<_> = (0..SLOTS).map(|_| fleet.hold(fleet.call(&token, "GET /slow"), Answer::ok())).collect();
+    let held: Vec<_> = (0..SLOTS).map(|_| fleet.hold(fleet.call(&token, "GET /slow"), Mock::ok())).collect();
     let calls = || relay.requests().windows(7).filter(|word| word == b"EVALSHA").count();
     std::thread::scope(|scope| {
         let queued = scope.spawn(|| at_once(SLOTS, |_| fleet.call(&token, "GET /slow").send()));

@@ -39,11 +39,11 @@ fn no_secret_password_query_or_body_reaches_a_log_a_metric_or_a_store() {
     let mut exercise = || {
         let work = fleet.anonymous(&format!("POST /work?q=hush-query&limit=hush&key={}", token.secret));
         let calls = [
-            work.clone().header("Idempotency-Key", "hush-key").answer(Answer::ok().json(json!("hush-answer"))),
-            work.clone().json(json!({ "limit": "hush-body" })).answer(Answer::hang_up()),
+            work.clone().header("Idempotency-Key", "hush-key").mock(Mock::ok().json(json!("hush-response"))),
+            work.clone().json(json!({ "limit": "hush-body" })).mock(Mock::hang_up()),
             work.clone().header("Content-Type", "application/json").body("{ hush-broken"),
-            work.clone().answer(Answer::raw("hush-garbage\r\n\r\n")),
-            work.answer(Answer::ok().events(1, 0).cut()),
+            work.clone().mock(Mock::raw("hush-garbage\r\n\r\n")),
+            work.mock(Mock::ok().events(1, 0).cut()),
             fleet.call(&token, "GET /missing?hush-query"),
             fleet.anonymous("POST /work").bearer("mg_hush-unknown-hush-unknown"),
             Call::to(fleet.replicas[0].admin_port, "GET /v1/accounts?hush-query").bearer("hush-admin"),

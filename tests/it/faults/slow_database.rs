@@ -110,9 +110,9 @@ fn a_request_that_a_limit_refuses_writes_nothing_even_with_a_key() {
 fn past_its_quota_an_accounts_oldest_responses_go_and_their_keys_conflict() {
     for fleet in Fleet::with(&format!("{PAID}\nidempotency: {{ quota: 1MiB }}")).on_each_database() {
         let (token, other) = (fleet.funded("acme", 100), fleet.funded("other", 100));
-        let large = Answer::ok().json(json!({ "page": "x".repeat(300_000) }));
+        let large = Mock::ok().json(json!({ "page": "x".repeat(300_000) }));
         let call =
-            |token, key: usize| fleet.call(token, "POST /paid").header("Idempotency-Key", key).answer(large.clone());
+            |token, key: usize| fleet.call(token, "POST /paid").header("Idempotency-Key", key).mock(large.clone());
         call(&other, 0).send();
         (0..6).for_each(|key| assert_eq!(call(&token, key).send().charged(), 1));
         eventually_is([409, 409, 409, 200, 200, 200].to_vec(), || {
@@ -127,10 +127,10 @@ fn past_its_quota_an_accounts_oldest_responses_go_and_their_keys_conflict() {
 fn one_accounts_large_stored_responses_fail_no_other_accounts_charge() {
     for fleet in Fleet::with(PAID).on_each_database() {
         let (bulky, other) = (fleet.funded("bulky", 100), fleet.funded("other", 100));
-        let large = Answer::ok().body("image/png", vec![7; 1 << 20]).register();
+        let large = Mock::ok().body("image/png", vec![7; 1 << 20]).register();
         let replies = paced(80, 5, |n| match n % 4 {
             0 => fleet.call(&other, "POST /paid"),
-            _ => fleet.call(&bulky, "POST /paid").header("Idempotency-Key", n).header(Answer::HEADER, large),
+            _ => fleet.call(&bulky, "POST /paid").header("Idempotency-Key", n).header(Mock::HEADER, large),
         });
         assert_eq!((count(&replies, 200), fleet.balance("bulky"), fleet.balance("other")), (80, 40, 80));
     }

@@ -65,7 +65,7 @@ fn sentinels_lead_to_the_new_primary() {
     fs::write(&file, watch).unwrap();
     let sentinel = Redis::with(&[file.path().to_str().unwrap(), "--sentinel"]);
     eventually("the sentinel knows the standby", || sentinel.cli(&["sentinel", "replicas", "main"]).contains("\nok\n"));
-    // The first in the list accepts connections and never answers.
+    // The first in the list accepts connections and never responds.
     let silent = Relay::to(sentinel.port);
     silent.freeze();
     let nodes =
@@ -74,7 +74,7 @@ fn sentinels_lead_to_the_new_primary() {
     let token = fleet.funded("acme", 100);
     recovers_from_redis(&fleet, "acme");
     fleet.call(&token, "GET /daily").times(5);
-    let held = fleet.hold(fleet.call(&token, "POST /paid"), Answer::ok());
+    let held = fleet.hold(fleet.call(&token, "POST /paid"), Mock::ok());
     let_changes_spread();
 
     primary.process.signal("STOP");

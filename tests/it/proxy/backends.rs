@@ -7,9 +7,9 @@ use super::*;
 #[test]
 fn connections_are_used_again() {
     let (fleet, token) = usual();
-    for answer in [Answer::ok(), Answer::status(204), Answer::ok().events(2, 0)] {
+    for response in [Mock::ok(), Mock::status(204), Mock::ok().events(2, 0)] {
         for line in ["GET /free", "POST /paid", "HEAD /slot"] {
-            fleet.call(&token, line).answer(answer.clone()).times(5);
+            fleet.call(&token, line).mock(response.clone()).times(5);
         }
     }
     let connections: HashSet<_> = fleet.backend.seen().iter().map(|request| request.peer_port).collect();
@@ -34,22 +34,22 @@ fn a_backend_may_close_idle_connections_and_restart() {
 }
 
 #[test]
-fn a_backend_that_closes_after_each_answer_loses_no_request() {
+fn a_backend_that_closes_after_each_response_loses_no_request() {
     let (fleet, token) = usual();
-    let closing = Answer::raw("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok");
-    let call = fleet.call(&token, "POST /free").body("x").answer(closing);
+    let closing = Mock::raw("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok");
+    let call = fleet.call(&token, "POST /free").body("x").mock(closing);
     assert_eq!(count(&at_once(4, |_| call.times(25)).concat(), 200), 100);
 }
 
 #[test]
 fn only_a_get_or_head_is_sent_again() {
-    // It answers each connection's first request, and hangs up on the second.
+    // It responds to each connection's first request, and hangs up on the second.
     let (heard, hear) = std::sync::mpsc::channel();
     let (fleet, token, server) = in_front_of(move |mut connection| {
-        for answer in ["HTTP/1.1 204 No Content\r\n\r\n", ""] {
+        for response in ["HTTP/1.1 204 No Content\r\n\r\n", ""] {
             let Ok(request) = connection.request() else { return };
             heard.send(request.target).unwrap();
-            connection.send(answer).unwrap();
+            connection.send(response).unwrap();
         }
     });
     for (method, expected) in [("GET", 204), ("HEAD", 204), ("POST", 502), ("PUT", 502), ("DELETE", 502)] {
@@ -80,19 +80,19 @@ fn several_urls_take_turns_and_a_dead_one_is_passed_over() {
 }
 
 #[test]
-fn what_is_not_an_answer_is_a_free_502() {
+fn what_is_not_a_response_is_a_free_502() {
     let (fleet, token) = usual();
-    for answer in [
-        Answer::hang_up(),
-        Answer::raw("SSH-2.0-server\r\n"),
-        Answer::raw("HTTP/1.1 200 OK\r\nContent-"),
-        Answer::raw("HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nok"),
-        Answer::raw("HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"),
-        Answer::ok().header("X-Large", "a".repeat(1 << 20)),
-        Answer::ok().cut(),
-        Answer::raw("HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"),
+    for response in [
+        Mock::hang_up(),
+        Mock::raw("SSH-2.0-server\r\n"),
+        Mock::raw("HTTP/1.1 200 OK\r\nContent-"),
+        Mock::raw("HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nok"),
+        Mock::raw("HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"),
+        Mock::ok().header("X-Large", "a".repeat(1 << 20)),
+        Mock::ok().cut(),
+        Mock::raw("HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"),
     ] {
-        let reply = fleet.call(&token, "POST /slot").answer(answer).send();
+        let reply = fleet.call(&token, "POST /slot").mock(response).send();
         assert_eq!((&*reply.verdict(), reply.charged()), ("502 upstream_error", 0));
     }
     assert_eq!((fleet.backend.count(), fleet.balance("acme")), (8, 100));
@@ -130,7 +130,8 @@ async fn a_names_next_address_is_tried_when_one_is_silent_or_refuses() {
     silence((&silent).into());
     let [silent, working] = [&silent, &working].map(|listener| listener.local_addr().unwrap());
     let refusing = ([127, 0, 0, 1], free_port()).into();
-    let connected = tokio::time::timeout(PATIENCE, metergate::net::connect_to_any([silent, refusing, working])).await;
+    let connected =
+        tokio::time::timeout(LONGEST_WAIT, metergate::net::connect_to_any([silent, refusing, working])).await;
     assert_eq!(connected.unwrap().unwrap().peer_addr().unwrap(), working);
     let refused = metergate::net::connect_to_any([refusing]).await.unwrap_err();
     assert_eq!(refused.kind(), std::io::ErrorKind::ConnectionRefused);

@@ -17,7 +17,7 @@ fn an_oversized_head_is_refused() {
 #[test]
 fn a_slow_head_is_cut_off_but_not_an_idle_connection_or_a_slow_backend() {
     let (fleet, token) = usual();
-    let waiting = fleet.hold(fleet.call(&token, "GET /free"), Answer::ok());
+    let waiting = fleet.hold(fleet.call(&token, "GET /free"), Mock::ok());
     let [mut idle, mut second_head, mut first_head, mut silent] = [(); 4].map(|()| connect(&fleet));
     for connection in [&mut idle, &mut second_head] {
         connection.send(head(&token, "GET /free", &[])).and_then(|()| connection.reply()).unwrap();
@@ -60,7 +60,7 @@ fn an_idle_connection_is_closed_after_idle_timeout_which_a_reload_can_change() {
     let (fleet, token) = start(routes("idle_timeout: 1s"));
     let used = || {
         let mut connection = connect(&fleet);
-        let slow = script(Answer::ok().delay(1500));
+        let slow = script(Mock::ok().delay(1500));
         connection.send(head(&token, "GET /free", &[&slow])).and_then(|()| connection.reply()).unwrap();
         connection
     };
@@ -89,7 +89,7 @@ fn a_client_that_does_not_read_holds_its_backend_back() {
         ended.send((0..256).take_while(|_| connection.send_chunk(&mebibyte).is_ok()).count()).unwrap();
     });
     let mut connection = fleet.call(&token, "GET /paid").begin();
-    let mebibytes = end.recv_timeout(PATIENCE).unwrap();
+    let mebibytes = end.recv_timeout(LONGEST_WAIT).unwrap();
     assert!(mebibytes < 64, "{mebibytes} MiB were taken from the backend");
     // The backend gave up because of the client, which is no reason for a refund.
     assert!(connection.reply().is_err());
@@ -100,18 +100,18 @@ fn a_client_that_does_not_read_holds_its_backend_back() {
 fn json_over_32_mib_is_streamed_unread_and_charged_in_full() {
     let (fleet, token) = usual();
     let document = padded_json(32 << 20);
-    let stated = Answer::ok().body("application/json", &*document);
-    for answer in [stated, Answer::ok().stream("application/json", vec![document.clone()], 0)] {
-        let reply = fleet.call(&token, "GET /counted?limit=10").answer(answer).send();
+    let stated = Mock::ok().body("application/json", &*document);
+    for response in [stated, Mock::ok().stream("application/json", vec![document.clone()], 0)] {
+        let reply = fleet.call(&token, "GET /counted?limit=10").mock(response).send();
         assert!(reply.charged() == 10 && reply.body == document);
     }
 }
 
 #[test]
-fn one_accounts_unread_answers_do_not_take_anothers_memory() {
+fn one_accounts_unread_responses_do_not_take_anothers_memory() {
     let (fleet, token) = usual();
     let other = fleet.funded("other", 1);
-    fleet.backend.page("/paid", Answer::ok().body("application/json", padded_json(31 << 20)));
+    fleet.backend.page("/paid", Mock::ok().body("application/json", padded_json(31 << 20)));
     let ask = |token| {
         let mut connection = fleet.call(token, "GET /paid").begin();
         (connection.reply_head().unwrap().status, connection)

@@ -1,4 +1,4 @@
-//! Rules read through gzip, and no coding hides an answer from them.
+//! Rules read through gzip, and no coding hides a response from them.
 
 use super::*;
 
@@ -8,18 +8,18 @@ const COUNTED: &str = "GET /counted?limit=10";
 fn rules_see_through_gzip_and_the_client_still_gets_it() {
     let (fleet, token) = usual();
     for padding in [0, 2 << 20] {
-        let zipped = Answer::ok().body("application/json", padded_json(padding)).gzip();
-        let reply = fleet.call(&token, COUNTED).header("Accept-Encoding", "gzip").answer(zipped).send();
+        let zipped = Mock::ok().body("application/json", padded_json(padding)).gzip();
+        let reply = fleet.call(&token, COUNTED).header("Accept-Encoding", "gzip").mock(zipped).send();
         assert_eq!((reply.charged(), reply.header("Content-Encoding")), (2, Some("gzip")));
         assert!(reply.body == gzip(&padded_json(padding)));
     }
 }
 
 #[test]
-fn an_edited_answer_is_compressed_again() {
+fn an_edited_response_is_compressed_again() {
     let (fleet, token) = start(routes("wire: { success_fields: { credits: <credits_charged> } }"));
-    let zipped = Answer::ok().gzip().header("ETag", "\"v1\"");
-    let reply = fleet.call(&token, "GET /paid").header("Accept-Encoding", "gzip").answer(zipped).send();
+    let zipped = Mock::ok().gzip().header("ETag", "\"v1\"");
+    let reply = fleet.call(&token, "GET /paid").header("Accept-Encoding", "gzip").mock(zipped).send();
     assert_eq!((reply.header("Content-Encoding"), reply.header("ETag")), (Some("gzip"), None));
     assert_eq!(reply.json(), json!({ "data": "ok", "credits": 1 }));
 }
@@ -37,8 +37,8 @@ fn the_backend_is_offered_only_codings_that_the_rules_can_read() {
         fleet.call(&token, line).header("Accept-Encoding", asked).send();
         assert_eq!(fleet.backend.last().header("Accept-Encoding"), Some(offered), "{asked}");
     }
-    let unasked = Answer::ok().body("application/json", "unreadable").header("Content-Encoding", "br");
-    let reply = fleet.call(&token, COUNTED).answer(unasked).send();
+    let unasked = Mock::ok().body("application/json", "unreadable").header("Content-Encoding", "br");
+    let reply = fleet.call(&token, COUNTED).mock(unasked).send();
     assert_eq!((reply.charged(), reply.header("Content-Encoding"), &*reply.text()), (10, Some("br"), "unreadable"));
 }
 
@@ -46,8 +46,8 @@ fn the_backend_is_offered_only_codings_that_the_rules_can_read() {
 fn a_gzip_bomb_passes_unread_and_damaged_gzip_is_free() {
     let (fleet, token) = usual();
     let zipped = |bytes: &[u8]| {
-        let answer = Answer::ok().body("application/json", bytes).header("Content-Encoding", "gzip");
-        fleet.call(&token, COUNTED).header("Accept-Encoding", "gzip").answer(answer).send()
+        let response = Mock::ok().body("application/json", bytes).header("Content-Encoding", "gzip");
+        fleet.call(&token, COUNTED).header("Accept-Encoding", "gzip").mock(response).send()
     };
     let bomb = gzip(&vec![b' '; 1 << 20]).repeat(2048);
     let reply = zipped(&bomb);

@@ -5,9 +5,9 @@ use super::*;
 #[test]
 fn repeated_headers_keep_their_order_both_ways() {
     let (fleet, token) = usual();
-    let answer = Answer::status(302).header("Set-Cookie", "b=2").header("Set-Cookie", "a=1").header("Location", "/x");
+    let response = Mock::status(302).header("Set-Cookie", "b=2").header("Set-Cookie", "a=1").header("Location", "/x");
     let call = fleet.call(&token, "PATCH /free?b=%2f+&a=&b").header("X-Tag", "2").header("X-Tag", "é");
-    let reply = call.body(pattern(300)).answer(answer).send();
+    let reply = call.body(pattern(300)).mock(response).send();
     assert_eq!((reply.status, reply.header("Location")), (302, Some("/x")));
     assert_eq!(reply.headers.all("Set-Cookie"), ["b=2", "a=1"]);
     let seen = fleet.backend.last();
@@ -30,9 +30,9 @@ fn hop_by_hop_headers_stop_both_ways() {
         ("TE", "trailers"),
         ("Upgrade", "h2c"),
     ];
-    let answer = hops.iter().fold(Answer::ok(), |answer, (name, value)| answer.header(name, value));
+    let response = hops.iter().fold(Mock::ok(), |response, (name, value)| response.header(name, value));
     let call = hops.iter().fold(fleet.call(&token, "GET /free"), |call, (name, value)| call.header(name, value));
-    let reply = call.answer(answer).send();
+    let reply = call.mock(response).send();
     assert_eq!(reply.status, 200);
     for (name, _) in hops {
         assert_eq!((fleet.backend.last().header(name), reply.header(name)), (None, None), "{name}");
@@ -69,7 +69,7 @@ fn the_secret_reaches_neither_the_backend_nor_a_log() {
         assert_eq!(seen.target, format!("/{path}?a=1&b=2"));
         assert!(!format!("{seen:?}").contains(secret), "{seen:?}");
     }
-    assert_eq!(fleet.anonymous(&format!("GET /logo?key={secret}")).answer(Answer::hang_up()).send().status, 502);
+    assert_eq!(fleet.anonymous(&format!("GET /logo?key={secret}")).mock(Mock::hang_up()).send().status, 502);
     let replica = &fleet.replicas[0];
     eventually_is(4, || replica.access_log().len());
     assert!(![replica.process.stdout(), replica.process.stderr(), replica.metrics()].concat().contains(secret));
@@ -126,7 +126,7 @@ fn an_upstreams_path_and_headers_are_added() {
 }
 
 #[test]
-fn pages_of_listed_origins_can_read_answers_and_refusals() {
+fn pages_of_listed_origins_can_read_responses_and_refusals() {
     let (fleet, token) = start(routes("cors: { origins: ['https://app.example'] }"));
     let allowed = |reply: &Reply| reply.header("Access-Control-Allow-Origin").map(str::to_owned);
     let preflight = fleet.anonymous("OPTIONS /paid").header("Access-Control-Request-Method", "POST");
@@ -139,8 +139,8 @@ fn pages_of_listed_origins_can_read_answers_and_refusals() {
         (None, 0)
     );
 
-    let lax = Answer::ok().header("Access-Control-Allow-Origin", "*").header("Access-Control-Expose-Headers", "X-Own");
-    let call = fleet.call(&token, "GET /paid").answer(lax);
+    let lax = Mock::ok().header("Access-Control-Allow-Origin", "*").header("Access-Control-Expose-Headers", "X-Own");
+    let call = fleet.call(&token, "GET /paid").mock(lax);
     assert_eq!(allowed(&call.clone().header("Origin", "https://other.example").send()), None);
     for (call, own) in [(call, true), (fleet.anonymous("GET /paid"), false)] {
         let reply = call.header("Origin", "https://app.example").send();

@@ -6,7 +6,7 @@ use super::*;
 fn an_http_1_0_client_gets_a_stream_without_chunks() {
     let (fleet, token) = usual();
     let mut connection = connect(&fleet);
-    let events = script(Answer::ok().events(2, 0));
+    let events = script(Mock::ok().events(2, 0));
     connection.send(format!("GET /paid HTTP/1.0\r\nX-Api-Key: {}\r\n{events}\r\n\r\n", token.secret)).unwrap();
     let reply = connection.reply().unwrap();
     assert_eq!((reply.text(), reply.header("Transfer-Encoding")), ("data: 0\n\ndata: 1\n\n".to_owned(), None));
@@ -17,7 +17,7 @@ fn an_http_1_0_backend_does_not_close_the_clients_connection() {
     let (fleet, token) = usual();
     let mut connection = connect(&fleet);
     for _ in 0..2 {
-        let old = script(Answer::raw("HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\nuntil the end"));
+        let old = script(Mock::raw("HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\nuntil the end"));
         connection.send(head(&token, "GET /paid", &[&old])).unwrap();
         assert_eq!(connection.reply().unwrap().text(), "until the end");
     }
@@ -28,9 +28,9 @@ fn an_http_1_0_backend_does_not_close_the_clients_connection() {
 fn pipelined_requests_are_answered_in_order() {
     let (fleet, token) = usual();
     let requests = [
-        head(&token, "POST /slot", &["Content-Length: 3", &script(Answer::status(201).delay(100))]) + "one",
+        head(&token, "POST /slot", &["Content-Length: 3", &script(Mock::status(201).delay(100))]) + "one",
         head(&token, "POST /nowhere", &["Content-Length: 3"]) + "two",
-        head(&token, "GET /slot", &[&script(Answer::status(202).events(2, 0))]),
+        head(&token, "GET /slot", &[&script(Mock::status(202).events(2, 0))]),
         head(&token, "GET /slot", &["Connection: close"]),
     ];
     let mut connection = connect(&fleet);
@@ -40,42 +40,42 @@ fn pipelined_requests_are_answered_in_order() {
 }
 
 #[test]
-fn answers_without_a_body_keep_their_headers_and_their_connection() {
+fn responses_without_a_body_keep_their_headers_and_their_connection() {
     let (fleet, token) = usual();
     let mut connection = connect(&fleet);
-    let mut ask = |line, answer: Answer| {
-        connection.send(head(&token, line, &[&script(answer.header("ETag", "\"v1\""))])).unwrap();
+    let mut ask = |line, response: Mock| {
+        connection.send(head(&token, line, &[&script(response.header("ETag", "\"v1\""))])).unwrap();
         connection.reply_head().unwrap()
     };
     for line in ["HEAD /free", "HEAD /slot", "HEAD /counted?limit=1"] {
-        let reply = ask(line, Answer::ok());
+        let reply = ask(line, Mock::ok());
         assert_eq!((reply.status, reply.header("Content-Length")), (200, Some("13")), "{line}");
-        assert_eq!(ask(line, Answer::ok().events(1, 0)).header("Content-Length"), None, "{line}");
+        assert_eq!(ask(line, Mock::ok().events(1, 0)).header("Content-Length"), None, "{line}");
     }
-    assert_eq!(ask("HEAD /nowhere", Answer::ok()).status, 404);
+    assert_eq!(ask("HEAD /nowhere", Mock::ok()).status, 404);
     for status in [204, 304, 204] {
-        let reply = ask("GET /slot", Answer::status(status));
+        let reply = ask("GET /slot", Mock::status(status));
         assert_eq!((reply.status, reply.header("ETag")), (status, Some("\"v1\"")));
         assert_eq!([reply.header("Content-Length"), reply.header("Transfer-Encoding")], [None, None]);
     }
 }
 
 #[test]
-fn interim_answers_are_skipped() {
+fn interim_responses_are_skipped() {
     let (fleet, token) = usual();
     let hinted = "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
-    assert_eq!(fleet.call(&token, "GET /free").answer(Answer::raw(hinted)).send().text(), "ok");
+    assert_eq!(fleet.call(&token, "GET /free").mock(Mock::raw(hinted)).send().text(), "ok");
 }
 
 #[test]
-fn an_answers_trailers_reach_a_client_that_takes_them() {
+fn a_responses_trailers_reach_a_client_that_takes_them() {
     let (fleet, token) = usual();
-    let answer =
+    let response =
         "HTTP/1.1 200 OK\r\nTrailer: X-Sum\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nX-Sum: 7\r\n\r\n";
     for line in ["GET /free", "GET /slot", "GET /slot"] {
         let mut connection = connect(&fleet);
         connection
-            .send(head(&token, line, &["TE: trailers", "Connection: close", &script(Answer::raw(answer))]))
+            .send(head(&token, line, &["TE: trailers", "Connection: close", &script(Mock::raw(response))]))
             .unwrap();
         let text = String::from_utf8(until_closed(&mut connection)).unwrap();
         assert!(text.ends_with("2\r\nok\r\n0\r\nx-sum: 7\r\n\r\n"), "{text}");
@@ -98,10 +98,10 @@ fn a_requests_trailers_cannot_carry_an_identity() {
 #[test]
 fn a_message_with_two_framings_goes_on_with_one() {
     let (fleet, token) = usual();
-    let answer = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nwhole\r\n0\r\n\r\n";
+    let response = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nwhole\r\n0\r\n\r\n";
     for line in ["POST /free", "POST /paid"] {
         let call = fleet.call(&token, line).header("Content-Length", 2).body("entire").chunked();
-        assert_eq!(call.answer(Answer::raw(answer)).send().text(), "whole");
+        assert_eq!(call.mock(Mock::raw(response)).send().text(), "whole");
         let seen = fleet.backend.last();
         assert_eq!((seen.header("Content-Length"), &*seen.text()), (None, "entire"));
     }

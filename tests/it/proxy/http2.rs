@@ -55,7 +55,7 @@ impl Client {
             }
             (reply, true)
         };
-        self.runtime.block_on(async { tokio::time::timeout(PATIENCE, read).await }).unwrap()
+        self.runtime.block_on(async { tokio::time::timeout(LONGEST_WAIT, read).await }).unwrap()
     }
 
     /// A body goes with no stated length.
@@ -82,14 +82,14 @@ fn requests_become_http_1_1_with_or_without_tls() {
     for ((fleet, token), tls, scheme) in [(usual(), None, "http"), (certificate.gateway(), Some(&certificate), "https")]
     {
         let client = Client::open(&fleet, &token, tls);
-        let answer = script(Answer::ok().header("Set-Cookie", "a").header("Set-Cookie", "b").events(2, 0));
-        let reply = client.send("GET /slot?q=1", &["cookie: a=1", "cookie: b=2", &answer], b"");
+        let response = script(Mock::ok().header("Set-Cookie", "a").header("Set-Cookie", "b").events(2, 0));
+        let reply = client.send("GET /slot?q=1", &["cookie: a=1", "cookie: b=2", &response], b"");
         assert_eq!((&*reply.text(), reply.headers.all("set-cookie")), ("data: 0\n\ndata: 1\n\n", vec!["a", "b"]));
         let seen = fleet.backend.last();
         let headers = ["Cookie", "X-Forwarded-Host", "X-Forwarded-Proto", "Transfer-Encoding"];
         assert_eq!(headers.map(|name| seen.header(name)), [Some("a=1; b=2"), Some("api.example"), Some(scheme), None]);
 
-        let large = script(Answer::ok().body("image/png", pattern(3 << 20)));
+        let large = script(Mock::ok().body("image/png", pattern(3 << 20)));
         assert!(client.send("POST /slot", &[&large], &pattern(2 << 20)).body == pattern(3 << 20));
         assert!(fleet.backend.last().body == pattern(2 << 20));
     }
@@ -116,7 +116,7 @@ fn a_refused_upload_is_not_reset() {
     let client = Client::open(&fleet, &token, None);
     let (response, mut upload) = client.begin("POST /small", &["content-length: 2000"], true);
     assert_eq!(client.finish(response).0.verdict(), "413 body_too_large");
-    // A reset would have arrived ahead of this answer.
+    // A reset would have arrived ahead of this response.
     assert_eq!(client.send("GET /free", &[], b"").status, 200);
     upload.send_data(pattern(2000).into(), true).unwrap();
 }
@@ -129,14 +129,14 @@ fn head_gets_a_length_and_no_body() {
         let reply = client.send(line, &[], b"");
         assert!(reply.body.is_empty() && reply.number("content-length") > 0, "{reply:?}");
     }
-    assert_eq!(client.send("GET /slot", &[&script(Answer::status(204))], b"").status, 204);
+    assert_eq!(client.send("GET /slot", &[&script(Mock::status(204))], b"").status, 204);
 }
 
 #[test]
 fn a_reset_request_is_still_charged_and_leaves_the_others_alone() {
     let (fleet, token) = usual();
     let (client, gate) = (Client::open(&fleet, &token, None), Gate::closed());
-    let held = script(Answer::ok().after(&gate));
+    let held = script(Mock::ok().after(&gate));
     let [(_, mut reset), (kept, _)] = ["GET /slot", "GET /paid"].map(|line| client.begin(line, &[&held], false));
     fleet.backend.wait_for(2);
     reset.send_reset(Reason::CANCEL);
@@ -163,11 +163,11 @@ fn a_reset_upload_never_looks_whole_to_the_backend() {
 }
 
 #[test]
-fn a_broken_answer_is_delivered_as_far_as_it_came_and_then_reset() {
+fn a_broken_response_is_delivered_as_far_as_it_came_and_then_reset() {
     let (fleet, token) = usual();
     let client = Client::open(&fleet, &token, None);
     for half in [10, 1 << 20].repeat(5) {
-        let broken = script(Answer::ok().stream("image/png", vec![pattern(half)], 0).cut());
+        let broken = script(Mock::ok().stream("image/png", vec![pattern(half)], 0).cut());
         let (reply, is_whole) = client.finish(client.begin("GET /free", &[&broken], false).0);
         assert!(!is_whole && reply.body == pattern(half), "{} of {half} bytes", reply.body.len());
     }

@@ -70,9 +70,9 @@ fn head(token: &Token, line: &str, more: &[&str]) -> String {
     format!("{line} HTTP/1.1\r\nHost: api.example\r\nAuthorization: Bearer {}\r\n{more}\r\n", token.secret)
 }
 
-/// The header line that has the backend give this answer.
-fn script(answer: Answer) -> String {
-    format!("{}: {}", Answer::HEADER, answer.register())
+/// The header line that has the backend give this response.
+fn script(response: Mock) -> String {
+    format!("{}: {}", Mock::HEADER, response.register())
 }
 
 /// Reads a message's head, and none of its body.

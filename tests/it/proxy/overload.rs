@@ -24,7 +24,7 @@ fn cramped() -> Fleet {
 
 /// Starts a stream that lasts until the gate opens. Returns its status, and its connection, which is left open.
 fn occupy(fleet: &Fleet, token: &Token, gate: &Gate) -> (u16, Connection) {
-    let mut connection = fleet.call(token, "GET /free").answer(Answer::ok().events(1, 0).ending_after(gate)).begin();
+    let mut connection = fleet.call(token, "GET /free").mock(Mock::ok().events(1, 0).ending_after(gate)).begin();
     (connection.reply_head().unwrap().status, connection)
 }
 

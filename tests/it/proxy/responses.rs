@@ -2,21 +2,21 @@
 
 use super::*;
 
-fn with_headers(headers: &[(&str, &str)]) -> Answer {
-    headers.iter().fold(Answer::ok(), |answer, (name, value)| answer.header(name, value))
+fn with_headers(headers: &[(&str, &str)]) -> Mock {
+    headers.iter().fold(Mock::ok(), |response, (name, value)| response.header(name, value))
 }
 
 #[test]
 fn thousands_of_headers_are_passed_on() {
     let (fleet, token) = usual();
     let cookies: Vec<_> = (0..2000).map(|n| format!("cookie{n}={n}")).collect();
-    let answer = cookies.iter().fold(Answer::ok(), |answer, cookie| answer.header("Set-Cookie", cookie));
-    let reply = fleet.call(&token, "GET /paid").answer(answer).send();
+    let response = cookies.iter().fold(Mock::ok(), |response, cookie| response.header("Set-Cookie", cookie));
+    let reply = fleet.call(&token, "GET /paid").mock(response).send();
     assert_eq!((reply.status, reply.charged()), (200, 1));
     assert!(reply.headers.all("Set-Cookie") == cookies);
 
     let endless = format!("HTTP/1.1 200 OK\r\n{}Content-Length: 0\r\n\r\n", "a:\r\n".repeat(30_000));
-    let reply = fleet.call(&token, "GET /paid").answer(Answer::raw(endless)).send();
+    let reply = fleet.call(&token, "GET /paid").mock(Mock::raw(endless)).send();
     assert_eq!((&*reply.verdict(), reply.charged()), ("502 upstream_error", 0));
 }
 
@@ -28,8 +28,8 @@ fn a_location_on_the_upstream_becomes_a_path_on_the_gateway() {
     ));
     let own = fleet.backend.url();
     let seen = |location: &str| {
-        let answer = Answer::status(302).header("Location", location.replace("OWN", &own));
-        fleet.call(&token, "GET /free").answer(answer).send().header("Location").unwrap().replace(&own, "OWN")
+        let response = Mock::status(302).header("Location", location.replace("OWN", &own));
+        fleet.call(&token, "GET /free").mock(response).send().header("Location").unwrap().replace(&own, "OWN")
     };
     for (sent, expected) in [
         ("OWN/api/jobs/A%2Fb?x=1#top", "/jobs/A%2Fb?x=1#top"),
@@ -73,10 +73,10 @@ fn a_response_to_a_token_outside_authorization_is_private() {
         (&["public, no-store"], "no-store"),
     ] {
         let headers: Vec<_> = sent.iter().map(|value| ("Cache-Control", *value)).collect();
-        assert_eq!(call.clone().answer(with_headers(&headers)).send().headers.all("Cache-Control"), [expected]);
+        assert_eq!(call.clone().mock(with_headers(&headers)).send().headers.all("Cache-Control"), [expected]);
     }
     let for_cdns = ["CDN-Cache-Control", "Cloudflare-CDN-Cache-Control", "Surrogate-Control", "X-Accel-Expires"];
-    let reply = call.answer(with_headers(&for_cdns.map(|name| (name, "max-age=60")))).send();
+    let reply = call.mock(with_headers(&for_cdns.map(|name| (name, "max-age=60")))).send();
     assert_eq!(for_cdns.map(|name| reply.header(name)), [None; 4]);
 }
 
@@ -84,7 +84,7 @@ fn a_response_to_a_token_outside_authorization_is_private() {
 fn replays_and_refusals_are_private_too_but_not_bearer_or_public_responses() {
     let (fleet, token) = usual();
     let seen = |call: Call| {
-        let reply = call.answer(with_headers(&[("Cache-Control", "public")])).send();
+        let reply = call.mock(with_headers(&[("Cache-Control", "public")])).send();
         format!("{} {}", reply.status, reply.header("Cache-Control").unwrap_or("-"))
     };
     let with_key = |line| fleet.anonymous(line).header("X-Api-Key", &token.secret);
@@ -107,8 +107,8 @@ fn every_401_has_a_challenge() {
         for (call, expected) in [
             (fleet.anonymous("GET /free"), scheme),
             (with_key("GET /nowhere"), scheme),
-            (with_key("GET /free").answer(Answer::status(401)), scheme),
-            (with_key("GET /free").answer(Answer::status(401).header("WWW-Authenticate", "Basic")), "Basic"),
+            (with_key("GET /free").mock(Mock::status(401)), scheme),
+            (with_key("GET /free").mock(Mock::status(401).header("WWW-Authenticate", "Basic")), "Basic"),
             (Call::to(fleet.replicas[0].admin_port, "GET /v1/accounts"), "Bearer"),
             (Call::to(fleet.replicas[0].admin_port, "GET /console"), "Bearer"),
         ] {

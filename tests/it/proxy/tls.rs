@@ -61,7 +61,7 @@ impl Certificate {
         config.into()
     }
 
-    /// A backend that presents it, and answers with the name that it was asked for.
+    /// A backend that presents it, and responds with the name that it was asked for.
     #[expect(deprecated, reason = "takes whichever provider the gateway is built with")]
     fn backend(&self) -> Server {
         let builder = ServerConfig::builder().with_no_client_auth();
@@ -84,8 +84,8 @@ fn clients_speak_http_1_1_over_tls_with_or_without_alpn() {
     for protocols in [&["http/1.1"][..], &[]] {
         let client = ClientConnection::new(certificate.trusted(protocols), "api.example".try_into().unwrap()).unwrap();
         let mut stream = StreamOwned::new(client, TcpStream::connect(("127.0.0.1", fleet.replicas[0].port)).unwrap());
-        let answer = script(Answer::ok().body("image/png", pattern(5 << 20)));
-        stream.write_all(head(&token, "GET /paid", &["Connection: close", &answer]).as_bytes()).unwrap();
+        let response = script(Mock::ok().body("image/png", pattern(5 << 20)));
+        stream.write_all(head(&token, "GET /paid", &["Connection: close", &response]).as_bytes()).unwrap();
         assert!(read_head(&mut stream).starts_with("HTTP/1.1 200"));
         assert!(until_closed(&mut stream) == pattern(5 << 20));
         assert_eq!(stream.conn.alpn_protocol(), protocols.first().map(|protocol| protocol.as_bytes()));

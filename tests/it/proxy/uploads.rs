@@ -19,7 +19,7 @@ fn an_upload_reaches_the_backend_as_it_is_sent() {
     connection.send(head(&token, "POST /paid", &["Transfer-Encoding: chunked"])).unwrap();
     for chunk in [b"first", b"later"] {
         connection.send_chunk(chunk).unwrap();
-        assert_eq!(hear.recv_timeout(PATIENCE).unwrap(), chunk);
+        assert_eq!(hear.recv_timeout(LONGEST_WAIT).unwrap(), chunk);
     }
     connection.send_chunk(b"").unwrap();
     assert_eq!(connection.reply().unwrap().status, 204);
@@ -29,7 +29,7 @@ fn an_upload_reaches_the_backend_as_it_is_sent() {
 fn large_bodies_pass_unchanged_both_ways() {
     let (fleet, token) = usual();
     let bytes = pattern(UNBUFFERABLE);
-    let reply = fleet.call(&token, "PUT /large").body(&*bytes).answer(Answer::ok().body("image/png", &*bytes)).send();
+    let reply = fleet.call(&token, "PUT /large").body(&*bytes).mock(Mock::ok().body("image/png", &*bytes)).send();
     assert!(reply.body == bytes && fleet.backend.last().body == bytes);
     assert_eq!(reply.number("Content-Length"), UNBUFFERABLE as i64);
 }
@@ -121,8 +121,8 @@ fn an_upload_that_is_cut_short_never_looks_whole_to_the_backend() {
 const EARLY: &str = "HTTP/1.1 403 Forbidden\r\nContent-Length: 5\r\n\r\nearly";
 
 #[test]
-fn a_backend_that_answers_and_closes_without_reading_the_body_is_heard() {
-    // Closing with input unread sends a reset, which races with the answer.
+fn a_backend_that_responses_and_closes_without_reading_the_body_is_heard() {
+    // Closing with input unread sends a reset, which races with the response.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let (fleet, token) = start(routes("").env("UPSTREAM_URL", format!("http://{}", listener.local_addr().unwrap())));
     std::thread::spawn(move || {
@@ -137,7 +137,7 @@ fn a_backend_that_answers_and_closes_without_reading_the_body_is_heard() {
 }
 
 #[test]
-fn a_backend_that_answers_and_then_neither_reads_nor_closes_is_left() {
+fn a_backend_that_responses_and_then_neither_reads_nor_closes_is_left() {
     let (parked, park) = mpsc::channel();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let (fleet, token) = start(routes("").env("UPSTREAM_URL", format!("http://{}", listener.local_addr().unwrap())));
@@ -153,7 +153,7 @@ fn a_backend_that_answers_and_then_neither_reads_nor_closes_is_left() {
 }
 
 #[test]
-fn a_client_that_breaks_its_upload_during_the_answer_gets_no_refund() {
+fn a_client_that_breaks_its_upload_during_the_response_gets_no_refund() {
     let (fleet, token, _server) = in_front_of(|mut connection| {
         read_head(&mut connection);
         connection.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\ngoods\r\n").unwrap();

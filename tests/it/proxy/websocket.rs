@@ -5,7 +5,7 @@ use super::*;
 const ASK: [&str; 3] = ["Connection: keep-alive, Upgrade", "Upgrade: WebSocket", "Sec-WebSocket-Key: a2V5"];
 const SWITCH: &str = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
 
-/// Greets, then echoes until it reads `.`. It refuses `?refuse`, and answers a plain request with 426.
+/// Greets, then echoes until it reads `.`. It refuses `?refuse`, and responds to a plain request with 426.
 fn echo(mut connection: Connection) {
     let request = connection.request().unwrap();
     let asked = ["Connection", "Upgrade", "Sec-WebSocket-Key"].map(|name| request.header(name));
@@ -60,7 +60,7 @@ fn a_connection_is_charged_once_and_holds_its_slot_until_either_side_closes() {
 }
 
 #[test]
-fn a_refused_upgrade_is_a_plain_free_answer() {
+fn a_refused_upgrade_is_a_plain_free_response() {
     let (fleet, token, _server) = in_front_of(echo);
     let (reply, mut connection) = ask(&fleet, &token, "GET /socket?refuse");
     assert_eq!((reply.status, &*reply.text(), reply.charged()), (403, "no", 0));
@@ -121,10 +121,10 @@ impl Sockets {
         let (fleet, _, _server) = in_front_of(move |mut connection| {
             connection.request().unwrap();
             connection.send(SWITCH).unwrap();
-            connection.socket().set_read_timeout(Some(PATIENCE)).unwrap();
+            connection.socket().set_read_timeout(Some(LONGEST_WAIT)).unwrap();
             accept.send(connection).unwrap();
             // Returning would close the connection.
-            std::thread::sleep(2 * PATIENCE);
+            std::thread::sleep(2 * LONGEST_WAIT);
         });
         Self { fleet, accepted, _server }
     }
@@ -133,7 +133,7 @@ impl Sockets {
     fn open(&self, token: &Token) -> [Connection; 2] {
         let (reply, client) = ask(&self.fleet, token, "GET /socket");
         assert_eq!(reply.status, 101);
-        [client, self.accepted.recv_timeout(PATIENCE).unwrap()]
+        [client, self.accepted.recv_timeout(LONGEST_WAIT).unwrap()]
     }
 }
 

@@ -35,14 +35,14 @@ pub struct History<'a> {
     counters: Vec<Claim>,
     /// What was taken, and by which replica.
     taken: Vec<(usize, Claim)>,
-    /// A time at which some answer is about to change.
+    /// A time at which some response is about to change.
     edge: Millis,
     version: i64,
     seen: BTreeSet<String>,
 }
 
 impl<'a> History<'a> {
-    /// Returns the kinds of answer that came up.
+    /// Returns the kinds of response that came up.
     pub fn play(hosts: &'a mut Hosts, seed: u64, measures: &[Measure], clock_steps_back: bool) -> BTreeSet<String> {
         hosts.forget_everything();
         let mut history = Self {
@@ -204,12 +204,12 @@ impl<'a> History<'a> {
             if is_granted(step) && claim.took() {
                 self.taken.push((replica, *claim));
             }
-            if claim.is_rate() && claim.lacks_room() && claim.amount <= claim.limit {
+            if claim.is_rate() && claim.is_over_limit() && claim.amount <= claim.limit {
                 self.edge = self.now + claim.reading.wait;
             }
             if claim.action == Action::Take {
-                let answer = ["unknown", "room", "full"][(claim.reading.wait.signum() + 1) as usize];
-                self.seen.insert(format!("{:?} {answer}", claim.measure));
+                let response = ["unknown", "room", "full"][(claim.reading.wait.signum() + 1) as usize];
+                self.seen.insert(format!("{:?} {response}", claim.measure));
             }
         }
     }

@@ -7,7 +7,7 @@ use metergate::limiter::{Claim, LocalHash, embedded};
 use super::model::Model;
 use crate::support::Redis;
 
-/// Answers TIME from two further keys, and leaves every other command to Redis.
+/// Responses TIME from two further keys, and leaves every other command to Redis.
 const PRELUDE: &str = "local server = redis
 local redis = setmetatable({ call = function(command, ...)
   if command == 'TIME' then return { KEYS[2], KEYS[3] } end

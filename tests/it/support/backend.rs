@@ -1,4 +1,4 @@
-//! The backend: it records each request, and answers as the request's script says, else as its page says, else 200.
+//! The backend: it records each request, and responds as the request's script says, else as its page says, else 200.
 
 use std::collections::HashMap;
 use std::io;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Answer, Connection, Request, Server, eventually, free_port};
+use super::{Connection, Mock, Request, Server, eventually, free_port};
 
 pub struct Backend {
     pub server: Server,
@@ -17,7 +17,7 @@ pub struct Backend {
 #[derive(Default)]
 struct State {
     seen: Mutex<Vec<Request>>,
-    pages: Mutex<HashMap<String, Arc<Answer>>>,
+    pages: Mutex<HashMap<String, Arc<Mock>>>,
 }
 
 impl Backend {
@@ -34,12 +34,12 @@ impl Backend {
         format!("http://127.0.0.1:{}", self.server.port)
     }
 
-    /// Sets the answer for a path and query, spelled exactly so.
-    pub fn page(&self, target: &str, answer: Answer) {
-        self.state.pages.lock().insert(target.to_owned(), Arc::new(answer));
+    /// Sets the response for a path and query, spelled exactly so.
+    pub fn page(&self, target: &str, response: Mock) {
+        self.state.pages.lock().insert(target.to_owned(), Arc::new(response));
     }
 
-    /// Every request so far, oldest first. One is recorded once it is read whole, before it is answered.
+    /// Every request so far, oldest first. One is recorded once it is read whole, before it gets its response.
     pub fn seen(&self) -> Vec<Request> {
         self.state.seen.lock().clone()
     }
@@ -68,9 +68,9 @@ impl State {
         let mut connection = Connection::over(stream)?;
         loop {
             let request = connection.request()?;
-            let script = Answer::asked_by(&request).or_else(|| self.pages.lock().get(&request.target).cloned());
+            let script = Mock::asked_by(&request).or_else(|| self.pages.lock().get(&request.target).cloned());
             self.seen.lock().push(request.clone());
-            script.unwrap_or_else(|| Arc::new(Answer::ok())).play(&request, &mut connection)?;
+            script.unwrap_or_else(|| Arc::new(Mock::ok())).play(&request, &mut connection)?;
         }
     }
 }

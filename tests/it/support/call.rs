@@ -4,7 +4,7 @@ use std::io;
 
 use serde_json::Value;
 
-use super::{Answer, Connection, Headers, Reply};
+use super::{Connection, Headers, Mock, Reply};
 
 #[derive(Clone)]
 #[must_use]
@@ -55,9 +55,9 @@ impl Call {
         Self { is_chunked: true, ..self }
     }
 
-    /// Tells the backend how to answer this request.
-    pub fn answer(self, answer: Answer) -> Self {
-        self.header(Answer::HEADER, answer.register())
+    /// Tells the backend how to respond to this request.
+    pub fn mock(self, response: Mock) -> Self {
+        self.header(Mock::HEADER, response.register())
     }
 
     #[track_caller]

@@ -3,20 +3,20 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
-use super::{Headers, PATIENCE, Reply, Request};
+use super::{Headers, LONGEST_WAIT, Reply, Request};
 
 /// Dropping it hangs up.
 pub struct Connection {
     reader: BufReader<TcpStream>,
-    /// An answer to HEAD states a length but has no body.
+    /// A response to HEAD states a length but has no body.
     pub(super) sent_head_request: bool,
 }
 
 impl Connection {
     pub fn open(port: u16) -> io::Result<Self> {
         let stream = TcpStream::connect(("127.0.0.1", port))?;
-        stream.set_read_timeout(Some(2 * PATIENCE))?;
-        stream.set_write_timeout(Some(2 * PATIENCE))?;
+        stream.set_read_timeout(Some(2 * LONGEST_WAIT))?;
+        stream.set_write_timeout(Some(2 * LONGEST_WAIT))?;
         Self::over(stream)
     }
 

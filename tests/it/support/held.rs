@@ -1,6 +1,6 @@
 //! Requests that stay in flight for as long as a test needs them to.
 
-use super::{Answer, Call, Connection, Fleet, Gate, Reply, eventually};
+use super::{Call, Connection, Fleet, Gate, Mock, Reply, eventually};
 
 pub struct Held {
     connection: Connection,
@@ -8,14 +8,14 @@ pub struct Held {
 }
 
 impl Fleet {
-    /// Sends the call, and returns once the backend has it. The backend gives `answer` when it is let.
+    /// Sends the call, and returns once the backend has it. The backend gives `response` when it is let.
     #[track_caller]
-    pub fn hold(&self, call: Call, answer: Answer) -> Held {
+    pub fn hold(&self, call: Call, response: Mock) -> Held {
         let gate = Gate::closed();
-        let script = answer.after(&gate).register().to_string();
-        let connection = call.header(Answer::HEADER, &script).begin();
+        let script = response.after(&gate).register().to_string();
+        let connection = call.header(Mock::HEADER, &script).begin();
         eventually("the backend has the request", || {
-            self.backend.seen().iter().any(|request| request.header(Answer::HEADER) == Some(&script))
+            self.backend.seen().iter().any(|request| request.header(Mock::HEADER) == Some(&script))
         });
         Held { connection, gate }
     }
@@ -28,7 +28,7 @@ impl Held {
         self.connection.reply().unwrap()
     }
 
-    /// The client leaves. The backend answers when the returned gate is opened.
+    /// The client leaves. The backend responds when the returned gate is opened.
     pub fn hang_up(self) -> Gate {
         self.gate
     }

@@ -14,7 +14,7 @@ pub struct Replica {
 impl Replica {
     #[track_caller]
     pub fn wait_until_ready(&self) {
-        self.process.wait_until("/readyz answers 200", || self.is_ready());
+        self.process.wait_until("/readyz gives 200", || self.is_ready());
     }
 
     pub fn is_ready(&self) -> bool {

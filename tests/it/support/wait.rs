@@ -6,12 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 /// Long enough for a loaded machine. Only a failing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const BETWEEN_CHECKS: Duration = Duration::from_millis(20);
 
 #[track_caller]
 pub fn eventually(what: &str, check: impl FnMut() -> bool) {
-    within(PATIENCE, what, check);
+    within(LONGEST_WAIT, what, check);
 }
 
 #[track_caller]
@@ -23,8 +23,8 @@ pub fn within(limit: Duration, what: &str, check: impl FnMut() -> bool) {
 #[track_caller]
 pub fn eventually_is<T: PartialEq + Debug>(expected: T, mut read: impl FnMut() -> T) {
     let mut last = None;
-    holds_within(PATIENCE, || *last.insert(read()) == expected);
-    assert_eq!(last, Some(expected), "after {PATIENCE:?}");
+    holds_within(LONGEST_WAIT, || *last.insert(read()) == expected);
+    assert_eq!(last, Some(expected), "after {LONGEST_WAIT:?}");
 }
 
 fn holds_within(limit: Duration, mut check: impl FnMut() -> bool) -> bool {

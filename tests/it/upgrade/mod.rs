@@ -43,7 +43,7 @@ fn fleet_in_the_past(clock: &[(&str, String)], database: &str) -> Fleet {
 /// `recorded` has the tokens' secrets, and the admin API's pages as the release showed them.
 fn assert_whole(mut fleet: Fleet, recorded: &str) {
     let recorded: Value = serde_json::from_str(recorded).unwrap();
-    let report = |job: &str, state| fleet.backend.page(&format!("/jobs/{job}"), Answer::ok().json(state));
+    let report = |job: &str, state| fleet.backend.page(&format!("/jobs/{job}"), Mock::ok().json(state));
     report("open", json!({ "status": "running" }));
     report("ended", json!({ "status": "completed", "pages": 4 }));
     fleet.add_replica();
@@ -73,10 +73,9 @@ fn assert_whole(mut fleet: Fleet, recorded: &str) {
     assert_eq!(fleet.cli("credits add acme 500 --ref opening")["repeated"], true);
 
     assert_eq!((call("main", "GET /jobs/ended").send().status, fleet.balance("acme")), (200, 443));
-    let crawl =
-        call("main", "POST /crawl").json(json!({ "limit": 5 })).answer(Answer::ok().json(json!({ "id": "new" })));
+    let crawl = call("main", "POST /crawl").json(json!({ "limit": 5 })).mock(Mock::ok().json(json!({ "id": "new" })));
     assert_eq!(crawl.send().verdict(), "429 concurrency_limited");
-    fleet.backend.page("/jobs/open", Answer::ok().json(json!({ "status": "completed", "pages": 12 })));
+    fleet.backend.page("/jobs/open", Mock::ok().json(json!({ "status": "completed", "pages": 12 })));
     eventually_is(443 + 50 - 12, || fleet.balance("acme"));
     eventually_is(200, || crawl.send().status);
     assert!(fleet.run("credits verify").succeeded);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use metergate::config::{Config, Database};
 use secrecy::ExposeSecret;
 
-use super::{assert_mistakes, error, load, source};
+use super::{assert_errors, error, load, source};
 
 fn with(value: &str, yaml: &str) -> Config {
     source(yaml).with_variable("V", value).parse().unwrap()
@@ -99,7 +99,7 @@ fn a_secret_read_from_a_file_may_end_in_a_line_break() {
 
 #[test]
 fn a_failed_expansion_has_its_line() {
-    assert_mistakes(&[
+    assert_errors(&[
         ("log: {}\nlisten: ${NEVER_SET:?set it} #!", "the variable `NEVER_SET` is unset or empty: set it"),
         ("log: {}\nlisten: ${NEVER_SET #!", "${"),
         ("upstreams:\n  default:\n    url: ${NEVER_SET} #!", "missing or empty"),
@@ -161,7 +161,7 @@ fn an_unknown_key_is_named_in_a_file_that_uses_variables() {
         ("redis: { prefix: '${UNSET_PREFIX:-a}', timeout:1s } #!", "put a space after"),
     ];
     for (yaml, words) in cases {
-        super::assert_mistakes(&[(&format!("{first}\n{yaml}"), words)]);
+        super::assert_errors(&[(&format!("{first}\n{yaml}"), words)]);
     }
     let text = "\u{feff}redis: { url: '${UNSET_URL:-}', timout: 1s }";
     for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {

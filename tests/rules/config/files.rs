@@ -48,7 +48,7 @@ fn the_default_forwards_anything_for_free() {
         (Method::GET, "/v1/search", "create account"),
     ] {
         let Ok(Selection::Route(found)) = config.router.select(&method, path) else { panic!("{method} {path}") };
-        let names: Vec<_> = config.routes[found.route].draws.iter().map(|draw| draw.bucket.name.as_str()).collect();
+        let names: Vec<_> = config.routes[found.route].buckets.iter().map(|draw| draw.bucket.name.as_str()).collect();
         assert_eq!(names.join(" "), buckets);
     }
 }

@@ -1,6 +1,6 @@
+mod errors;
 mod expansion;
 mod files;
-mod mistakes;
 mod postgres;
 mod settings;
 mod warnings;
@@ -44,6 +44,6 @@ fn assert_reported(cases: &[(&str, &str)], report: impl Fn(Source) -> Vec<String
 }
 
 #[track_caller]
-fn assert_mistakes(cases: &[(&str, &str)]) {
+fn assert_errors(cases: &[(&str, &str)]) {
     assert_reported(cases, |source| source.parse().err().iter().map(ToString::to_string).collect());
 }

@@ -30,11 +30,11 @@ fn a_file_with_every_section_loads() {
     assert_eq!(config.plans["pro"]["endpoint.search"].to_string(), "100/min");
 
     let routes = &config.routes;
-    assert!(routes["search"].draws_on("create") && routes["search"].draws_on("account"));
+    assert!(routes["search"].uses_bucket("create") && routes["search"].uses_bucket("account"));
     assert_eq!((routes["search"].cost.each, routes["search"].clamps.len()), (1, 2));
     assert_eq!(routes["balance"].serve, Some(Serve::Balance));
     assert_eq!((routes["logo"].upstream, &routes["logo"].auth), (1, &Some(vec![AuthSource::Query("key".into())])));
-    assert!(routes["browser"].websocket && routes["health"].public && routes["health"].draws.is_empty());
+    assert!(routes["browser"].websocket && routes["health"].public && routes["health"].buckets.is_empty());
 }
 
 #[test]
@@ -62,7 +62,7 @@ routes:
   public: { match: GET /c, public: true }
   served: { match: GET /d, serve: balance }",
     );
-    let facts = config.routes.values().map(|route| (route.draws.len(), route.cost.each, route.max_body));
+    let facts = config.routes.values().map(|route| (route.buckets.len(), route.cost.each, route.max_body));
     assert_eq!(facts.collect::<Vec<_>>(), [(1, 3, 65536), (0, 0, 1000), (0, 0, 65536), (1, 0, 65536)]);
     assert_eq!(config.shutdown_grace, Duration::from_mins(6));
 }
@@ -81,7 +81,7 @@ defaults: { buckets: [t, a, g] }",
     let (all, own, none) = (limits(&["t", "a", "g"]), limits(&["t", "t.search", "a.search", "g.search"]), limits(&[]));
     let applied = |token, account, plan| {
         let overrides = Overrides { token: Some(token), account: Some(account), plan: Some(plan) };
-        let applied = config.routes["search"].draws.iter().map(|draw| draw.applied(overrides));
+        let applied = config.routes["search"].buckets.iter().map(|draw| draw.applied(overrides));
         applied.map(|applied| (applied.origin, applied.for_route)).collect::<Vec<_>>()
     };
     let bucket = (Origin::Bucket, false);
@@ -161,7 +161,7 @@ fn names_that_look_like_other_types_stay_text() {
 routes: { 404: { match: GET /a, buckets: [007, no] } }
 admin: { token: 00000000000000001e5 }",
     );
-    assert!(config.routes["404"].draws_on("007") && config.routes["404"].draws_on("no"));
+    assert!(config.routes["404"].uses_bucket("007") && config.routes["404"].uses_bucket("no"));
     assert_eq!(secrecy::ExposeSecret::expose_secret(&config.admin_token.unwrap()), "00000000000000001e5");
 }
 

@@ -3,7 +3,7 @@
 use super::{assert_reported, source};
 
 #[test]
-fn what_is_surely_a_mistake_gets_one_warning_with_its_line() {
+fn what_is_surely_an_error_gets_one_warning_with_its_line() {
     let cases = [
         (
             "buckets: { b: { per: token, kind: window, limit: 5/s } }

@@ -64,11 +64,11 @@ fn a_field_that_is_known_to_be_a_list_counts_its_items() {
 }
 
 #[test]
-fn an_answer_is_charged_for_what_it_holds() {
+fn a_response_is_charged_for_what_it_holds() {
     let counted = cost(2, Some("data.pages"));
     for (pages, credits) in [("3", 6), ("[1,2]", 4), ("2.5", 6), ("0", 0), ("-4", 0), ("99", 20), ("null", 2)] {
-        let answer = format!(r#"{{"data":{{"pages":{pages}}}}}"#);
-        assert_eq!(counted.charge(20, Some(&Document::parse(&answer).unwrap())), credits, "{pages}");
+        let response = format!(r#"{{"data":{{"pages":{pages}}}}}"#);
+        assert_eq!(counted.charge(20, Some(&Document::parse(&response).unwrap())), credits, "{pages}");
     }
     let empty = Document::parse("{}").unwrap();
     assert_eq!(counted.charge(20, Some(&empty)), 2);
@@ -154,8 +154,8 @@ proptest! {
         let cost = cost(each, Some("n"));
         let reserved = cost.reservation(&payload(&format!("n={asked}"), "", "")).unwrap();
         prop_assert_eq!(i128::from(reserved), (i128::from(each) * i128::from(asked)).min(i128::from(MAX_CREDITS) + 1));
-        let answer = serde_json::json!({ "n": got }).to_string();
-        prop_assert!((0..=reserved).contains(&cost.charge(reserved, Some(&Document::parse(&answer).unwrap()))));
+        let response = serde_json::json!({ "n": got }).to_string();
+        prop_assert!((0..=reserved).contains(&cost.charge(reserved, Some(&Document::parse(&response).unwrap()))));
     }
 
     #[test]

@@ -58,14 +58,14 @@ fn a_fields_name_has_at_most_128_levels() {
 #[test]
 fn success_fields_leave_other_bytes_alone() {
     let fields = json!({ "meta": { "charged": "<credits_charged>" } });
-    for (answer, expected) in [
+    for (response, expected) in [
         ("{ \"n\": 1.50 }\n", Some("{ \"n\": 1.50,\"meta\":{\"charged\":2} }\n")),
         (r#"{"meta": {"a":"\u00e9"}, "b":1E2}"#, Some(r#"{"meta": {"a":"\u00e9","charged":2}, "b":1E2}"#)),
         (r#"{"meta":{"charged": 9},"meta":null}"#, Some(r#"{"meta":{"charged": 2},"meta":{"charged":2}}"#)),
         ("\u{feff}{}", Some("\u{feff}{\"meta\":{\"charged\":2}}")),
         ("[{}]", None),
     ] {
-        assert_eq!(merged(&fields, answer).as_deref(), expected);
+        assert_eq!(merged(&fields, response).as_deref(), expected);
     }
 }
 
@@ -112,10 +112,10 @@ proptest! {
     }
 
     #[test]
-    fn merging_agrees_with_a_model(answer in inputs::json_object(), fields in inputs::json_object()) {
-        let (mut expected, fields) = (parse(&answer), parse(&fields));
+    fn merging_agrees_with_a_model(response in inputs::json_object(), fields in inputs::json_object()) {
+        let (mut expected, fields) = (parse(&response), parse(&fields));
         merge_model(&mut expected, &fields);
-        prop_assert_eq!(parse(&merged(&fields, &answer).unwrap_or(answer)), expected);
+        prop_assert_eq!(parse(&merged(&fields, &response).unwrap_or(response)), expected);
     }
 }
 

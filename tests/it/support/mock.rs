@@ -1,4 +1,4 @@
-//! A script for one of the backend's answers.
+//! A script for one of the backend's responses.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex};
 use serde_json::{Value, json};
 
-use super::{Connection, Headers, PATIENCE, Request, gzip, pause};
+use super::{Connection, Headers, LONGEST_WAIT, Request, gzip, pause};
 
 /// Scripts stay in this process, and a request's header holds only its script's number.
-static SCRIPTS: Mutex<Vec<Arc<Answer>>> = Mutex::new(Vec::new());
+static SCRIPTS: Mutex<Vec<Arc<Mock>>> = Mutex::new(Vec::new());
 
-/// Holds answers back until the test opens it, so that "still in flight" never depends on timing.
+/// Holds responses back until the test opens it, so that "still in flight" never depends on timing.
 #[derive(Clone, Default)]
 pub struct Gate(Arc<(Mutex<bool>, Condvar)>);
 
@@ -26,13 +26,13 @@ impl Gate {
     }
 
     fn pass(&self) {
-        self.0.1.wait_while_for(&mut self.0.0.lock(), |is_open| !*is_open, 4 * PATIENCE);
+        self.0.1.wait_while_for(&mut self.0.0.lock(), |is_open| !*is_open, 4 * LONGEST_WAIT);
     }
 }
 
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Answer {
+pub struct Mock {
     status: u16,
     headers: Headers,
     content_type: String,
@@ -47,7 +47,7 @@ pub struct Answer {
     raw: Option<Vec<u8>>,
 }
 
-impl Answer {
+impl Mock {
     pub const HEADER: &str = "X-Mock";
 
     /// 200, with `{"data":"ok"}`.

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use super::{Admission, Meter, Requirements};
+use super::{Admission, Decision, Requirements};
 use crate::domain::refusal::Refusal;
 use crate::limiter::Action;
 
-impl Meter {
+impl Admission {
     /// What `admit` would say now, but nothing is taken. A request that could wait in a queue is not refused.
-    pub async fn preview(&self, requirements: &Requirements<'_>) -> Result<Admission, Refusal> {
+    pub async fn preview(&self, requirements: &Requirements<'_>) -> Result<Decision, Refusal> {
         // Only claims to take are refused for never fitting their limit.
         requirements.claims(Action::Take)?;
         let verdict = self.peek(requirements).await?;
         let refusal = requirements.refusal(&verdict).filter(|_| !requirements.only_queues_refuse(&verdict));
-        Ok(Admission { verdict, refusal, queued: Duration::ZERO })
+        Ok(Decision { verdict, refusal, queued: Duration::ZERO })
     }
 }

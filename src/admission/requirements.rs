@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::config::{Draw, Route};
+use crate::config::{Route, RouteBucket};
 use crate::domain::account::{Account, Token};
 use crate::domain::bucket::{Applied, Bucket, Kind, Limits, Overrides, Scope};
 use crate::domain::counter::Counter;
@@ -33,7 +33,7 @@ pub struct Requirements<'a> {
 
 impl Subject<'_> {
     /// The claim on one bucket, unless its limit is lifted.
-    pub(super) fn claim(&self, draw: &Draw, action: Action, weight: u64) -> Option<(Claim, Applied)> {
+    pub(super) fn claim(&self, draw: &RouteBucket, action: Action, weight: u64) -> Option<(Claim, Applied)> {
         let bucket = &*draw.bucket;
         let (token, account) = (self.token.map(|token| &token.limits), self.account.map(|account| &account.limits));
         let applied = draw.applied(Overrides { token, account, plan: self.plan });
@@ -63,12 +63,12 @@ impl Subject<'_> {
 impl<'a> Requirements<'a> {
     /// The bucket of a claim. The balance has none.
     pub fn bucket(&self, claim: &Claim) -> Option<&'a Bucket> {
-        self.route.draws.get(claim.tag).map(|draw| &*draw.bucket)
+        self.route.buckets.get(claim.tag).map(|draw| &*draw.bucket)
     }
 
     pub(super) fn claims(&self, action: Action) -> Result<Vec<Claim>, Refusal> {
-        let mut claims = Vec::with_capacity(self.route.draws.len() + usize::from(self.credits.is_some()));
-        for (tag, draw) in self.route.draws.iter().enumerate() {
+        let mut claims = Vec::with_capacity(self.route.buckets.len() + usize::from(self.credits.is_some()));
+        for (tag, draw) in self.route.buckets.iter().enumerate() {
             let Some((claim, _)) = self.subject.claim(draw, action, self.route.weight) else { continue };
             if claim.action == Action::Take && claim.amount.max(1) > claim.limit {
                 return Err(Reason::Forbidden.because("your limits do not allow this request"));
@@ -115,7 +115,7 @@ impl<'a> Requirements<'a> {
     }
 
     pub(super) fn can_queue(&self) -> bool {
-        self.takes_slots && self.route.draws.iter().any(|draw| draw.bucket.queue.is_some())
+        self.takes_slots && self.route.buckets.iter().any(|draw| draw.bucket.queue.is_some())
     }
 
     pub(super) fn queue(&self, claim: &Claim) -> Option<Duration> {
@@ -127,7 +127,7 @@ impl<'a> Requirements<'a> {
     }
 
     fn refusing<'v>(&self, verdict: &'v Verdict) -> impl Iterator<Item = &'v Claim> {
-        verdict.claims().filter(|claim| claim.lacks_room() && self.bucket(claim).is_none_or(|bucket| !bucket.shadow))
+        verdict.claims().filter(|claim| claim.is_over_limit() && self.bucket(claim).is_none_or(|bucket| !bucket.shadow))
     }
 
     fn reason(&self, claim: &Claim) -> Reason {

@@ -7,29 +7,29 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// Connections past the capacity, kept just long enough to be told so.
 const MOST_SPARE: usize = 256;
 
-pub struct Room {
-    places: Arc<Semaphore>,
+pub struct Capacity {
+    permits: Arc<Semaphore>,
     capacity: usize,
     spare: usize,
 }
 
-impl Room {
+impl Capacity {
     pub fn new(capacity: usize) -> Self {
         // A small capacity means that files are scarce.
         let spare = MOST_SPARE.min(capacity.div_ceil(4));
-        Self { places: Arc::new(Semaphore::new(capacity + spare)), capacity, spare }
+        Self { permits: Arc::new(Semaphore::new(capacity + spare)), capacity, spare }
     }
 
-    pub async fn place(&self) -> Option<OwnedSemaphorePermit> {
-        self.places.clone().acquire_owned().await.ok()
+    pub async fn acquire(&self) -> Option<OwnedSemaphorePermit> {
+        self.permits.clone().acquire_owned().await.ok()
     }
 
     /// More than three quarters of the capacity is taken.
     pub fn is_crowded(&self) -> bool {
-        self.places.available_permits() < self.spare + self.capacity / 4
+        self.permits.available_permits() < self.spare + self.capacity / 4
     }
 
     pub fn is_overfull(&self) -> bool {
-        self.places.available_permits() < self.spare
+        self.permits.available_permits() < self.spare
     }
 }

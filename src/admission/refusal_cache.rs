@@ -38,7 +38,7 @@ impl RefusalCache {
     /// Notes a refusal of claims that were put at `asked`.
     pub fn note(&self, verdict: &Verdict, asked: Instant) {
         let claims: Vec<Claim> = verdict.claims().copied().collect();
-        let wait = claims.iter().filter(|claim| claim.lacks_room()).map(|claim| claim.reading.wait).min();
+        let wait = claims.iter().filter(|claim| claim.is_over_limit()).map(|claim| claim.reading.wait).min();
         let Some((first, wait)) = claims.first().zip(wait).filter(|_| claims.iter().all(is_settled)) else { return };
         let until = asked + LONGEST.min(Duration::from_millis(wait.unsigned_abs() - 1));
         let mut cache = self.0.lock();
@@ -66,7 +66,7 @@ fn is_settled(claim: &Claim) -> bool {
     match claim.measure {
         // A lack of credits is refused first, and the balance is shown.
         Measure::Balance => false,
-        _ if !claim.lacks_room() => claim.action == Action::Take,
+        _ if !claim.is_over_limit() => claim.action == Action::Take,
         Measure::Window => claim.reading.left <= 0 && claim.action == Action::Take,
         Measure::TokenBucket => claim.amount == 1 && claim.action == Action::Take,
         Measure::Slots | Measure::JobSlots => false,

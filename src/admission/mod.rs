@@ -33,20 +33,20 @@ const OPTIONAL_READ_TIMEOUT: Duration = Duration::from_millis(500);
 /// A copy can be lost again between being read and being used, but hardly this often.
 const MOST_ATTEMPTS: usize = 4;
 
-pub struct Meter {
+pub struct Admission {
     pub limiter: Arc<Limiter>,
     snapshots: Snapshots,
     queues: Queues,
     refusal_cache: RefusalCache,
 }
 
-pub struct Admission {
+pub struct Decision {
     pub verdict: Verdict,
     pub refusal: Option<Refusal>,
     pub queued: Duration,
 }
 
-impl Meter {
+impl Admission {
     pub fn new(limiter: Arc<Limiter>, store: &Store) -> Self {
         Self {
             limiter,
@@ -61,7 +61,7 @@ impl Meter {
         &self,
         requirements: &Requirements<'_>,
         arrived: std::time::Instant,
-    ) -> Result<Admission, Refusal> {
+    ) -> Result<Decision, Refusal> {
         let claims = requirements.claims(Action::Take)?;
         if requirements.can_queue() {
             // Boxed, so that the many requests that cannot queue do not carry its state.
@@ -77,7 +77,7 @@ impl Meter {
         if is_fresh && refusal.is_some() && requirements.refusals_last {
             self.refusal_cache.note(&verdict, arrived);
         }
-        Ok(Admission { verdict, refusal, queued: Duration::ZERO })
+        Ok(Decision { verdict, refusal, queued: Duration::ZERO })
     }
 
     /// Reads the same counters, and takes nothing.
@@ -96,7 +96,7 @@ impl Meter {
     }
 
     /// Waits, oldest first, for slots of buckets that have a queue.
-    async fn admit_in_turn(&self, requirements: &Requirements<'_>, claims: Vec<Claim>) -> Result<Admission, Refusal> {
+    async fn admit_in_turn(&self, requirements: &Requirements<'_>, claims: Vec<Claim>) -> Result<Decision, Refusal> {
         let arrived = Instant::now();
         let mut ticket: Option<Ticket> = None;
         loop {
@@ -112,7 +112,7 @@ impl Meter {
                     let slots = verdict.claims().find(|claim| claim.counter == ticket.counter);
                     ticket.free_slots = slots.and_then(|claim| claim.reading.left.try_into().ok()).unwrap_or(0);
                 }
-                return Ok(Admission { verdict, refusal: None, queued });
+                return Ok(Decision { verdict, refusal: None, queued });
             };
             let waited_in_vain =
                 match requirements.queue(&obstacle).filter(|_| requirements.only_queues_refuse(&verdict)) {
@@ -123,7 +123,7 @@ impl Meter {
                 };
             if waited_in_vain {
                 let refusal = requirements.refusal(&verdict).or_else(|| Some(requirements.refusal_by(&obstacle, 0)));
-                return Ok(Admission { verdict, refusal, queued: arrived.elapsed() });
+                return Ok(Decision { verdict, refusal, queued: arrived.elapsed() });
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A mistake in the configuration, and the place of the setting that has it.
+//! An error in the configuration, and the place of the setting that has it.
 
 use std::fmt::{self, Display};
 
@@ -10,10 +10,10 @@ use crate::domain::spelling;
 
 const LONGEST_NAME: usize = 64;
 
-pub type Checked<T> = Result<T, Mistake>;
+pub type Checked<T> = Result<T, Diagnostic>;
 
 #[derive(Debug)]
-pub struct Mistake {
+pub struct Diagnostic {
     pub place: Place,
     pub message: String,
 }
@@ -60,18 +60,18 @@ impl Place {
         Some(self.paths.iter().rev().find_map(find)?.defined_location.line())
     }
 
-    pub fn mistake(&self, message: impl Display) -> Mistake {
-        Mistake { place: self.clone(), message: message.to_string() }
+    pub fn error(&self, message: impl Display) -> Diagnostic {
+        Diagnostic { place: self.clone(), message: message.to_string() }
     }
 
     pub fn require(&self, holds: bool, otherwise: impl Display) -> Checked<()> {
-        if holds { Ok(()) } else { Err(self.mistake(otherwise)) }
+        if holds { Ok(()) } else { Err(self.error(otherwise)) }
     }
 
     /// Follows a reference to a `what`.
     pub fn find<'a, T>(&self, what: &str, name: &str, among: &'a IndexMap<String, T>) -> Checked<(usize, &'a T)> {
         let found = among.get_full(name).map(|(index, _, value)| (index, value));
-        found.ok_or_else(|| self.mistake(spelling::unknown(what, name, among.keys().map(String::as_str))))
+        found.ok_or_else(|| self.error(spelling::unknown(what, name, among.keys().map(String::as_str))))
     }
 
     /// Compiles each entry of the named section at this place.

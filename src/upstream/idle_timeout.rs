@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep_until};
 
-pub struct Patience {
+pub struct IdleTimeout {
     longest: Duration,
     waiting_since: Option<Instant>,
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl Patience {
+impl IdleTimeout {
     pub fn new(longest: Duration) -> Self {
         Self { longest, waiting_since: None, timer: None }
     }

@@ -20,7 +20,7 @@ use crate::listener;
 use crate::telemetry::Ending;
 
 impl Exchange<'_> {
-    pub async fn answer(&mut self, result: Result<Response<Body>, Refusal>) -> Response<Body> {
+    pub async fn respond(&mut self, result: Result<Response<Body>, Refusal>) -> Response<Body> {
         // A cached refusal would be given to clients that have a token, so one without a caller is private too.
         let is_private = self.credential.map_or(result.is_err(), |credential| !credential.is_in_authorization);
         let mut response = match result {
@@ -55,11 +55,11 @@ impl Exchange<'_> {
         let price_if_empty = self.route.and_then(|(_, route)| route.cost.price_if_empty(self.reserved));
         let epilogue = (slots.is_some() || refund.is_some())
             .then(|| Box::new(Epilogue { gateway: self.gateway, slots, refund, price_if_empty }));
-        if let Some(presence) = &mut self.presence {
-            presence.buffer.shrink_to(content.start.len());
+        if let Some(permit) = &mut self.permit {
+            permit.buffer.shrink_to(content.start.len());
         }
         let rest = content.rest.zip(self.route.map(|(_, route)| route.timeout));
-        Body::new(content.start, rest, epilogue, self.presence.take())
+        Body::new(content.start, rest, epilogue, self.permit.take())
     }
 
     /// Merges `wire.success_fields` into a successful response that is labelled as JSON.
@@ -104,7 +104,7 @@ impl Exchange<'_> {
         let wait = refusal.retry_after.or(matches!(status.as_u16(), 429 | 503).then_some(1));
         set(headers, Some(&header::RETRY_AFTER), wait);
         set(headers, Some(&header::ALLOW), self.allow.as_deref().map(identity::text));
-        if reason == Reason::Busy && self.presence.is_none() {
+        if reason == Reason::Busy && self.permit.is_none() {
             // Kept open, the connections that an account has past its share would crowd the others out.
             listener::close_after(&mut response);
         }

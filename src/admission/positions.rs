@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 
-use super::{Meter, Quota, Subject};
-use crate::config::{Config, Draw};
+use super::{Admission, Quota, Subject};
+use crate::config::{Config, RouteBucket};
 use crate::domain::account::{Account, Token};
 use crate::domain::bucket::{Kind, Limits, Origin, Scope};
 use crate::domain::limit::Limit;
@@ -29,7 +29,7 @@ pub struct Position {
     pub reset: Option<u64>,
 }
 
-impl Meter {
+impl Admission {
     /// The account's limited buckets; with a token, the token's too, on the routes that it may call.
     pub async fn positions(
         &self,
@@ -51,12 +51,12 @@ impl Meter {
             .collect();
         // Most buckets are the same on every route, so their limit is looked up once.
         let mut seen = HashSet::default();
-        let is_new = |Draw { bucket, .. }: &&Draw| {
+        let is_new = |RouteBucket { bucket, .. }: &&RouteBucket| {
             bucket.each_route
                 || limited_by_route.contains(bucket.name.as_str())
                 || seen.insert(Arc::as_ptr(bucket).addr())
         };
-        for draw in routes.flat_map(|route| &route.draws).filter(|draw| is_theirs(draw.bucket.scope)).filter(is_new) {
+        for draw in routes.flat_map(|route| &route.buckets).filter(|draw| is_theirs(draw.bucket.scope)).filter(is_new) {
             let Some((mut claim, applied)) = subject.claim(draw, Action::Peek, 1) else { continue };
             let name = draw.name(applied);
             claims.entry(name).or_insert_with(|| {

@@ -1,10 +1,10 @@
-//! Each mistake gives the file, the line (marked `#!` here) and the cause.
+//! Each error gives the file, the line (marked `#!` here) and the cause.
 
-use super::assert_mistakes;
+use super::assert_errors;
 
 #[test]
 fn an_unknown_key_gets_the_near_name() {
-    assert_mistakes(&[
+    assert_errors(&[
         ("threads: 1\nbukets: {} #!", "did you mean `buckets`?"),
         ("redis:\n  url: redis://a\n  Timeout: 1s #!", "did you mean `timeout`?"),
         ("routes:\n  a:\n    match: GET /a\n    wieght: 2 #!", "did you mean `weight`?"),
@@ -19,7 +19,7 @@ fn an_unknown_key_gets_the_near_name() {
 
 #[test]
 fn a_duplicate_key_is_refused() {
-    assert_mistakes(&[
+    assert_errors(&[
         ("threads: 1\nlog: {}\nthreads: 2 #!", "`threads`"),
         ("routes:\n  a: { match: GET /a }\n  a: { match: GET /b } #!", "`a`"),
         ("routes:\n  a:\n    match: GET /a\n    cost:\n      each: 1\n      each: 2 #!", "`each`"),
@@ -41,12 +41,12 @@ fn a_reference_to_nothing_gets_the_near_name() {
         ("plans:\n  pro:\n    limits:\n      create.serach: 2/s #!", "did you mean `search`?"),
     ]
     .map(|(yaml, words)| (format!("{bucket}\n{yaml}"), words));
-    assert_mistakes(&cases.each_ref().map(|(yaml, words)| (yaml.as_str(), *words)));
+    assert_errors(&cases.each_ref().map(|(yaml, words)| (yaml.as_str(), *words)));
 }
 
 #[test]
-fn a_mistake_behind_an_anchor_is_shown_where_it_is_written() {
-    assert_mistakes(&[
+fn an_error_behind_an_anchor_is_shown_where_it_is_written() {
+    assert_errors(&[
         ("routes:\n  a: &a\n    match: GET /a\n    wieght: 2 #!\n  b: { <<: *a, match: GET /b }", "`weight`"),
         ("routes:\n  a: &a { match: GET /a }\n  b:\n    <<: *a\n    match: GET /b\n    buckets: [x] #!", "bucket `x`"),
         ("routes:\n  a:\n    match: GET /a\n    <<:\n      cost: 1\n      buckets: [x] #!", "bucket `x`"),
@@ -58,7 +58,7 @@ fn a_mistake_behind_an_anchor_is_shown_where_it_is_written() {
 
 #[test]
 fn an_unreadable_value_says_how_to_write_it() {
-    assert_mistakes(&[
+    assert_errors(&[
         ("log: {}\nlisten: 8080 #!", "like 127.0.0.1:8080"),
         ("log: {}\nthreads: 0 #!", "from 1 to"),
         ("log: {}\nshutdown_delay: 5 #!", "like 250ms"),
@@ -109,7 +109,7 @@ fn an_unreadable_value_says_how_to_write_it() {
 
 #[test]
 fn a_missing_value_is_shown_at_its_section() {
-    assert_mistakes(&[
+    assert_errors(&[
         ("log: {}\nroutes: {} #!", "at least one"),
         ("routes:\n  a: { match: GET /a }\n  b: #!\n    cost: 1", "routes.b.match"),
         ("buckets:\n  b: #!\n    per: token\n    limit: 1/s", "buckets.b.kind"),
@@ -122,7 +122,7 @@ fn a_missing_value_is_shown_at_its_section() {
 
 #[test]
 fn settings_that_contradict_each_other_are_refused() {
-    assert_mistakes(&[
+    assert_errors(&[
         ("listen: 127.0.0.1:9090 #!", "same address"),
         ("redis: { url: redis://a, cluster: [redis://b] } #!", "only one"),
         ("buckets:\n  b: { per: token, kind: window, limit: 60 } #!", "takes a rate"),
