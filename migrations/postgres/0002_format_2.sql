@@ -17,6 +17,19 @@ CREATE TABLE window_counts (
 );
 CREATE INDEX window_counts_by_saving ON window_counts (saved_at, account_id, counter, period);
 
+-- An import's checked lines, until they are applied. They count only once `import_runs` has accepted their stage.
+CREATE TABLE import_steps (
+    number BIGINT NOT NULL,
+    stage BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    lines TEXT NOT NULL,
+    PRIMARY KEY (number, stage, position)
+);
+CREATE TABLE import_runs (
+    number BIGINT PRIMARY KEY,
+    accepted_stage BIGINT NOT NULL
+);
+
 -- The gateways with Redis that are running.
 CREATE TABLE replicas (
     id BIGINT PRIMARY KEY,

@@ -7,6 +7,7 @@ use anyhow::{anyhow, bail};
 
 use super::output::Output;
 use crate::config::{Config, Source};
+use crate::manage::import;
 use crate::store::{Role, Store};
 
 pub const DEFAULT_UPSTREAM: &str = "http://127.0.0.1:3000";
@@ -54,8 +55,18 @@ impl Context {
     }
 }
 
-/// Runs `work` on the configuration's database, and closes that whatever comes of it.
+/// Like `as_command`, but first finishes any import that is under way, so that `work` never sees half of one.
 pub fn with_store<T>(config: &Config, work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    as_command(config, async |store| {
+        if let Err(error) = import::finish(store, config, |_| {}).await {
+            eprintln!("warning: {error}");
+        }
+        work(store).await
+    })
+}
+
+/// Runs `work` on the configuration's database, and closes that whatever comes of it.
+pub fn as_command<T>(config: &Config, work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let store = Store::open(&config.startup.database, Role::Command).await?;
         let result = work(&store).await;

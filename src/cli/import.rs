@@ -3,15 +3,26 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
+use arc_swap::ArcSwap;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
-use super::context::{Context, with_store};
+use super::context::{Context, as_command};
 use super::output;
 use crate::config::Config;
 use crate::manage::import::{self, ImportFile, Summary, Tally};
+use crate::store::Store;
+
+/// An import that has made no step for this long has lost its command. Helping one that is only slow does no harm.
+const ABANDONED_AFTER: Duration = Duration::from_secs(1);
+/// So that an import that cannot be resumed does not fill the log.
+const RETRY_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 #[command(after_help = r#"Each line is an account:
@@ -32,11 +43,32 @@ pub struct Arguments {
 pub fn run(Arguments { file, dry_run }: &Arguments, context: &Context) -> anyhow::Result<()> {
     let config = &context.config()?;
     let file = read(file, config).map_err(|error| anyhow!("nothing was imported\n{error:#}"))?;
-    let summary = with_store(config, async |store| {
+    let summary = as_command(config, async |store| {
         let bar = bar("Importing {wide_bar} {human_pos}/{human_len} accounts", file.accounts() as u64)?;
         Ok(import::apply(store, config, &file, *dry_run, |done| bar.inc(done as u64)).await?)
     })?;
     context.output.show(&summary, describe)
+}
+
+/// A gateway's task. It works as a command would, on a thread and connections that no request needs.
+pub async fn finish_abandoned(store: Store, config: Arc<ArcSwap<Config>>) {
+    let mut last = None;
+    loop {
+        let next = store.next_import_step().await.unwrap_or_default();
+        if next.is_some() && next == last {
+            let config = config.load_full();
+            let finish = move || as_command(&config, async |store| Ok(import::finish(store, &config, |_| {}).await?));
+            match spawn_blocking(finish).await.unwrap_or_else(|panic| Err(panic.into())) {
+                Ok(()) => tracing::info!("finished an import that its command had left unfinished"),
+                Err(error) => {
+                    tracing::error!(%error, "cannot finish an import");
+                    sleep(RETRY_INTERVAL).await;
+                }
+            }
+        }
+        last = next;
+        sleep(ABANDONED_AFTER).await;
+    }
 }
 
 fn read(path: &Path, config: &Config) -> anyhow::Result<ImportFile> {

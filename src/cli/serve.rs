@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+use super::import;
 use super::reload::{self, Reloader};
 use crate::admin;
 use crate::admission::Replica;
@@ -136,6 +137,7 @@ impl Server {
             "admin listener",
             private.serve(AdminPort(admin::router(admin.clone())), CancellationToken::new()),
         );
+        supervisor::spawn("abandoned imports", import::finish_abandoned(store.clone(), admin.config.clone()));
         let (served, serving) = oneshot::channel();
         // It returns only at shutdown, when the supervisor is no longer listened to.
         supervisor::spawn("public listener", async move {

@@ -26,6 +26,11 @@ impl TokenId {
         Self(rand::random_range(1..i64::MAX))
     }
 
+    /// Near enough to lie beside this one in an index, and too far for a typing error to reach.
+    pub fn generate_next(self) -> Self {
+        self.0.checked_add(rand::random_range(1..1 << 32)).map_or_else(Self::generate, Self)
+    }
+
     /// Positive, like a generated one.
     pub fn from_random(bytes: &[u8]) -> Self {
         Self((bytes.iter().fold(0, |id, byte| id << 8 | i64::from(*byte)) & i64::MAX).max(1))

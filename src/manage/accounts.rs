@@ -99,7 +99,7 @@ pub async fn create_once(
     if edit.db.account_named(&name).await?.is_some() {
         return Err(Error::Conflict(format!("account `{name}` already exists")));
     }
-    let mut account = Account::new(edit.next_account_id().await?, &name, config.default_plan(), store.now());
+    let mut account = Account::new(edit.db.next_account_id().await?, &name, config.default_plan(), store.now());
     change.apply(&mut account, config)?;
     edit.save_accounts(slice::from_ref(&account)).await?;
     edit.commit().await?;

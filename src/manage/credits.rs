@@ -94,11 +94,16 @@ pub(super) fn post<'a>(
     credits: i64,
     reference: &'a str,
 ) -> Result<i64> {
-    let balance = balances.balance(account).map_or(0, |balance| balance.amount) + credits;
+    let balance = balance_after(balances.balance(account).map_or(0, |balance| balance.amount), credits)?;
+    balances.post(Entry { account, kind: EntryKind::Grant, credits, cause: Cause::Reference(reference) });
+    Ok(balance)
+}
+
+pub(super) fn balance_after(before: i64, credits: i64) -> Result<i64> {
+    let balance = before + credits;
     if balance * credits.signum() > MAX_CREDITS {
         return Err(Error::field("credits", format!("the balance would be {balance}, and must stay within ±10^15")));
     }
-    balances.post(Entry { account, kind: EntryKind::Grant, credits, cause: Cause::Reference(reference) });
     Ok(balance)
 }
 

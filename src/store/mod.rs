@@ -8,7 +8,7 @@ mod error;
 pub mod feed;
 pub mod history;
 pub mod idempotency;
-mod imports;
+pub mod imports;
 pub mod jobs;
 pub mod ledger;
 pub mod lock;

@@ -88,10 +88,6 @@ impl Store {
 }
 
 impl Edit {
-    pub async fn next_account_id(&mut self) -> Result<AccountId> {
-        self.db.value("COALESCE(MAX(id), 0) + 1", "accounts", &[]).await
-    }
-
     /// Creates or replaces. Replicas read a saved account again, with its balance.
     pub async fn save_accounts(&mut self, accounts: &[Account]) -> Result<()> {
         let mut rows = Vec::with_capacity(accounts.len());
@@ -154,6 +150,11 @@ impl Session {
         let (revision, now) = self.only(&format!("revision, {}", self.dialect().now), "meta", &[]).await?;
         self.store.set_clock(now);
         Ok(revision)
+    }
+
+    /// It stays free only during an edit.
+    pub async fn next_account_id(&mut self) -> Result<AccountId> {
+        self.value("COALESCE(MAX(id), 0) + 1", "accounts", &[]).await
     }
 
     pub async fn account_named(&mut self, name: &str) -> Result<Option<StoredAccount>> {

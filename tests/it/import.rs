@@ -8,6 +8,8 @@ use crate::commands::{CONFIG, assert_fails, databases, names, pick};
 use crate::support::*;
 
 const SECRET: &str = "sk_live_0123456789";
+const PAID: &str = "routes: { paid: { match: POST /paid, cost: 1 } }";
+const MANY: u64 = 10_000;
 
 fn write(fleet: &Fleet, lines: &[Value]) {
     let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
@@ -220,4 +222,100 @@ fn a_line_of_millions_of_tokens_is_refused_at_the_limit() {
     fs::write(fleet.folder().join("in.jsonl"), line).unwrap();
     let ran = fleet.run("import in.jsonl");
     assert!(!ran.succeeded && ran.stderr.contains("in.jsonl:1: `tokens`: a line has at most 100000 tokens"), "{ran:?}");
+}
+
+/// Writes a file of several steps, which also changes `acme` in its last line.
+fn write_many(fleet: &Fleet) {
+    let line =
+        |n| json!({ "name": format!("new-{n}"), "credits": 3, "tokens": [{ "secret": format!("secret-{n:06}") }] });
+    let last = json!({ "name": "acme", "credits": 50, "tokens": [{ "secret": SECRET }] });
+    write(fleet, &(0..MANY).map(line).chain([last]).collect::<Vec<_>>());
+}
+
+fn start_import(fleet: &Fleet, log: &str) -> Process {
+    Process::spawn(fleet.command().args(["import", "in.jsonl"]), &fleet.folder().join(log))
+}
+
+/// Counts with a statement of its own, since a command would finish the import first.
+fn rows(fleet: &Fleet, table: &str, column: &str) -> u64 {
+    fleet.sql(&format!("CREATE TEMP TABLE copy (n BIGINT); INSERT INTO copy SELECT {column} FROM {table}"))
+}
+
+#[track_caller]
+fn assert_imported_once(fleet: &Fleet, acme: i64) {
+    let verified = pick(&fleet.cli("credits verify"), ["accounts", "mismatches"]);
+    assert_eq!((verified, fleet.balance("acme")), (json!([MANY + 1, []]), acme));
+    assert_eq!(rows(fleet, "balances WHERE credits = 3", "credits"), MANY);
+    assert_eq!(rows(fleet, "import_steps", "position"), 0);
+}
+
+#[test]
+fn an_import_that_is_killed_halfway_is_finished_by_a_gateway_or_the_next_command() {
+    for by_gateway in [false, true] {
+        for mut fleet in Fleet::with("routes: { free: { match: GET /search } }").replicas(0).on_each_database() {
+            fleet.funded("acme", 1);
+            write_many(&fleet);
+            let importer = start_import(&fleet, "importer");
+            importer.wait_until("a step is applied", || rows(&fleet, "accounts WHERE id = 2", "id") > 0);
+            importer.kill();
+            assert!(rows(&fleet, "accounts", "id") < MANY, "it was killed too late");
+            if by_gateway {
+                fleet.add_replica();
+                fleet.replicas[0].wait_for_log("finished an import");
+                eventually_is(200, || status(&fleet, SECRET));
+            }
+            assert_imported_once(&fleet, 51);
+            assert_eq!(fleet.cli("import in.jsonl")["accounts"]["unchanged"], MANY + 1);
+        }
+    }
+}
+
+#[test]
+fn an_import_that_is_killed_before_it_is_accepted_changes_nothing() {
+    let fleet = Fleet::with(CONFIG).postgres().start();
+    fleet.funded("acme", 1);
+    write_many(&fleet);
+    let holder = fleet.transaction("LOCK TABLE import_runs IN SHARE MODE");
+    let importer = start_import(&fleet, "importer");
+    importer.wait_until("all is staged", || rows(&fleet, "import_steps", "position") == 6);
+    importer.kill();
+    drop(holder);
+    assert_eq!((names(&fleet.cli("account list")).len(), fleet.balance("acme")), (1, 1));
+    import(&fleet, &[json!({ "name": "other" })]);
+    assert_eq!((names(&fleet.cli("account list")).len(), rows(&fleet, "import_steps", "position")), (2, 0));
+}
+
+#[test]
+fn two_imports_at_once_grant_once_while_charges_and_edits_go_on() {
+    for fleet in Fleet::with(PAID).on_each_database() {
+        let token = fleet.funded("acme", 100_000);
+        write_many(&fleet);
+        let (importers, mut rounds) = (["one", "two"].map(|log| start_import(&fleet, log)), 0);
+        while importers.iter().any(Process::is_running) {
+            rounds += 1;
+            assert_eq!(fleet.call(&token, "POST /paid").send().charged(), 1);
+            let grant = json!({ "credits": 2, "ref": rounds.to_string() });
+            assert!(fleet.admin("POST /v1/accounts/acme/credits").json(grant).send().status < 300);
+        }
+        assert!(importers.iter().all(|importer| importer.exit_status().success()));
+        assert_imported_once(&fleet, 100_050 + rounds);
+    }
+}
+
+#[test]
+fn an_import_that_waits_for_a_locked_balance_holds_no_other_and_loses_no_edit() {
+    let fleet = Fleet::with(PAID).postgres().start();
+    let (other, _) = (fleet.funded("other", 100), fleet.funded("locked", 1));
+    let holder = fleet.transaction("SELECT 1 FROM balances WHERE account_id = 2 FOR UPDATE");
+    write(&fleet, &["other", "locked"].map(|name| json!({ "name": name, "credits": 5 })));
+    let importer = start_import(&fleet, "importer");
+    importer.wait_until("it is accepted", || rows(&fleet, "import_runs", "number") == 1);
+    for _ in 0..10 {
+        assert_eq!(fleet.call(&other, "POST /paid").mock(Mock::ok().delay(100)).send().charged(), 1);
+    }
+    assert_eq!(fleet.admin("PATCH /v1/accounts/other").json(json!({ "suspended": true })).send().status, 200);
+    drop(holder);
+    assert!(importer.exit_status().success());
+    assert_eq!(pick(&fleet.cli("account show other"), ["credits", "suspended"]), json!([95, true]));
+    assert_eq!(fleet.balance("locked"), 6);
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::de::{self, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::config::Config;
 use crate::domain::account::{Account, Token};
@@ -21,7 +21,8 @@ use crate::manage::tokens::TokenChange;
 /// Far more than one account has. A token takes three bytes to write as `{},`, and hundreds to hold in memory.
 const MOST_TOKENS: usize = 100_000;
 
-/// Checked against the configuration, and with its secrets already hashed.
+/// Checked against the configuration, and with its secrets already hashed. An import is staged in this form.
+#[derive(Serialize, Deserialize)]
 pub struct Line {
     pub number: usize,
     pub name: String,
@@ -33,6 +34,7 @@ pub struct Line {
     pub tokens: Vec<TokenLine>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct TokenLine {
     pub hash: SecretHash,
     pub change: TokenChange,

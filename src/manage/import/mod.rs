@@ -1,20 +1,30 @@
 //! Bringing accounts, tokens and balances from another system: JSON Lines, all or nothing, safe to repeat.
+//!
+//! An import holds no lock for long. The whole file is checked with reads alone, and then staged in the database in
+//! small steps. One commit accepts it. From then on, any process can apply its steps, each in a transaction of its own.
 
 mod file;
 mod line;
 mod memory;
 mod plan;
 
+use std::time::Duration;
+
 use serde::Serialize;
+use tokio::time::sleep;
 
 pub use self::file::ImportFile;
+use self::line::Line;
 use self::plan::{Planner, StoredBatch, Writes};
 use super::{Error, Result, credits};
 use crate::config::Config;
-use crate::store::Store;
+use crate::store::imports::{Stage, Step};
+use crate::store::{Store, StoreError};
 
-/// Few enough statements to be quick, and small enough to keep memory level.
-const LINES_AT_ONCE: usize = 5000;
+/// Accounts and tokens in one step, which charges may have to wait for. A line is never split.
+const ROWS_IN_A_STEP: usize = 4000;
+/// While a step waits for a locked balance it holds others, so it lets go of them for this long.
+const LOCKED_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
@@ -42,32 +52,102 @@ pub async fn apply(
     dry_run: bool,
     progress: impl Fn(usize),
 ) -> Result<Summary> {
-    let at = |number| move |problem| Error::Invalid(file.at(number, problem));
-    let mut edit = store.edit().await?;
-    let mut planner = Planner::new(store, &mut edit, config).await?;
-    for lines in file.lines.chunks(LINES_AT_ONCE) {
-        let (mut stored, mut writes) = (StoredBatch::read(&mut edit, lines).await?, Writes::default());
+    loop {
+        let stage = store.session().await?.new_import().await?;
+        finish(store, config, |_| {}).await?;
+        if dry_run {
+            return Ok(Summary { dry_run, ..check(store, config, file, progress).await?.0 });
+        }
+        let (summary, steps) = check(store, config, file, |_| {}).await?;
+        // Otherwise another import was accepted meanwhile, and the file has to be checked against that one too.
+        if accept(store, &stage, &steps).await? {
+            return finish(store, config, progress).await.map(|()| summary);
+        }
+    }
+}
+
+/// Applies what is left of an accepted import, if there is one. Several processes may do so at once.
+pub async fn finish(store: &Store, config: &Config, progress: impl Fn(usize)) -> Result<()> {
+    let steps = async {
+        while let Some(step) = store.next_import_step().await? {
+            match apply_step(store, config, step).await {
+                Err(Error::Store(StoreError::Locked)) => sleep(LOCKED_RETRY).await,
+                accounts => progress(accounts?),
+            }
+        }
+        Ok(())
+    };
+    steps.await.map_err(|error: Error| {
+        Error::Conflict(format!("an import is unfinished, and a gateway or the next command will resume it: {error}"))
+    })
+}
+
+/// Works out all that the file would change, and takes no lock. Also returns the steps that change anything.
+async fn check<'a>(
+    store: &Store,
+    config: &Config,
+    file: &'a ImportFile,
+    progress: impl Fn(usize),
+) -> Result<(Summary, Vec<&'a [Line]>)> {
+    let mut db = store.session().await?;
+    let mut planner = Planner::new(store, &mut db, config).await?;
+    planner.previous_hashes.extend(db.previous_hashes().await?);
+    let mut changing = Vec::new();
+    for lines in steps(&file.lines) {
+        let (mut stored, mut writes) = (StoredBatch::read(&mut db, lines).await?, Writes::default());
         for line in lines {
-            planner.plan(line, &mut stored, &mut writes).map_err(at(line.number))?;
+            let planned = planner.plan(line, &mut stored, &mut writes);
+            planned.map_err(|problem| Error::Invalid(file.at(line.number, problem)))?;
         }
-        if !dry_run {
-            writes.save(&mut edit).await?;
-        }
+        changing.extend((!writes.is_empty()).then_some(lines));
         progress(lines.len());
     }
+    Ok((planner.summary, changing))
+}
 
-    // Last and all at once, so that balances are locked in order, and charges wait as little as can be.
-    let reference = format!("import_{}", hex::encode(rand::random::<[u8; 8]>()));
-    let accounts: Vec<_> = planner.grants.iter().map(|(_, account, _)| *account).collect();
+fn steps(lines: &[Line]) -> impl Iterator<Item = &[Line]> {
+    let mut rows = 0;
+    lines.chunk_by(move |line, next| {
+        rows += 1 + line.tokens.len();
+        let fits = rows + next.tokens.len() < ROWS_IN_A_STEP;
+        rows = if fits { rows } else { 0 };
+        fits
+    })
+}
+
+async fn accept(store: &Store, stage: &Stage, steps: &[&[Line]]) -> Result<bool> {
+    let mut db = store.session().await?;
+    for (position, lines) in (0..).zip(steps) {
+        db.stage_import_step(stage, position, lines).await?;
+    }
+    Ok(db.accept_import(stage).await?)
+}
+
+/// Plans the lines again under the lock, so that no edit made since the check is lost. Returns how many it applied.
+async fn apply_step(store: &Store, config: &Config, step: Step) -> Result<usize> {
+    let lines: Vec<Line> = store.session().await?.import_lines(&step).await?;
+    let mut edit = store.edit().await?;
+    if !edit.take_import_step(&step).await? {
+        return Ok(lines.len());
+    }
+    let at = |number| move |problem| Error::Invalid(format!("line {number}: {problem}"));
+    let mut planner = Planner::new(store, &mut edit.db, config).await?;
+    let (mut stored, mut writes) = (StoredBatch::read(&mut edit.db, &lines).await?, Writes::default());
+    for line in &lines {
+        planner.plan(line, &mut stored, &mut writes).map_err(at(line.number))?;
+    }
+    writes.save(&mut edit).await?;
+
+    // Last, so that charges wait as little as can be.
+    let reference = format!("import_{:016x}", step.stage.id);
+    let accounts: Vec<_> = writes.grants.iter().map(|(_, account, _)| *account).collect();
     let mut balances = edit.db.lock_balances(&accounts).await?;
-    for (number, account, amount) in planner.grants {
+    for (number, account, amount) in writes.grants {
         credits::post(&mut balances, account, amount, &reference).map_err(at(number))?;
     }
-    if !dry_run {
-        balances.save(&mut edit.db).await?;
-        edit.commit().await?;
-    }
-    Ok(Summary { dry_run, ..planner.summary })
+    balances.save(&mut edit.db).await?;
+    edit.commit().await?;
+    Ok(lines.len())
 }
 
 impl Tally {

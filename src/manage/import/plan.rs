@@ -11,25 +11,25 @@ use crate::domain::id::{AccountId, TokenId};
 use crate::domain::secret::SecretHash;
 use crate::domain::time::Millis;
 use crate::manage::tokens::TokenChange;
-use crate::manage::{Error, Result};
-use crate::store::Store;
-use crate::store::registry::Edit;
+use crate::manage::{Error, Result, credits};
+use crate::store::registry::{Edit, StoredAccount};
+use crate::store::{Session, Store};
 
-/// What holds for the whole import.
+/// What carries over from one line to the next.
 pub struct Planner<'a> {
     config: &'a Config,
     database: &'a str,
     now: Millis,
     next_id: AccountId,
-    previous_hashes: HashMap<SecretHash, AccountId>,
-    /// Each with its line's number.
-    pub grants: Vec<(usize, AccountId, i64)>,
+    last_token: TokenId,
+    /// Secrets that were rotated with a grace, and whose they are. Only the check needs them.
+    pub previous_hashes: HashMap<SecretHash, AccountId>,
     pub summary: Summary,
 }
 
 /// What is stored of one batch of lines.
 pub struct StoredBatch {
-    accounts: HashMap<String, Account>,
+    accounts: HashMap<String, StoredAccount>,
     memories: HashMap<AccountId, Memory>,
     /// All of these accounts', and any other that has one of their secrets.
     tokens: HashMap<TokenId, Token>,
@@ -41,21 +41,23 @@ pub struct Writes {
     accounts: Vec<Account>,
     tokens: HashMap<TokenId, Token>,
     memories: Vec<(AccountId, Memory)>,
+    /// Each with its line's number.
+    pub grants: Vec<(usize, AccountId, i64)>,
 }
 
 impl StoredBatch {
-    pub async fn read(edit: &mut Edit, lines: &[Line]) -> Result<Self> {
-        let accounts = edit.accounts_named(lines.iter().map(|line| line.name.as_str())).await?;
-        let ids: Vec<_> = accounts.iter().map(|account| account.id).collect();
-        let mut tokens = edit.tokens_of_all(&ids).await?;
+    pub async fn read(db: &mut Session, lines: &[Line]) -> Result<Self> {
+        let accounts = db.accounts_named(lines.iter().map(|line| line.name.as_str())).await?;
+        let ids: Vec<_> = accounts.iter().map(|stored| stored.account.id).collect();
+        let mut tokens = db.tokens_of_all(&ids).await?;
         let mut by_hash: HashMap<_, _> = hashes(&tokens).collect();
         let given = lines.iter().flat_map(|line| &line.tokens).map(|token| token.hash);
-        let others = edit.tokens_with(given.filter(|hash| !by_hash.contains_key(hash))).await?;
+        let others = db.tokens_with(given.filter(|hash| !by_hash.contains_key(hash))).await?;
         by_hash.extend(hashes(&others));
         tokens.extend(others);
         Ok(Self {
-            accounts: accounts.into_iter().map(|account| (account.name.to_string(), account)).collect(),
-            memories: edit.last_imports(&ids).await?.into_iter().collect(),
+            accounts: accounts.into_iter().map(|stored| (stored.account.name.to_string(), stored)).collect(),
+            memories: db.last_imports(&ids).await?.into_iter().collect(),
             tokens: tokens.into_iter().map(|token| (token.id, token)).collect(),
             by_hash,
         })
@@ -67,23 +69,34 @@ fn hashes(tokens: &[Token]) -> impl Iterator<Item = (SecretHash, TokenId)> {
 }
 
 impl Writes {
-    pub async fn save(self, edit: &mut Edit) -> Result<()> {
+    pub fn is_empty(&self) -> bool {
+        self.accounts.is_empty() && self.tokens.is_empty() && self.memories.is_empty()
+    }
+
+    /// All but the grants.
+    pub async fn save(&mut self, edit: &mut Edit) -> Result<()> {
         edit.save_accounts(&self.accounts).await?;
-        edit.save_tokens(&self.tokens.into_values().collect::<Vec<_>>()).await?;
-        Ok(edit.save_imports(self.memories).await?)
+        edit.save_tokens(&self.tokens.drain().map(|(_, token)| token).collect::<Vec<_>>()).await?;
+        Ok(edit.save_imports(&self.memories).await?)
     }
 }
 
 impl<'a> Planner<'a> {
-    pub async fn new(store: &'a Store, edit: &mut Edit, config: &'a Config) -> Result<Self> {
-        let next_id = edit.next_account_id().await?;
-        let previous_hashes = edit.previous_hashes().await?.into_iter().collect();
-        let (database, now) = (store.instance(), store.now());
-        Ok(Self { config, database, now, next_id, previous_hashes, grants: Vec::new(), summary: Summary::default() })
+    pub async fn new(store: &'a Store, db: &mut Session, config: &'a Config) -> Result<Self> {
+        Ok(Self {
+            config,
+            database: store.instance(),
+            now: store.now(),
+            next_id: db.next_account_id().await?,
+            last_token: TokenId::generate(),
+            previous_hashes: HashMap::default(),
+            summary: Summary::default(),
+        })
     }
 
     pub fn plan(&mut self, line: &Line, stored: &mut StoredBatch, writes: &mut Writes) -> Result<()> {
-        let before = stored.accounts.remove(&line.name);
+        let (before, balance) =
+            stored.accounts.remove(&line.name).map(|stored| (stored.account, stored.balance.amount)).unzip();
         let mut account = before.clone().unwrap_or_else(|| self.new_account(line));
         let remembered = stored.memories.remove(&account.id).unwrap_or_default();
         let mut memory = remembered.clone();
@@ -94,8 +107,9 @@ impl<'a> Planner<'a> {
         self.summary.balances_left_alone += usize::from(is_own_export && line.credits.is_some());
         let grant = line.credits.filter(|_| !is_own_export).map_or(0, |credits| credits - memory.credits);
         if grant != 0 {
+            credits::balance_after(balance.unwrap_or(0), grant)?;
             memory.credits += grant;
-            self.grants.push((line.number, account.id, grant));
+            writes.grants.push((line.number, account.id, grant));
             self.summary.credits_granted += i128::from(grant);
         }
         for (index, token) in line.tokens.iter().enumerate() {
@@ -120,6 +134,12 @@ impl<'a> Planner<'a> {
         Account::new(id, &line.name, self.config.default_plan(), created_at)
     }
 
+    fn new_token(&mut self, line: &TokenLine, owner: AccountId) -> Token {
+        self.last_token = self.last_token.generate_next();
+        let created_at = line.created_at.map_or(self.now, |at| at.as_millisecond());
+        Token { id: self.last_token, ..Token::new(owner, line.hash, created_at) }
+    }
+
     /// Returns the token if it has to be saved.
     fn token(
         &mut self,
@@ -134,8 +154,7 @@ impl<'a> Planner<'a> {
         if holder.is_some_and(|holder| holder != owner) {
             return Err(Error::Conflict("this secret belongs to another account".to_owned()));
         }
-        let created_at = line.created_at.map_or(self.now, |at| at.as_millisecond());
-        let mut token = before.cloned().unwrap_or_else(|| Token::new(owner, line.hash, created_at));
+        let mut token = before.cloned().unwrap_or_else(|| self.new_token(line, owner));
         let (_, last) = memory.tokens.entry(line.hash).or_insert((token.id, TokenChange::default()));
         memory::token_news(&line.change, last).apply(&mut token, self.config, self.now)?;
         token.revoked |= line.revoked;
