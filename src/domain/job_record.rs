@@ -12,8 +12,6 @@ use super::time::Millis;
 
 /// A job that its own node has not known for this long has failed. A shorter gap may be a restart, or a queue.
 pub const FORGOTTEN_AFTER: Millis = 30_000;
-/// What a poll that is too large to count has delivered, until one can be counted. Otherwise the largest jobs would be free.
-const UNCOUNTED: i64 = i64::MAX;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobKey {
@@ -50,12 +48,21 @@ pub struct Job {
     pub opened_at: Millis,
     pub deadline: Millis,
     pub next_poll: Millis,
-    /// The most units that any poll has shown.
-    pub delivered: Option<i64>,
+    /// Unset until a poll has shown anything.
+    pub delivered: Option<Delivered>,
     /// Since when its node has said only that it does not know the job.
     pub missing_since: Option<Millis>,
     /// The backend gave its id to a second account, so nobody may read it.
     pub contested: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delivered {
+    /// The most that any poll has shown.
+    pub units: i64,
+    /// A poll was too large to count, and none has been counted since. That costs the whole reservation, or the
+    /// largest jobs would be free.
+    pub uncounted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,11 +152,11 @@ impl Job {
             self.state = JobState::Failed;
             return true;
         }
+        let most = self.delivered.map_or(0, |delivered| delivered.units);
         self.delivered = match *finding {
-            Finding::Report { units: Some(units), .. } if self.delivered == Some(UNCOUNTED) => Some(units),
-            Finding::Report { units, .. } => self.delivered.max(units),
-            Finding::TooLarge => Some(UNCOUNTED),
-            Finding::Missing | Finding::Nothing => self.delivered,
+            Finding::Report { units: Some(units), .. } => Some(Delivered { units: most.max(units), uncounted: false }),
+            Finding::TooLarge => Some(Delivered { units: most, uncounted: true }),
+            Finding::Report { units: None, .. } | Finding::Missing | Finding::Nothing => self.delivered,
         };
         // An end that was seen before the latest submit is not the end of that submit's work.
         if *request != self.request {
@@ -170,7 +177,8 @@ impl Job {
 
     /// What each submit costs, once the job has ended. The oldest pays first, up to its reservation.
     pub fn shares(&self) -> impl Iterator<Item = (&str, i64)> {
-        let price = self.terms.price(self.delivered, self.state == JobState::Done);
+        let units = self.delivered.map(|Delivered { units, uncounted }| if uncounted { i64::MAX } else { units });
+        let price = self.terms.price(units, self.state == JobState::Done);
         let mut unpaid = (price - self.submits.settled).max(0);
         self.submits.reservations.iter().map(move |(request, reserved)| {
             let share = unpaid.min(*reserved);

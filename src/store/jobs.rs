@@ -11,7 +11,7 @@ use super::sql::{self, Arg, Conflict, Insert, JsonText};
 use super::{Result, Session};
 use crate::domain::counter::Counter;
 use crate::domain::id::{AccountId, TokenId};
-use crate::domain::job_record::{Job, JobKey, JobState, Submits};
+use crate::domain::job_record::{Delivered, Job, JobKey, JobState, Submits};
 use crate::domain::terms::Terms;
 use crate::domain::time::Millis;
 
@@ -33,6 +33,7 @@ const COLUMNS: &[Column] = &[
     Int("delivered"),
     Int("missing_since"),
     Int("contested"),
+    Int("uncounted"),
 ];
 /// If another replica has just opened the same id, the transaction fails, and its next attempt finds that job.
 const NEW_JOBS: Insert = Insert { table: "jobs", columns: COLUMNS, conflict: Conflict::Fail };
@@ -67,6 +68,7 @@ struct Row(
     Millis,
     Option<i64>,
     Option<Millis>,
+    u8,
     u8,
 );
 
@@ -185,7 +187,7 @@ impl From<Row> for Job {
             opened_at: row.10,
             deadline: row.11,
             next_poll: row.12,
-            delivered: row.13,
+            delivered: row.13.map(|units| Delivered { units, uncounted: row.16 != 0 }),
             missing_since: row.14,
             contested: row.15 != 0,
         }
@@ -212,9 +214,10 @@ impl From<Job> for Row {
             job.opened_at,
             job.deadline,
             job.next_poll,
-            job.delivered,
+            job.delivered.map(|delivered| delivered.units),
             job.missing_since,
             job.contested.into(),
+            job.delivered.is_some_and(|delivered| delivered.uncounted).into(),
         )
     }
 }

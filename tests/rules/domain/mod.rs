@@ -4,6 +4,7 @@ mod findings;
 mod frames;
 mod inputs;
 mod invariants;
+mod job_histories;
 mod jobs;
 mod json;
 mod paths;
