@@ -1,8 +1,11 @@
 //! Finds jobs for requests, and shares out among replicas those whose polls are due.
 
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use super::order::COMMIT_TIMEOUT;
 use crate::domain::job_record::{Job, JobKey};
 use crate::domain::time::Millis;
 use crate::store::shared_query::{Query, SharedQuery};
@@ -10,12 +13,17 @@ use crate::store::{Result, Store, StoreError};
 
 /// Jobs are forgotten all at once past this, which bounds memory.
 const MOST_REMEMBERED: usize = 50_000;
+/// Taking a job locks its row for one commit. Its next poll is put off by this many, or on a slow database the row
+/// would never be free for the poll's result.
+const COMMITS_BETWEEN_POLLS: i64 = 4;
 
 pub struct Jobs {
     store: Store,
     lookup: SharedQuery<JobKey>,
     /// For an outage of the database, in which no submit is forwarded and so no id changes hands.
     last_known: Mutex<HashMap<JobKey, Job>>,
+    /// How long the last commit of `take_due` took.
+    commit_time: AtomicI64,
 }
 
 /// Chosen at random, so that a job's end is seen within 10 s and polls do not bunch.
@@ -25,7 +33,12 @@ pub fn poll_interval() -> Millis {
 
 impl Jobs {
     pub fn new(store: &Store) -> Self {
-        Self { store: store.clone(), lookup: SharedQuery::start(store), last_known: Mutex::default() }
+        Self {
+            store: store.clone(),
+            lookup: SharedQuery::start(store),
+            last_known: Mutex::default(),
+            commit_time: AtomicI64::new(0),
+        }
     }
 
     /// As the database has it now, since another replica may just have found its id contested.
@@ -52,7 +65,7 @@ impl Jobs {
         for (key, job) in &mut rows {
             let next_poll = match job {
                 Ok(job) => {
-                    job.schedule_poll(now, poll_interval());
+                    job.schedule_poll(now, poll_interval() + COMMITS_BETWEEN_POLLS * self.commit_time.load(Relaxed));
                     job.next_poll
                 }
                 Err(error) => {
@@ -64,7 +77,9 @@ impl Jobs {
         }
         if !polls.is_empty() {
             db.set_next_polls(&polls).await?;
-            db.commit().await?;
+            // A commit that is given up may still happen, and then nobody would make these polls.
+            db.commit_within(COMMIT_TIMEOUT).await?;
+            self.commit_time.store((self.store.now() - now).max(0), Relaxed);
         }
         Ok(rows.into_iter().flat_map(|(_, job)| job).collect())
     }

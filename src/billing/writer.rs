@@ -22,6 +22,10 @@ const MOST_BYTES: usize = 2 << 20;
 /// A connection that is silent for this long is replaced. It doubles each time, in case the database is only slow.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(4);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// After a commit this slow, the writer pauses, or it would take the locks again before any other replica could.
+const SLOW_COMMIT: Duration = Duration::from_secs(1);
+/// Longer than a writer of stuck accounts takes between two tries.
+const TURN_FOR_OTHERS: Duration = Duration::from_millis(400);
 
 pub struct Writer {
     class: Class,
@@ -30,6 +34,7 @@ pub struct Writer {
     publish: Publish,
     stopping: CancellationToken,
     timeout: Duration,
+    was_commit_slow: bool,
     /// Rounds in a row that the database as a whole has failed.
     failures: u32,
     /// The accounts whose bad rows have been logged.
@@ -75,7 +80,9 @@ impl Worker for Writer {
         }
         self.backlog.note(self.class, pending);
         self.take_stock(result, now, pending);
-        if recorded == 0 && self.failures != 1 && !pending.is_empty() {
+        if std::mem::take(&mut self.was_commit_slow) {
+            sleep(TURN_FOR_OTHERS).await;
+        } else if recorded == 0 && self.failures != 1 && !pending.is_empty() {
             sleep(RETRY_INTERVAL).await;
         }
     }
@@ -90,16 +97,27 @@ impl Writer {
         stopping: CancellationToken,
     ) -> Self {
         let logged = HashMap::default();
-        Self { class, store, backlog, publish, stopping, timeout: FIRST_TIMEOUT, failures: 0, logged }
+        Self {
+            class,
+            store,
+            backlog,
+            publish,
+            stopping,
+            timeout: FIRST_TIMEOUT,
+            was_commit_slow: false,
+            failures: 0,
+            logged,
+        }
     }
 
     /// Takes out of `batch` what it records. What stays after a success is of accounts whose balances are locked.
-    async fn write(&self, batch: &mut Vec<Order>, deadline: Option<Instant>) -> Result<()> {
+    async fn write(&mut self, batch: &mut Vec<Order>, deadline: Option<Instant>) -> Result<()> {
         // Stuck accounts take turns at being waited for, so one that is only busy gets its place in the lock's queue.
         let first = match self.class {
             Class::Stuck => WaitFor::One(batch[rand::random_range(..batch.len())].work.account()),
             Class::Main | Class::Bulky => WaitFor::All,
         };
+        let stopping = self.stopping.clone();
         let attempts = async {
             match self.attempt(batch, first).await {
                 Err(StoreError::Locked) => self.attempt(batch, WaitFor::None).await,
@@ -112,16 +130,17 @@ impl Writer {
                 biased;
                 posted = attempts => posted?,
                 () = sleep_until(deadline) => return Err(StoreError::Timeout),
-                () = self.stopping.cancelled() => return Err(StoreError::Timeout),
+                () = stopping.cancelled() => return Err(StoreError::Timeout),
             },
         };
         *batch = batch.drain(..).zip(posted).filter_map(|(order, posted)| self.deliver(order, posted)).collect();
         Ok(())
     }
 
-    async fn attempt(&self, batch: &mut [Order], wait_for: WaitFor) -> Result<Vec<Posted>> {
+    async fn attempt(&mut self, batch: &mut [Order], wait_for: WaitFor) -> Result<Vec<Posted>> {
         let mut db = self.store.session().await?;
-        db.set_timeout(self.timeout);
+        // Without a network, a wait is only slow. Giving it up would lose this writer's place in the queue.
+        db.set_timeout(if self.store.is_local() { COMMIT_TIMEOUT } else { self.timeout });
         db.begin().await?;
         let posting = async {
             let accounts: Vec<_> = batch.iter().map(|order| order.work.account()).collect();
@@ -136,8 +155,16 @@ impl Writer {
             Err(error @ (StoreError::Locked | StoreError::BadRow(_))) => return db.rollback().await.and(Err(error)),
             posted => posted?,
         };
-        if !self.store.is_writable() {
-            db.probe_write().await?;
+        if !self.store.is_writable() && !db.has_written() {
+            // Finding a charge in the ledger shows that commits work. It must not wait for another slow one.
+            let is_found = |(order, posted): (&Order, &Posted)| {
+                order.in_doubt && matches!((&order.work, posted), (Work::Charge(_), Posted::Recorded(_)))
+            };
+            if batch.iter().zip(&posted).any(is_found) {
+                self.store.report_write(Ok(()));
+            } else {
+                db.probe_write().await?;
+            }
         }
         if !db.has_written() {
             return db.rollback().await.map(|()| posted);
@@ -145,7 +172,9 @@ impl Writer {
         for (order, _) in batch.iter_mut().zip(&posted).filter(|(_, posted)| !matches!(posted, Posted::Locked)) {
             order.in_doubt = true;
         }
-        db.commit().await?;
+        let began = Instant::now();
+        db.commit_within(COMMIT_TIMEOUT).await?;
+        self.was_commit_slow |= began.elapsed() > SLOW_COMMIT;
         self.store.report_write(Ok(()));
         Ok(posted)
     }

@@ -109,6 +109,11 @@ impl Store {
         self.is_readable() && self.is_writable()
     }
 
+    /// Whether it is a file, with no connection that could be lost.
+    pub fn is_local(&self) -> bool {
+        self.shared.dialect.is_sqlite
+    }
+
     /// Tells this database from others, in a Redis that they share and in an export.
     pub fn instance(&self) -> &str {
         self.shared.instance.get().map_or("", String::as_str)

@@ -5,17 +5,19 @@ use std::time::Duration;
 use deadpool::managed::Object;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::dialect::Dialect;
 use super::driver::{Cell, Connection};
 use super::pool::Pooled;
 use super::sql::{self, Arg, Column, Insert};
 use super::write_lock::WriteGuard;
-use super::{Result, Store, StoreError};
+use super::{Purpose, Result, Store, StoreError};
 
 /// Bounds the text of one statement.
 const ROWS_AT_ONCE: usize = 5000;
+/// How often the database is asked about a slow commit, and how long it has to reply.
+const COMMIT_CHECK: Duration = Duration::from_secs(1);
 
 /// Dropping it in a transaction rolls that back.
 pub struct Session {
@@ -77,6 +79,27 @@ impl Session {
 
     pub async fn commit(&mut self) -> Result<()> {
         self.end_with("COMMIT").await
+    }
+
+    /// Like `commit`, but waits up to `longest` while the database is still at work on it. Only a commit whose
+    /// connection has gone silent is given up at the usual timeout.
+    pub async fn commit_within(&mut self, longest: Duration) -> Result<()> {
+        let (store, began) = (self.store.for_purpose(Purpose::Background), Instant::now());
+        let usual = std::mem::replace(&mut self.timeout, longest);
+        let silence = async {
+            sleep(usual).await;
+            while matches!(timeout(COMMIT_CHECK, store.is_committing_since(began)).await, Ok(Ok(true))) {
+                sleep(COMMIT_CHECK).await;
+            }
+            store.shared.pools.note_failure();
+        };
+        let result = tokio::select! {
+            biased;
+            result = self.commit() => result,
+            () = silence => Err(StoreError::Timeout),
+        };
+        self.timeout = usual;
+        result
     }
 
     pub async fn rollback(&mut self) -> Result<()> {
@@ -226,6 +249,19 @@ impl Session {
             self.store.shared.pools.note_failure();
         }
         result
+    }
+}
+
+impl Store {
+    /// Whether a commit that began about then, or earlier, is still running.
+    async fn is_committing_since(&self, began: Instant) -> Result<bool> {
+        if self.is_local() {
+            return Ok(true);
+        }
+        let commits = "pg_stat_activity WHERE datname = current_database() AND state = 'active' AND query = 'COMMIT'
+            AND query_start < clock_timestamp() - $1 * interval '1 ms'";
+        let age = began.elapsed().saturating_sub(COMMIT_CHECK).as_millis() as i64;
+        self.session().await?.value("COUNT(*) > 0", commits, &[age.into()]).await
     }
 }
 

@@ -144,3 +144,16 @@ fn an_id_that_the_backend_gives_to_a_second_account_is_free_and_nobodys() {
         assert_eq!(submission(&fleet, &second, "crawl", "3").header("Idempotency-Key", "k").send().charged(), 20);
     }
 }
+
+#[test]
+fn jobs_are_polled_and_settled_while_commits_are_slow() {
+    let fleet = Fleet::with(CONFIG).postgres().start();
+    let token = fleet.funded("acme", 100);
+    report(&fleet, "j1", json!({ "status": "completed", "pages": 3 }));
+    assert_eq!(submission(&fleet, &token, "crawl", "j1").send().charged(), 20);
+    fleet.postgres.as_ref().unwrap().slow_commits(5.0);
+    fleet.sql(
+        "CREATE CONSTRAINT TRIGGER slow AFTER UPDATE ON jobs INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION slow()",
+    );
+    within(Duration::from_secs(60), "what was not delivered is refunded", || fleet.balance("acme") == 94);
+}

@@ -37,6 +37,17 @@ fn slow_commits_waste_none_of_the_backends_work_on_any_replica() {
 }
 
 #[test]
+fn a_commit_that_is_only_slow_is_waited_for_and_not_made_again() {
+    let fleet = Fleet::with(PAID).postgres().start();
+    let tokens = [fleet.funded("acme", 100), fleet.funded("other", 100)];
+    fleet.postgres.as_ref().unwrap().slow_commits(8.5);
+    let replies = paced(30, 200, |n| fleet.call(&tokens[n % 2], "POST /paid"));
+    let served = count(&replies, 200);
+    assert!(served >= 15 && served == fleet.backend.count(), "{:?}", statuses(&replies));
+    assert_eq!(fleet.balance("acme") + fleet.balance("other"), 200 - served as i64);
+}
+
+#[test]
 fn three_replicas_outwait_a_writer_that_keeps_their_sqlite_file() {
     let fleet = Fleet::with(PAID).replicas(3).start();
     let token = fleet.funded("acme", 1000);
