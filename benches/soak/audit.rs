@@ -1,6 +1,6 @@
 //! Prints the figures, and returns each promise that was broken.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::clients::{Errand, Told};
 use crate::saboteurs::{Fault, Kind};
@@ -23,8 +23,15 @@ pub fn run(fleet: &Fleet, postgres: &Postgres, tokens: &[Token], faults: &[Fault
     let rows = postgres.sql("SELECT request_id, -sum(credits) FROM ledger WHERE request_id IS NOT NULL GROUP BY 1");
     let rows = rows.lines().filter_map(|line| line.split_once('|'));
     let costs: Costs = rows.map(|(id, credits)| (id.to_owned(), credits.parse().unwrap())).collect();
-    [keys(fleet, &costs), charges(costs, faults, calls), debt(postgres), rates(faults, calls), leftovers(fleet, tokens)]
-        .concat()
+    [
+        keys(fleet, &costs),
+        false_outages(fleet, faults, calls),
+        charges(costs, faults, calls),
+        debt(postgres),
+        rates(faults, calls),
+        leftovers(fleet, tokens),
+    ]
+    .concat()
 }
 
 fn charges(mut costs: Costs, faults: &[Fault], calls: &[Told]) -> Vec<String> {
@@ -33,28 +40,53 @@ fn charges(mut costs: Costs, faults: &[Fault], calls: &[Told]) -> Vec<String> {
         let Some(reply) = &call.reply else { continue };
         let (id, told) = (reply.request_id(), reply.charged());
         let owed = if call.errand == Errand::Jobs { told.min(JOB_PAGES) } else { told };
-        // A reversal waits in its replica's memory, and dies with it if the database is not back in time.
-        let lasts_until = |kill: &Fault, outage: &Fault| {
-            outage.kind.is_the_databases() && outage.began <= call.at && kill.began <= outage.ended + RECOVERY
-        };
-        let died_waiting = |kill: &Fault| {
-            kill.kind == Kind::ReplicaKilled
-                && kill.port == call.port
-                && faults.iter().any(|outage| lasts_until(kill, outage))
-        };
         match costs.remove(&id).unwrap_or(0) {
             cost if cost == owed => confirmed += usize::from(told > 0),
-            _ if reply.status == 503 && faults.iter().any(died_waiting) => unreversed += 1,
+            _ if reply.status == 503 && may_lose_reversal(call, faults) => unreversed += 1,
             cost => breaches.push(format!("{id} got {} and owes {owed}, but cost {cost}", reply.verdict())),
         }
     }
     let undelivered = costs.values().filter(|cost| **cost != 0).count();
     println!("charges told, and in the ledger once: {confirmed}");
-    println!("charged but undelivered: {undelivered}; reversals lost with a killed replica: {unreversed}");
+    println!("charged but undelivered: {undelivered}; reversals lost with both a replica and Redis: {unreversed}");
     let kills = faults.iter().filter(|fault| fault.kind == Kind::ReplicaKilled).count();
     if undelivered > kills * Errand::ALL.map(Errand::clients).iter().sum::<usize>() {
         breaches.push(format!("{undelivered} undelivered charges are more than {kills} kills can have had in flight"));
     }
+    breaches
+}
+
+/// A reversal waits for the database in its replica's memory and in Redis, so it is lost only with both.
+fn may_lose_reversal(call: &Told, faults: &[Fault]) -> bool {
+    let is_the_cause =
+        |fault: &&Fault| Kind::OF_THE_DATABASE.contains(&fault.kind) && fault.overlaps(call.sent, call.at);
+    faults.iter().filter(is_the_cause).any(|outage| {
+        let meanwhile = || faults.iter().filter(|fault| fault.overlaps(call.at - RECOVERY, outage.ended + RECOVERY));
+        meanwhile().any(|fault| fault.kind == Kind::ReplicaKilled && fault.port == call.port)
+            && meanwhile().any(|fault| Kind::OF_REDIS.contains(&fault.kind))
+    })
+}
+
+/// A locked balance fails no other account's request, and slow commits waste none of the backend's work.
+fn false_outages(fleet: &Fleet, faults: &[Fault], calls: &[Told]) -> Vec<String> {
+    let seen = fleet.backend.seen();
+    let forwarded: HashSet<_> = seen.iter().filter_map(|request| request.header("X-Request-Id")).collect();
+    let (mut breaches, mut beside_locks, mut slowed) = (Vec::new(), 0, 0);
+    for call in calls.iter().filter(|call| call.errand != Errand::Limited) {
+        let Some(reply) = &call.reply else { continue };
+        let met = |kind| faults.iter().any(|fault| fault.kind == kind && fault.overlaps(call.sent - RECOVERY, call.at));
+        let outages = [Kind::DatabaseKilled, Kind::DatabaseFrozen, Kind::CommitsUnconfirmed, Kind::ReplicaFrozen];
+        if outages.into_iter().any(met) || (call.errand == Errand::LOCKED && met(Kind::BalanceLocked)) {
+            continue;
+        }
+        let (id, is_slowed) = (reply.request_id(), met(Kind::CommitsSlow));
+        beside_locks += usize::from(met(Kind::BalanceLocked));
+        slowed += usize::from(is_slowed);
+        if reply.status == 503 && (!is_slowed || forwarded.contains(&*id)) {
+            breaches.push(format!("{id} of {} got 503 at {} with no outage", call.errand.account(), call.at));
+        }
+    }
+    println!("paid requests beside a locked balance: {beside_locks}; with slow commits: {slowed}");
     breaches
 }
 
@@ -87,25 +119,27 @@ fn debt(postgres: &Postgres) -> Vec<String> {
 fn rates(faults: &[Fault], calls: &[Told]) -> Vec<String> {
     let replies = calls.iter().filter(|call| call.errand == Errand::Limited).flat_map(|call| &call.reply);
     let windows = tally(replies.filter(|reply| reply.status == 200).map(|reply| reply.number("X-RateLimit-Reset")));
-    let is_outage = |fault: &&Fault| matches!(fault.kind, Kind::RedisKilled | Kind::RedisFrozen);
-    let fresh_starts = |fault: &Fault| match fault.kind {
-        Kind::RedisKilled => 2,
-        Kind::RedisFrozen | Kind::RedisFlushed | Kind::ReplicaFrozen => 1,
-        // Its successor may have started without Redis, and so without knowing of the others.
-        Kind::ReplicaKilled => faults
-            .iter()
-            .filter(is_outage)
-            .filter(|outage| (outage.began..=outage.ended).contains(&fault.ended))
-            .count(),
+    let is_outage = |fault: &Fault| matches!(fault.kind, Kind::RedisKilled | Kind::RedisFrozen);
+    let extra = |fault: &Fault| match fault.kind {
+        Kind::RedisKilled => 2 * RATE_LIMIT,
+        Kind::RedisFrozen | Kind::RedisFlushed | Kind::ReplicaFrozen => RATE_LIMIT,
+        // A successor that starts without Redis begins its own share afresh.
+        Kind::ReplicaKilled
+            if faults
+                .iter()
+                .any(|other| is_outage(other) && other.overlaps(fault.ended, fault.ended + RATE_PERIOD)) =>
+        {
+            RATE_LIMIT.div_ceil(REPLICAS)
+        }
         _ => 0,
     };
     let (mut breaches, mut calm, mut touched) = (Vec::new(), Vec::new(), Vec::new());
     for (end, admitted) in windows {
-        let touches = |fault: &&Fault| fault.began <= end && fault.ended + RECOVERY >= end - RATE_PERIOD;
-        let starts: usize = faults.iter().filter(touches).map(fresh_starts).sum();
-        if starts == 0 { &mut calm } else { &mut touched }.push(admitted);
-        if admitted > RATE_LIMIT * (1 + starts) {
-            breaches.push(format!("the window that ended at {end} admitted {admitted}, with {starts} fresh starts"));
+        let extra: usize =
+            faults.iter().filter(|fault| fault.overlaps(end - RATE_PERIOD - RECOVERY, end)).map(extra).sum();
+        if extra == 0 { &mut calm } else { &mut touched }.push(admitted);
+        if admitted > RATE_LIMIT + extra {
+            breaches.push(format!("the window that ended at {end} admitted {admitted}, with {extra} more allowed"));
         }
     }
     for (name, windows) in [("calm", calm), ("faulty", touched)] {

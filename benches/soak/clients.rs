@@ -25,6 +25,7 @@ pub struct Told {
     pub errand: Errand,
     pub port: u16,
     /// In Unix seconds.
+    pub sent: i64,
     pub at: i64,
     pub reply: Option<Reply>,
 }
@@ -38,6 +39,8 @@ pub struct Client<'a> {
 
 impl Errand {
     pub const ALL: [Self; 5] = [Self::Limited, Self::Paid, Self::Keyed, Self::Poor, Self::Jobs];
+    /// Whose balance row is kept locked now and then.
+    pub const LOCKED: Self = Self::Paid;
 
     pub fn account(self) -> &'static str {
         ["limited", "paid", "keyed", "poor", "jobs"][self as usize]
@@ -61,11 +64,12 @@ impl<'a> Client<'a> {
         let (mut calls, mut key) = (Vec::new(), self.random.random::<u64>());
         while !self.stage.is_over() {
             let port = self.stage.replicas.lock()[self.random.random_range(..REPLICAS)].port;
+            let sent = now();
             let reply = self.call(port, key).bearer(&self.token.secret).try_send().ok();
             if self.errand != Errand::Keyed || reply.as_ref().is_some_and(|reply| reply.status == 200) {
                 key = self.random.random();
             }
-            calls.push(Told { errand: self.errand, port, at: now(), reply });
+            calls.push(Told { errand: self.errand, port, sent, at: now(), reply });
             pause(BETWEEN_CALLS);
         }
         calls

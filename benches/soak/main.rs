@@ -1,4 +1,4 @@
-//! Three replicas, Redis and PostgreSQL serve steady traffic while each is killed and frozen at random.
+//! Three replicas, Redis and PostgreSQL serve steady traffic while each is killed, frozen and slowed at random.
 //! At the end, the ledger and the limits are checked against what the clients were told.
 //!
 //!     cargo bench --bench soak -- --duration 5m --seed 1

@@ -4,12 +4,16 @@ use std::ops::Range;
 
 use rand::prelude::*;
 
+use crate::clients::Errand;
 use crate::support::{Postgres, Redis, Relay, now, pause};
 use crate::{REPLICAS, Stage};
 
 /// In milliseconds. Some freezes outlast a replica's lease, and some calm spells hold whole rate windows.
 const FAULT_LENGTH: Range<u64> = 500..7000;
 const FREEZE_LENGTH: Range<u64> = 500..18_000;
+/// Some outlast the wait for a commit, so that charges are reversed.
+const LONG_FAULT_LENGTH: Range<u64> = 8000..28_000;
+const COMMIT_SECONDS: Range<f64> = 0.2..2.0;
 const CALM_LENGTH: Range<u64> = 5000..35_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +26,8 @@ pub enum Kind {
     DatabaseKilled,
     DatabaseFrozen,
     CommitsUnconfirmed,
+    CommitsSlow,
+    BalanceLocked,
 }
 
 pub struct Fault {
@@ -39,8 +45,16 @@ pub struct Saboteur<'a> {
 }
 
 impl Kind {
-    pub fn is_the_databases(self) -> bool {
-        matches!(self, Self::DatabaseKilled | Self::DatabaseFrozen | Self::CommitsUnconfirmed)
+    const OF_REPLICAS: [Self; 2] = [Self::ReplicaKilled, Self::ReplicaFrozen];
+    pub const OF_REDIS: [Self; 3] = [Self::RedisKilled, Self::RedisFrozen, Self::RedisFlushed];
+    pub const OF_THE_DATABASE: [Self; 5] =
+        [Self::DatabaseKilled, Self::DatabaseFrozen, Self::CommitsUnconfirmed, Self::CommitsSlow, Self::BalanceLocked];
+}
+
+impl Fault {
+    /// Whether any of it lies between these Unix seconds.
+    pub fn overlaps(&self, from: i64, to: i64) -> bool {
+        self.began <= to && self.ended >= from
     }
 }
 
@@ -51,7 +65,7 @@ impl<'a> Saboteur<'a> {
 
     pub fn harm_replicas(self) -> Vec<Fault> {
         let Stage { fleet, replicas, .. } = self.stage;
-        self.repeat(&[Kind::ReplicaKilled, Kind::ReplicaFrozen], |saboteur, kind| {
+        self.repeat(&Kind::OF_REPLICAS, |saboteur, kind| {
             let index = saboteur.random.random_range(..REPLICAS);
             let port = replicas.lock()[index].port;
             if kind == Kind::ReplicaFrozen {
@@ -79,7 +93,7 @@ impl<'a> Saboteur<'a> {
     }
 
     pub fn harm_redis(self, redis: &mut Redis) -> Vec<Fault> {
-        self.repeat(&[Kind::RedisKilled, Kind::RedisFrozen, Kind::RedisFlushed], |saboteur, kind| {
+        self.repeat(&Kind::OF_REDIS, |saboteur, kind| {
             match kind {
                 Kind::RedisKilled => {
                     redis.process.kill();
@@ -98,15 +112,32 @@ impl<'a> Saboteur<'a> {
     }
 
     pub fn harm_database(self, postgres: &mut Postgres, relay: &Relay) -> Vec<Fault> {
-        self.repeat(&[Kind::DatabaseKilled, Kind::DatabaseFrozen, Kind::CommitsUnconfirmed], |saboteur, kind| {
+        self.repeat(&Kind::OF_THE_DATABASE, |saboteur, kind| {
             match kind {
-                Kind::DatabaseKilled => postgres.crash(),
-                Kind::DatabaseFrozen => relay.freeze(),
-                _ => relay.drop_replies_from("COMMIT\0"),
-            }
-            saboteur.wait(FAULT_LENGTH);
-            if kind == Kind::DatabaseKilled {
-                postgres.restart();
+                Kind::DatabaseKilled => {
+                    postgres.crash();
+                    saboteur.wait(FAULT_LENGTH);
+                    postgres.restart();
+                }
+                Kind::DatabaseFrozen => {
+                    relay.freeze();
+                    saboteur.wait(FAULT_LENGTH);
+                }
+                Kind::CommitsUnconfirmed => {
+                    relay.drop_replies_from("COMMIT\0");
+                    saboteur.wait(LONG_FAULT_LENGTH);
+                }
+                Kind::CommitsSlow => {
+                    postgres.slow_commits(saboteur.random.random_range(COMMIT_SECONDS));
+                    saboteur.wait(LONG_FAULT_LENGTH);
+                    postgres.slow_commits(0.0);
+                }
+                _ => drop(postgres.sql(&format!(
+                    "SELECT FROM balances WHERE account_id = (SELECT id FROM accounts WHERE name = '{}') FOR UPDATE;
+                     SELECT pg_sleep({} / 1000.0)",
+                    Errand::LOCKED.account(),
+                    saboteur.length(LONG_FAULT_LENGTH)
+                ))),
             }
             relay.heal();
             postgres.port
@@ -130,7 +161,11 @@ impl<'a> Saboteur<'a> {
     }
 
     fn wait(&mut self, milliseconds: Range<u64>) {
+        pause(self.length(milliseconds));
+    }
+
+    fn length(&mut self, milliseconds: Range<u64>) -> u64 {
         let left = self.stage.end.saturating_duration_since(std::time::Instant::now());
-        pause(self.random.random_range(milliseconds).min(left.as_millis() as u64 + 1));
+        self.random.random_range(milliseconds).min(left.as_millis() as u64 + 1)
     }
 }
