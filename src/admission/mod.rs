@@ -8,6 +8,7 @@ mod quota_status;
 mod refusal_cache;
 mod replica;
 mod requirements;
+mod ticket;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,11 +17,12 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
 pub use self::positions::Position;
-use self::queue::{Queues, Ticket};
+use self::queue::{Queues, Waiter};
 pub use self::quota_status::{Quota, QuotaStatus};
 use self::refusal_cache::RefusalCache;
 pub use self::replica::Replica;
 pub use self::requirements::{Requirements, Subject};
+pub use self::ticket::{Denial, Ticket};
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;
@@ -80,6 +82,14 @@ impl Admission {
         Ok(Decision { verdict, refusal, queued: Duration::ZERO })
     }
 
+    pub fn ticket<'a>(&'a self, requirements: Requirements<'a>, decision: Decision) -> Result<Ticket<'a>, Denial> {
+        let ticket = Ticket { limiter: &self.limiter, requirements, verdict: decision.verdict, balance: None };
+        match decision.refusal {
+            Some(refusal) => Err(ticket.deny(refusal)),
+            None => Ok(ticket),
+        }
+    }
+
     /// Reads the same counters, and takes nothing.
     pub async fn peek(&self, requirements: &Requirements<'_>) -> Result<Verdict, Refusal> {
         self.ask(requirements.claims(Action::Peek)?).await
@@ -98,26 +108,26 @@ impl Admission {
     /// Waits, oldest first, for slots of buckets that have a queue.
     async fn admit_in_turn(&self, requirements: &Requirements<'_>, claims: Vec<Claim>) -> Result<Decision, Refusal> {
         let arrived = Instant::now();
-        let mut ticket: Option<Ticket> = None;
+        let mut waiter: Option<Waiter> = None;
         loop {
             // Behind others, a request only looks: it may yet be refused for something else, but must not overtake.
             let is_behind =
                 |claim: &&Claim| requirements.queue(claim).is_some() && self.queues.has_queue(claim.counter);
-            let behind = claims.iter().find(is_behind).filter(|_| ticket.is_none());
+            let behind = claims.iter().find(is_behind).filter(|_| waiter.is_none());
             let queued = arrived.elapsed();
             let verdict =
                 if behind.is_some() { self.peek(requirements).await? } else { self.ask(claims.clone()).await? };
             let Some(obstacle) = requirements.obstacle(&verdict).or(behind).copied() else {
-                if let Some(ticket) = &mut ticket {
-                    let slots = verdict.claims().find(|claim| claim.counter == ticket.counter);
-                    ticket.free_slots = slots.and_then(|claim| claim.reading.left.try_into().ok()).unwrap_or(0);
+                if let Some(waiter) = &mut waiter {
+                    let slots = verdict.claims().find(|claim| claim.counter == waiter.counter);
+                    waiter.free_slots = slots.and_then(|claim| claim.reading.left.try_into().ok()).unwrap_or(0);
                 }
                 return Ok(Decision { verdict, refusal: None, queued });
             };
             let waited_in_vain =
                 match requirements.queue(&obstacle).filter(|_| requirements.only_queues_refuse(&verdict)) {
                     Some(longest_wait) => {
-                        self.queues.wait(obstacle.counter, &mut ticket, arrived + longest_wait).await.is_err()
+                        self.queues.wait(obstacle.counter, &mut waiter, arrived + longest_wait).await.is_err()
                     }
                     None => true,
                 };

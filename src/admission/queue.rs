@@ -22,15 +22,15 @@ pub struct Queues(Mutex<HashMap<Counter, Queue>>);
 
 #[derive(Default)]
 struct Queue {
-    /// By ticket number, and so oldest first.
+    /// By waiter number, and so oldest first.
     asleep: BTreeMap<u64, oneshot::Sender<()>>,
     /// With those that are awake.
     length: usize,
-    tickets: u64,
+    waiters: u64,
 }
 
 /// A request's position in one queue. Dropping it leaves the queue.
-pub struct Ticket<'a> {
+pub struct Waiter<'a> {
     queues: &'a Queues,
     pub counter: Counter,
     number: u64,
@@ -47,41 +47,41 @@ impl Queues {
         self.0.lock().contains_key(&counter)
     }
 
-    /// Returns when it is worth asking for `counter` again. A ticket for another queue is given up.
+    /// Returns when it is worth asking for `counter` again. A waiter for another queue is given up.
     pub async fn wait<'a>(
         &'a self,
         counter: Counter,
-        ticket: &mut Option<Ticket<'a>>,
+        waiter: &mut Option<Waiter<'a>>,
         deadline: Instant,
     ) -> Result<(), GiveUp> {
         if Instant::now() >= deadline {
             return Err(GiveUp);
         }
-        let ticket = match ticket.take().filter(|ticket| ticket.counter == counter) {
+        let waiter = match waiter.take().filter(|waiter| waiter.counter == counter) {
             Some(mut known) => {
                 sleep_until(deadline.min(Instant::now() + known.pause)).await;
                 known.pause = LONGEST_PAUSE.min(known.pause * 2);
-                ticket.insert(known)
+                waiter.insert(known)
             }
-            None => ticket.insert(self.join(counter)?),
+            None => waiter.insert(self.join(counter)?),
         };
         let (wake, woken) = oneshot::channel();
         if let Some(queue) = self.0.lock().get_mut(&counter) {
-            queue.asleep.insert(ticket.number, wake);
+            queue.asleep.insert(waiter.number, wake);
             queue.keep_awake(1);
         }
         timeout_at(deadline, woken).await.map(drop).map_err(|_| GiveUp)
     }
 
-    fn join(&self, counter: Counter) -> Result<Ticket<'_>, GiveUp> {
+    fn join(&self, counter: Counter) -> Result<Waiter<'_>, GiveUp> {
         let mut queues = self.0.lock();
         let queue = queues.entry(counter).or_default();
         if queue.length >= LONGEST_QUEUE {
             return Err(GiveUp);
         }
         queue.length += 1;
-        queue.tickets += 1;
-        Ok(Ticket { queues: self, counter, number: queue.tickets, pause: SHORTEST_PAUSE, free_slots: 0 })
+        queue.waiters += 1;
+        Ok(Waiter { queues: self, counter, number: queue.waiters, pause: SHORTEST_PAUSE, free_slots: 0 })
     }
 }
 
@@ -95,7 +95,7 @@ impl Queue {
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         let mut queues = self.queues.0.lock();
         let Some(queue) = queues.get_mut(&self.counter) else { return };

@@ -32,11 +32,22 @@ pub struct Requirements<'a> {
 }
 
 impl Subject<'_> {
+    pub fn limit(&self, draw: &RouteBucket) -> Applied {
+        let (token, account) = (self.token.map(|token| &token.limits), self.account.map(|account| &account.limits));
+        draw.applied(Overrides { token, account, plan: self.plan })
+    }
+
+    /// The first of the route's buckets that could not admit this request even if nothing had been used.
+    pub fn never_fits<'r>(&self, route: &'r Route) -> Option<(&'r RouteBucket, Applied)> {
+        let claims =
+            route.buckets.iter().filter_map(|draw| Some((draw, self.claim(draw, Action::Take, route.weight)?)));
+        claims.filter(|(_, (claim, _))| can_never_fit(claim)).map(|(draw, (_, applied))| (draw, applied)).next()
+    }
+
     /// The claim on one bucket, unless its limit is lifted.
     pub(super) fn claim(&self, draw: &RouteBucket, action: Action, weight: u64) -> Option<(Claim, Applied)> {
         let bucket = &*draw.bucket;
-        let (token, account) = (self.token.map(|token| &token.limits), self.account.map(|account| &account.limits));
-        let applied = draw.applied(Overrides { token, account, plan: self.plan });
+        let applied = self.limit(draw);
         let limit = applied.limit.count()?;
         let account = self.account.map_or(AccountId::NOBODY, |account| account.id);
         let counter = Counter::of_bucket(
@@ -70,7 +81,7 @@ impl<'a> Requirements<'a> {
         let mut claims = Vec::with_capacity(self.route.buckets.len() + usize::from(self.credits.is_some()));
         for (tag, draw) in self.route.buckets.iter().enumerate() {
             let Some((claim, _)) = self.subject.claim(draw, action, self.route.weight) else { continue };
-            if claim.action == Action::Take && claim.amount.max(1) > claim.limit {
+            if can_never_fit(&claim) {
                 return Err(Reason::Forbidden.because("your limits do not allow this request"));
             }
             if claim.is_rate() || self.takes_slots {
@@ -138,4 +149,8 @@ impl<'a> Requirements<'a> {
             Some(_) => Reason::ConcurrencyLimited,
         }
     }
+}
+
+fn can_never_fit(claim: &Claim) -> bool {
+    claim.action == Action::Take && claim.amount.max(1) > claim.limit
 }

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::order::COMMIT_TIMEOUT;
-use crate::domain::job_record::{Job, JobKey};
+use crate::domain::job::JobKey;
+use crate::domain::job_record::Job;
 use crate::domain::time::Millis;
 use crate::store::shared_query::{Query, SharedQuery};
 use crate::store::{Result, Store, StoreError};

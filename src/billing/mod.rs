@@ -1,4 +1,7 @@
-//! What happens to money while a gateway runs: charges, refunds, jobs and idempotent retries.
+//! Every rule about money while a gateway runs.
+//!
+//! A request gets a `Quote`, is checked as a `Purchase`, becomes a `Sale` once it has its ticket, and is settled for a
+//! `Receipt`. `ledger.rs` is how any of that is made durable, and `poller.rs` follows jobs to their ends.
 
 mod backlog;
 mod jobs;
@@ -6,11 +9,20 @@ mod keys;
 mod ledger;
 mod order;
 mod owed;
+mod poller;
 mod posting;
+mod quote;
+mod receipt;
+pub mod replay;
+mod sale;
+mod settle;
+mod state;
+mod uncounted;
 mod work;
 mod writer;
 
-pub use self::jobs::{Jobs, poll_interval};
-pub use self::keys::{Claim, Keys, Lease, Prior};
-pub use self::ledger::Ledger;
-pub use self::work::{Amendment, Charge, KeyedResponse, Recorded, Refund, Rejection};
+pub use self::keys::Claim;
+pub use self::quote::{Edits, Quote, Sent, quote};
+pub use self::receipt::{OpenStream, Receipt, StreamEnd};
+pub use self::sale::{Begun, Call, Purchase, Sale};
+pub use self::state::Billing;

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::counter::Snapshot;
 use crate::domain::id::{AccountId, RequestId, TokenId};
-use crate::domain::job_record::{Job, JobKey, Observation};
+use crate::domain::job::JobKey;
+use crate::domain::job_record::{Job, Observation};
 use crate::store::ledger::EntryKind;
 
-pub(super) enum Work {
+pub enum Work {
     Charge(Charge),
     Amendment(Box<Amendment>),
 }

@@ -1,6 +1,5 @@
 //! `serve`: puts the parts together, listens, and shuts down in order.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,14 +8,11 @@ use std::time::Duration;
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use futures_util::FutureExt;
-use http::{Request, Response};
-use hyper::body::Incoming;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tower::ServiceExt;
 
 use super::import;
 use super::reload::{self, Reloader};
@@ -25,7 +21,7 @@ use crate::admission::Replica;
 use crate::config::{Config, Source};
 use crate::gateway::{self, Gateway};
 use crate::limiter::SharedMap;
-use crate::listener::{Handler, Listener, Peer, Settings, TlsFiles};
+use crate::listener::{Listener, Settings, TlsFiles};
 use crate::net;
 use crate::store::{Purpose, Role, Store};
 use crate::supervisor;
@@ -133,15 +129,12 @@ impl Server {
         );
         let (address, admin_address) = (public.address()?, private.address()?);
         // The admin port stays open to the end, for probes and the last scrape.
-        supervisor::spawn(
-            "admin listener",
-            private.serve(AdminPort(admin::router(admin.clone())), CancellationToken::new()),
-        );
+        supervisor::spawn("admin listener", private.serve(admin::router(admin.clone()), CancellationToken::new()));
         supervisor::spawn("abandoned imports", import::finish_abandoned(store.clone(), admin.config.clone()));
         let (served, serving) = oneshot::channel();
         // It returns only at shutdown, when the supervisor is no longer listened to.
         supervisor::spawn("public listener", async move {
-            public.serve(gateway, gateway.closing.clone()).await;
+            public.serve(gateway::service(gateway), gateway.closing.clone()).await;
             let _ = served.send(());
         });
         let limits = if startup.redis.is_none() { "in this process" } else { "in Redis" };
@@ -199,19 +192,4 @@ impl Stop {
 fn capacity() -> usize {
     let files = rlimit::increase_nofile_limit(2 * CAPACITY + RESERVED_FILES).unwrap_or(RESERVED_FILES);
     (files.saturating_sub(RESERVED_FILES.min(files / 4)) / 2).min(CAPACITY) as usize
-}
-
-#[derive(Clone)]
-struct AdminPort(axum::Router);
-
-impl Handler for AdminPort {
-    type Body = axum::body::Body;
-
-    fn handle(
-        &self,
-        request: Request<Incoming>,
-        _: &Peer,
-    ) -> impl Future<Output = Response<Self::Body>> + Send + 'static + use<> {
-        self.0.clone().oneshot(request).map(|response| response.unwrap_or_else(|never: Infallible| match never {}))
-    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Config;
 use super::file::Serve;
 use super::wire::AuthSource;
-use crate::domain::account::Token;
+use crate::domain::account::{Account, Token};
 use crate::domain::allowlist::Allowlist;
 use crate::domain::bucket::{Applied, Bucket, Overrides};
 use crate::domain::clamp::Clamp;
@@ -63,8 +63,11 @@ impl Route {
         !self.cost.is_free() || self.starts_job.is_some()
     }
 
-    pub fn check_caller(&self, is_suspended: bool, token: Option<&Token>) -> Result<(), Refusal> {
-        if is_suspended {
+    pub fn check_caller(&self, account: &Account, token: Option<&Token>) -> Result<(), Refusal> {
+        if account.unreadable {
+            return Err(Refusal::unavailable());
+        }
+        if account.suspended {
             return Err(Reason::Forbidden.because("the account is suspended"));
         }
         if token.is_some_and(|token| !token.may_call(&self.name)) {

@@ -71,6 +71,13 @@ impl AuthSource {
     }
 }
 
+impl Wire {
+    pub fn status_of(&self, reason: Reason) -> StatusCode {
+        let usual = StatusCode::from_u16(reason.describe().1).ok();
+        self.errors.get(&reason).and_then(|shape| shape.status).or(usual).unwrap_or_default()
+    }
+}
+
 impl Headers {
     pub fn all(&self) -> impl Iterator<Item = &HeaderName> {
         self.each().into_iter().flatten()

@@ -1,5 +1,7 @@
 //! Accounts and their tokens.
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 
 use super::bucket::Limits;
@@ -37,6 +39,12 @@ pub struct Token {
     pub expires_at: Option<Millis>,
     pub revoked: bool,
     pub created_at: Millis,
+}
+
+#[derive(Clone)]
+pub struct Caller {
+    pub account: Arc<Account>,
+    pub token: Arc<Token>,
 }
 
 impl Account {

@@ -34,6 +34,13 @@ pub struct JobKind {
     pub continues: Option<Field>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct JobKey {
+    pub kind: String,
+    /// As its backend gave it.
+    pub id: String,
+}
+
 /// Where the backend reports on a job: `/v1/jobs/{id}` or `/status?job={id}`.
 #[derive(Clone, Debug)]
 pub struct Poll {
@@ -49,6 +56,10 @@ pub enum End {
 }
 
 impl JobKind {
+    pub fn key(&self, id: String) -> JobKey {
+        JobKey { kind: self.name.clone(), id }
+    }
+
     /// The id in a submit's response, if it has one that can be polled.
     pub fn id_in(&self, response: &Document) -> Option<String> {
         id_text(response.get(&self.id)?).filter(|id| is_usable(id)).map(Cow::into_owned)

@@ -6,19 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::counter::Counter;
 use super::id::{AccountId, TokenId};
-use super::job::End;
+use super::job::{End, JobKey};
 use super::terms::Terms;
 use super::time::Millis;
 
 /// A job that its own node has not known for this long has failed. A shorter gap may be a restart, or a queue.
 pub const FORGOTTEN_AFTER: Millis = 30_000;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct JobKey {
-    pub kind: String,
-    /// As its backend gave it.
-    pub id: String,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -3,12 +3,17 @@
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
 
 /// Shorter ones can be guessed, and turn up by chance in the headers that are searched for them.
 pub const SHORTEST: usize = 8;
 pub const LONGEST: usize = 1024;
 /// Of those that metergate makes.
 pub const PREFIX: &str = "mg_";
+
+pub type Offered = SmallVec<[u8; 64]>;
+/// The secrets that were found in a request's head, which its body must not repeat either.
+pub type Withheld = SmallVec<[Offered; 1]>;
 
 #[derive(Debug, Clone)]
 pub struct Secret(SecretString);

@@ -2,92 +2,87 @@
 
 use smallvec::SmallVec;
 
-use super::exchange::Exchange;
-use super::secrets::{Carriers, Offered, Withheld};
+use super::live::{Live, Plan};
+use super::secrets::Carriers;
 use crate::config::AuthSource;
-use crate::domain::id::AccountId;
+use crate::domain::account::Caller;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selection;
-use crate::domain::secret::{self, SecretHash};
-use crate::store::directory::Caller;
+use crate::domain::secret::{self, Offered, SecretHash, Withheld};
+use crate::domain::time::Millis;
+use crate::store::feed::Feed;
 
-/// What a caller proved itself with.
-#[derive(Clone, Copy)]
-pub struct Credential {
+pub struct Identity<'a> {
+    pub caller: Caller,
+    /// Unset if it has left the configuration.
+    pub plan: Option<Plan<'a>>,
     pub secret: SecretHash,
     /// No token was offered anywhere else.
     pub is_in_authorization: bool,
 }
 
-impl Exchange<'_> {
-    pub async fn authenticate(
-        &mut self,
-        selection: &Result<Selection<'_>, Refusal>,
-        mut request: Carriers<'_, '_>,
-    ) -> Result<Withheld, Refusal> {
-        let (wire, mut withheld) = (&self.config.wire, Withheld::new());
-        let (sources, public) = match selection {
-            Ok(Selection::Route(selected)) => {
-                let route = &self.config.routes[selected.route];
-                (route.auth.as_ref().unwrap_or(&wire.auth), route.public)
-            }
-            _ => (&wire.any_auth, false),
-        };
-        let fits = |offered: &Offered| (secret::SHORTEST..=secret::LONGEST).contains(&offered.len());
-        let mut is_in_authorization = true;
-        let take = |source: &AuthSource| {
-            request.take(source).filter(fits).inspect(|_| is_in_authorization &= source.is_authorization())
-        };
-        let offered: SmallVec<[_; 1]> = sources.iter().filter_map(take).collect();
-        // Where only other routes look, a secret does not count, and must not be passed on either.
-        for source in wire.any_auth.iter().filter(|source| !sources.contains(source)) {
-            self.withhold(request.read(source).filter(fits).as_slice(), &mut request, &mut withheld);
+/// A public route's caller has no identity.
+pub async fn authenticate<'a>(
+    feed: &Feed,
+    live: &'a Live,
+    selection: &Result<Selection<'_>, Refusal>,
+    mut request: Carriers<'_, '_>,
+    now: Millis,
+) -> Result<(Option<Identity<'a>>, Withheld), Refusal> {
+    let (wire, mut withheld) = (&live.config.wire, Withheld::new());
+    let (sources, public) = match selection {
+        Ok(Selection::Route(selected)) => {
+            let route = &live.config.routes[selected.route];
+            (route.auth.as_ref().unwrap_or(&wire.auth), route.public)
         }
-        let mut found = self.withhold(&offered, &mut request, &mut withheld);
-        if public {
-            return Ok(withheld);
-        }
-        if offered.is_empty() {
-            return Err(Reason::Unauthorized.because("a token is required"));
-        }
-        if found.is_none() {
-            // It may have been created an instant ago.
-            Box::pin(self.gateway.feed.catch_up()).await.map_err(|_| Refusal::unavailable())?;
-            found = self.withhold(&offered, &mut request, &mut withheld);
-        }
-        let (caller, secret) = found
-            .filter(|(caller, hash)| caller.token.accepts(*hash, self.clock.arrived_at))
-            .ok_or_else(|| Reason::Unauthorized.because("the token is unknown, expired or revoked"))?;
-        self.credential = Some(Credential { secret, is_in_authorization });
-        self.plan = self.live.plan(&caller.account);
-        self.caller = Some(caller);
-        Ok(withheld)
+        _ => (&wire.any_auth, false),
+    };
+    let fits = |offered: &Offered| (secret::SHORTEST..=secret::LONGEST).contains(&offered.len());
+    let mut is_in_authorization = true;
+    let take = |source: &AuthSource| {
+        request.take(source).filter(fits).inspect(|_| is_in_authorization &= source.is_authorization())
+    };
+    let offered: SmallVec<[_; 1]> = sources.iter().filter_map(take).collect();
+    // Where only other routes look, a secret does not count, and must not be passed on either.
+    for source in wire.any_auth.iter().filter(|source| !sources.contains(source)) {
+        withhold(feed, request.read(source).filter(fits).as_slice(), &mut request, &mut withheld);
     }
+    let mut found = withhold(feed, &offered, &mut request, &mut withheld);
+    if public {
+        return Ok((None, withheld));
+    }
+    if offered.is_empty() {
+        return Err(Reason::Unauthorized.because("a token is required"));
+    }
+    if found.is_none() {
+        // It may have been created an instant ago.
+        Box::pin(feed.catch_up()).await.map_err(|_| Refusal::unavailable())?;
+        found = withhold(feed, &offered, &mut request, &mut withheld);
+    }
+    let (caller, secret) = found
+        .filter(|(caller, hash)| caller.token.accepts(*hash, now))
+        .ok_or_else(|| Reason::Unauthorized.because("the token is unknown, expired or revoked"))?;
+    Ok((Some(Identity { plan: live.plan(&caller.account), caller, secret, is_in_authorization }), withheld))
+}
 
-    /// Callers of public routes count as one account.
-    pub fn account(&self) -> AccountId {
-        self.caller.as_ref().map_or(AccountId::NOBODY, |caller| caller.account.id)
-    }
-
-    /// Scrubs the secrets among `offered` from the request, and returns the first one's caller. Other text, such as
-    /// a script's `undefined`, is left alone.
-    fn withhold(
-        &self,
-        offered: &[Offered],
-        request: &mut Carriers,
-        withheld: &mut Withheld,
-    ) -> Option<(Caller, SecretHash)> {
-        let mut first = None;
-        for text in offered {
-            let hash = SecretHash::of(text);
-            let caller = self.gateway.feed.directory.by_secret(hash);
-            // One that is too new or too old to be known is still a secret.
-            if caller.is_some() || text.starts_with(secret::PREFIX.as_bytes()) {
-                request.scrub(text);
-                withheld.push(text.clone());
-            }
-            first = first.or(caller.map(|caller| (caller, hash)));
+/// Scrubs the secrets among `offered` from the request, and returns the first one's caller. Other text, such as
+/// a script's `undefined`, is left alone.
+fn withhold(
+    feed: &Feed,
+    offered: &[Offered],
+    request: &mut Carriers,
+    withheld: &mut Withheld,
+) -> Option<(Caller, SecretHash)> {
+    let mut first = None;
+    for text in offered {
+        let hash = SecretHash::of(text);
+        let caller = feed.directory.by_secret(hash);
+        // One that is too new or too old to be known is still a secret.
+        if caller.is_some() || text.starts_with(secret::PREFIX.as_bytes()) {
+            request.scrub(text);
+            withheld.push(text.clone());
         }
-        first
+        first = first.or(caller.map(|caller| (caller, hash)));
     }
+    first
 }

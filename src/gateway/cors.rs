@@ -1,9 +1,11 @@
 //! CORS, so that pages can read the gateway's responses, its refusals too.
+//!
+//! tower-http's layer does not fit: it takes every `OPTIONS` for a preflight, and replaces the headers that a backend exposes.
 
+use axum::response::Response;
 use http::header::{self, HeaderMap, HeaderValue};
-use http::{Method, Response, StatusCode};
+use http::{Method, StatusCode};
 
-use super::body::Body;
 use crate::config::Config;
 use crate::upstream::Outgoing;
 
@@ -19,12 +21,12 @@ pub fn allowed_origin(config: &Config, headers: &HeaderMap) -> Option<HeaderValu
 }
 
 /// Any method and header may be tried. The response's origin is what allows or forbids.
-pub fn preflight(config: &Config, request: &Outgoing) -> Option<Response<Body>> {
+pub fn preflight(config: &Config, request: &Outgoing) -> Option<Response> {
     if config.cors.is_none() || request.method != Method::OPTIONS || !request.headers.contains_key(header::ORIGIN) {
         return None;
     }
     let method = request.headers.get(header::ACCESS_CONTROL_REQUEST_METHOD)?;
-    let mut response = Response::new(Body::default());
+    let mut response = Response::default();
     *response.status_mut() = StatusCode::NO_CONTENT;
     let headers = response.headers_mut();
     headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, method.clone());
@@ -43,6 +45,6 @@ pub fn expose(config: &Config, origin: Option<&HeaderValue>, headers: &mut Heade
     if let Some(origin) = origin {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
         headers.append(header::ACCESS_CONTROL_EXPOSE_HEADERS, cors.exposed.clone());
-        super::identity::join(headers, header::ACCESS_CONTROL_EXPOSE_HEADERS, b", ");
+        crate::upstream::headers::join(headers, header::ACCESS_CONTROL_EXPOSE_HEADERS, b", ");
     }
 }

@@ -5,23 +5,23 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use super::Gateway;
 use crate::config::{Config, RedisNodes, Route};
 use crate::domain::account::Account;
 use crate::domain::bucket::{Limits, Scope};
 use crate::domain::outcome::Outcome;
 use crate::domain::spelling::counted;
-use crate::telemetry::RouteMetrics;
-use crate::upstream::{Client, Connector};
+use crate::store::directory::Directory;
+use crate::telemetry::{Metrics, RouteMetrics};
+use crate::upstream::Backends;
 
 pub struct Live {
     pub config: Arc<Config>,
-    /// For each upstream.
-    pub clients: Vec<Client>,
+    pub backends: Arc<Backends>,
+    pub metrics: Arc<Metrics>,
     /// For each route, whether no replica ever gives units back to its buckets.
     pub refusals_last: Vec<bool>,
     /// For each route, and last for requests that have none.
-    metrics: Vec<RouteMetrics>,
+    route_metrics: Vec<RouteMetrics>,
     missing_plans: Mutex<HashSet<String>>,
 }
 
@@ -33,19 +33,21 @@ pub struct Plan<'a> {
 }
 
 impl Live {
-    pub fn new(config: Arc<Config>, connector: &Arc<Connector>) -> Self {
+    pub fn new(backends: Arc<Backends>, metrics: Arc<Metrics>) -> Self {
+        let config = backends.config.clone();
         let routes = config.routes.values().map(|route| (route.name.as_str(), route.buckets.len())).chain([("", 0)]);
         Self {
-            clients: config.upstreams.values().map(|upstream| Client::new(upstream, connector)).collect(),
-            metrics: routes.map(|(name, buckets)| RouteMetrics::new(name, config.plans.len(), buckets)).collect(),
+            route_metrics: routes.map(|(name, buckets)| RouteMetrics::new(name, config.plans.len(), buckets)).collect(),
             refusals_last: refusals_last(&config),
             missing_plans: Mutex::default(),
             config,
+            backends,
+            metrics,
         }
     }
 
-    pub fn metrics(&self, route: Option<usize>) -> &RouteMetrics {
-        &self.metrics[route.unwrap_or(self.config.routes.len())]
+    pub fn route_metrics(&self, route: Option<usize>) -> &RouteMetrics {
+        &self.route_metrics[route.unwrap_or(self.config.routes.len())]
     }
 
     pub fn plan(&self, account: &Account) -> Option<Plan<'_>> {
@@ -60,21 +62,17 @@ impl Live {
         }
         plan
     }
-}
 
-impl Gateway {
-    /// Logs each plan that accounts have and the configuration lacks. It goes through every account.
-    pub fn report_missing_plans(&self) {
-        let live = self.live.load_full();
-        for (plan, accounts) in self.feed.directory.accounts_by_plan() {
-            if !live.config.plans.contains_key(plan.as_str()) {
+    pub fn report_missing_plans(&self, directory: &Directory) {
+        for (plan, accounts) in directory.accounts_by_plan() {
+            if !self.config.plans.contains_key(plan.as_str()) {
                 let whose = counted(accounts, "account");
                 tracing::error!(
                     plan = plan.as_str(),
                     accounts,
                     "this plan is not configured, so the buckets' own limits apply to its {whose}"
                 );
-                live.missing_plans.lock().insert(plan.into());
+                self.missing_plans.lock().insert(plan.into());
             }
         }
     }

@@ -1,157 +1,156 @@
-//! What the client sees: refusals in the configured shape, and the gateway's headers on everything.
+//! What the client sees: the backend's response or a refusal in the configured shape, and the gateway's headers on both.
 
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http::response::Parts;
-use http::{Method, Response, StatusCode};
-use http_body::Body as _;
+use hyper::upgrade::OnUpgrade;
+use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::body::{Body, Epilogue};
-use super::content::Content;
-use super::exchange::Exchange;
-use super::media::Media;
-use super::{caching, cors, identity, location};
-use crate::billing::Refund;
-use crate::config::AuthSource;
-use crate::domain::refusal::{Reason, Refusal};
+use super::body::Body;
+use super::state::Gateway;
+use super::summary::Summary;
+use super::{admit, caching, cors, websocket};
+use crate::admission::{Admission, Denial, QuotaStatus};
+use crate::billing::Receipt;
+use crate::budget::Permit;
+use crate::config::{AuthSource, Wire};
+use crate::domain::json::Document;
+use crate::domain::refusal::Refusal;
 use crate::domain::template::Facts;
-use crate::limiter::{Release, Verdict};
-use crate::listener;
 use crate::telemetry::Ending;
+use crate::upstream::media::Media;
+use crate::upstream::{Reply, headers, location};
 
-impl Exchange<'_> {
-    pub async fn respond(&mut self, result: Result<Response<Body>, Refusal>) -> Response<Body> {
-        // A cached refusal would be given to clients that have a token, so one without a caller is private too.
-        let is_private = self.credential.map_or(result.is_err(), |credential| !credential.is_in_authorization);
-        let mut response = match result {
-            Ok(response) => response,
-            Err(refusal) => self.refuse(refusal).await,
-        };
-        self.status = Some(response.status().as_u16());
-        self.add_headers(response.headers_mut());
-        if is_private {
-            caching::make_private(response.headers_mut());
-        }
-        let route = self.route.map(|(_, route)| route);
-        if let Some(route) = route.filter(|route| route.serve.is_none()) {
-            location::rewrite(response.headers_mut(), &self.config.upstreams[route.upstream]);
-        }
-        if response.status() == StatusCode::UNAUTHORIZED {
-            challenge(
-                response.headers_mut(),
-                route.and_then(|route| route.auth.as_ref()).unwrap_or(&self.config.wire.auth),
-            );
-        }
-        if self.method == Method::HEAD && !response.body().is_end_stream() {
-            let length = std::mem::take(response.body_mut()).size_hint().lower();
-            response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
-        }
-        response
+/// A settled response, with what it holds until its last byte.
+pub struct Delivery {
+    pub reply: Reply,
+    pub receipt: Receipt,
+    pub permit: Permit,
+}
+
+/// A refusal in the shape that the configuration gives it.
+struct ErrorResponse<'a> {
+    refusal: &'a Refusal,
+    wire: &'a Wire,
+    facts: Facts<'a>,
+}
+
+pub async fn deliver(
+    gateway: &'static Gateway,
+    delivery: Delivery,
+    upgrade: Option<OnUpgrade>,
+    summary: &mut Summary<'_>,
+) -> Response {
+    let Delivery { mut reply, receipt, mut permit } = delivery;
+    (summary.charged, summary.quota) = (receipt.credits, receipt.status);
+    if summary.live.config.wire.success_fields.is_some() {
+        Box::pin(add_success_fields(&mut reply, summary)).await;
     }
-
-    /// Hands what the request still holds over to its body.
-    pub fn deliver(&mut self, content: Content, refund: Option<Box<Refund>>) -> Body {
-        let slots = self.verdict.take_if(|verdict| Verdict::holds_anything(verdict));
-        let price_if_empty = self.route.and_then(|(_, route)| route.cost.price_if_empty(self.reserved));
-        let epilogue = (slots.is_some() || refund.is_some())
-            .then(|| Box::new(Epilogue { gateway: self.gateway, slots, refund, price_if_empty }));
-        if let Some(permit) = &mut self.permit {
-            permit.buffer.shrink_to(content.start.len());
-        }
-        let rest = content.rest.zip(self.route.map(|(_, route)| route.timeout));
-        Body::new(content.start, rest, epilogue, self.permit.take())
-    }
-
-    /// Merges `wire.success_fields` into a successful response that is labelled as JSON.
-    pub async fn add_success_fields(&self, head: &mut Parts, content: &mut Content) {
-        if self.config.wire.success_fields.is_none()
-            || !head.status.is_success()
-            || Media::of(&head.headers) != Media::Json
-        {
-            return;
-        }
-        let (config, id) = (self.live.config.clone(), self.id);
-        let numbers = Facts { code: None, message: None, request_id: "", ..self.facts(head.status) };
-        let merged = content.edit(&mut head.headers, self.account(), move |document| {
-            config.wire.success_fields.as_ref()?.merge(document, &Facts { request_id: id.as_str(), ..numbers })
-        });
-        Box::pin(merged).await;
-    }
-
-    async fn refuse(&mut self, refusal: Refusal) -> Response<Body> {
-        let (reason, wire) = (refusal.reason, &self.config.wire);
-        let (name, usual_status) = reason.describe();
-        let shape = wire.errors.get(&reason);
-        let status =
-            shape.and_then(|shape| shape.status).or(StatusCode::from_u16(usual_status).ok()).unwrap_or_default();
-        self.ending = Some(Ending::Refused(reason));
-        if self.verdict.is_none() && self.caller.is_some() {
-            Box::pin(self.peek()).await;
-        }
-        self.let_go(Release::CreditsAndSlots, status).await;
-        self.refresh_quota_status(Some(reason));
-
-        let usual_code = Value::from(name);
-        let facts = Facts {
-            code: shape.and_then(|shape| shape.code.as_ref()).or(Some(&usual_code)),
-            message: shape.and_then(|shape| shape.message.as_deref()).or(Some(&refusal.message)),
-            retry_after: refusal.retry_after,
-            ..self.facts(status)
-        };
-        let mut response = json(status, wire.error.render(&facts));
-        let headers = response.headers_mut();
-        // A status that was reshaped into one of these promises the header too.
-        let wait = refusal.retry_after.or(matches!(status.as_u16(), 429 | 503).then_some(1));
-        set(headers, Some(&header::RETRY_AFTER), wait);
-        set(headers, Some(&header::ALLOW), self.allow.as_deref().map(identity::text));
-        if reason == Reason::Busy && self.permit.is_none() {
-            // Kept open, the connections that an account has past its share would crowd the others out.
-            listener::close_after(&mut response);
-        }
-        response
-    }
-
-    fn facts(&self, status: StatusCode) -> Facts<'_> {
-        Facts {
-            status: status.as_u16(),
-            request_id: self.id.as_str(),
-            credits_charged: self.caller.as_ref().map(|_| self.charged),
-            credits_remaining: self.quota_status.balance,
-            ..Facts::default()
-        }
-    }
-
-    fn add_headers(&self, headers: &mut HeaderMap) {
-        let names = &self.config.wire.headers;
-        headers.reserve(7);
-        set(headers, names.request_id.as_ref(), Some(identity::text(self.id.as_bytes())));
-        if let Some(quota) = self.quota_status.quota {
-            set(headers, names.limit.as_ref(), Some(quota.limit));
-            set(headers, names.remaining.as_ref(), Some(quota.remaining));
-            set(headers, names.reset.as_ref(), Some(quota.reset));
-        }
-        if self.route.is_some_and(|(_, route)| !route.cost.is_free()) {
-            set(headers, names.credits_charged.as_ref(), Some(self.charged));
-            set(headers, names.credits_remaining.as_ref(), self.quota_status.balance);
-        }
-        if !self.clamped.is_empty() {
-            set(headers, names.clamped.as_ref(), Some(identity::text(self.clamped.join(", "))));
-        }
-        cors::expose(self.config, self.origin.as_ref(), headers);
+    let (Reply { head, content, .. }, routed) = (reply, summary.routed());
+    permit.buffer.shrink_to(content.start.len());
+    let rest = content.rest.zip(routed.map(|routed| routed.route.timeout));
+    let body = Body::new(content.start, rest, receipt.stream, permit);
+    match upgrade.filter(|_| head.status == StatusCode::SWITCHING_PROTOCOLS).zip(routed) {
+        Some((client, routed)) => websocket::connect(gateway, routed, summary.identity.as_ref(), client, head, body),
+        None => Response::from_parts(head, axum::body::Body::new(body)),
     }
 }
 
-pub fn json(status: StatusCode, text: String) -> Response<Body> {
-    let mut response = Response::new(Body::from(text));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+pub async fn refuse(admission: &Admission, Denial { refusal, status }: Denial, summary: &mut Summary<'_>) -> Response {
+    summary.ending = Some(Ending::Refused(refusal.reason));
+    summary.quota = match status {
+        Some(status) => status,
+        None => Box::pin(look_up_status(admission, summary)).await.unwrap_or_default(),
+    };
+    let wire = &summary.live.config.wire;
+    let facts = summary.facts(wire.status_of(refusal.reason));
+    let mut response = ErrorResponse { refusal: &refusal, wire, facts }.into_response();
+    response.headers_mut().extend(summary.extra_header.take().map(|extra| *extra));
     response
 }
 
-/// Some HTTP clients fail on a 401 that names no scheme. There is no registered one for a key outside `Authorization`.
-fn challenge(headers: &mut HeaderMap, sources: &[AuthSource]) {
-    let scheme = if sources.contains(&AuthSource::Bearer) { "Bearer" } else { "ApiKey" };
-    headers.entry(header::WWW_AUTHENTICATE).or_insert(HeaderValue::from_static(scheme));
+pub fn add_headers(response: &mut Response, summary: &mut Summary) {
+    let (status, config) = (response.status(), &summary.live.config);
+    summary.status = Some(status.as_u16());
+    let (names, headers, route) =
+        (&config.wire.headers, response.headers_mut(), summary.routed().map(|routed| routed.route));
+    headers.reserve(7);
+    set(headers, names.request_id.as_ref(), Some(headers::value(summary.id.as_bytes())));
+    if let Some(quota) = summary.quota.quota {
+        set(headers, names.limit.as_ref(), Some(quota.limit));
+        set(headers, names.remaining.as_ref(), Some(quota.remaining));
+        set(headers, names.reset.as_ref(), Some(quota.reset));
+    }
+    if route.is_some_and(|route| !route.cost.is_free()) {
+        set(headers, names.credits_charged.as_ref(), Some(summary.charged));
+        set(headers, names.credits_remaining.as_ref(), summary.quota.balance);
+    }
+    if let Some(route) = route.filter(|_| !summary.clamped.is_empty()) {
+        // A name can have a rule in the query and another in the body.
+        let fields: IndexSet<_> =
+            summary.clamped.iter().map(|index| route.clamps[*index].field.name.as_str()).collect();
+        set(headers, names.clamped.as_ref(), Some(headers::value(Vec::from_iter(fields).join(", "))));
+    }
+    cors::expose(config, summary.origin.as_ref(), headers);
+    // A cached refusal would be given to clients that have a token, so one without a caller is private too.
+    let is_refused = matches!(summary.ending, Some(Ending::Refused(_)));
+    if summary.identity.as_ref().map_or(is_refused, |identity| !identity.is_in_authorization) {
+        caching::make_private(headers);
+    }
+    if let Some(route) = route.filter(|route| route.serve.is_none()) {
+        location::rewrite(headers, &config.upstreams[route.upstream]);
+    }
+    if status == StatusCode::UNAUTHORIZED {
+        // Some HTTP clients fail on a 401 that names no scheme. None is registered for a key outside `Authorization`.
+        let sources = route.and_then(|route| route.auth.as_ref()).unwrap_or(&config.wire.auth);
+        let scheme = if sources.contains(&AuthSource::Bearer) { "Bearer" } else { "ApiKey" };
+        headers.entry(header::WWW_AUTHENTICATE).or_insert(HeaderValue::from_static(scheme));
+    }
+}
+
+impl IntoResponse for ErrorResponse<'_> {
+    fn into_response(self) -> Response {
+        let Self { refusal: Refusal { reason, message, retry_after }, wire, facts } = self;
+        let (shape, status, usual_code) =
+            (wire.errors.get(reason), wire.status_of(*reason), Value::from(reason.name()));
+        let body = wire.error.render(&Facts {
+            code: shape.and_then(|shape| shape.code.as_ref()).or(Some(&usual_code)),
+            message: shape.and_then(|shape| shape.message.as_deref()).or(Some(message)),
+            retry_after: *retry_after,
+            ..facts
+        });
+        let mut response = Response::new(body.into());
+        *response.status_mut() = status;
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // A status that was reshaped into one of these promises the header too.
+        let wait = retry_after.or(matches!(status.as_u16(), 429 | 503).then_some(1));
+        set(response.headers_mut(), Some(&header::RETRY_AFTER), wait);
+        response
+    }
+}
+
+async fn look_up_status(admission: &Admission, summary: &Summary<'_>) -> Option<QuotaStatus> {
+    let account = summary.identity.as_ref()?.caller.account.id;
+    match summary.routed() {
+        Some(routed) => admit::peek(admission, routed).await,
+        None if summary.live.config.wire.shows_balance => {
+            Some(QuotaStatus { quota: None, balance: Some(admission.balance(account).await.ok()?.0) })
+        }
+        None => None,
+    }
+}
+
+/// Merges `wire.success_fields` into a successful response that is labelled as JSON.
+async fn add_success_fields(Reply { head, content, .. }: &mut Reply, summary: &Summary<'_>) {
+    let is_due = head.status.is_success() && Media::of(&head.headers) == Media::Json;
+    let Some(routed) = summary.routed().filter(|_| is_due) else { return };
+    let (config, id) = (summary.live.config.clone(), summary.id);
+    let numbers = Facts { code: None, message: None, request_id: "", ..summary.facts(head.status) };
+    let merge = move |document: &Document| {
+        config.wire.success_fields.as_ref()?.merge(document, &Facts { request_id: id.as_str(), ..numbers })
+    };
+    content.edit(&mut head.headers, routed.call().account(), merge).await;
 }
 
 fn set(headers: &mut HeaderMap, name: Option<&HeaderName>, value: Option<impl Into<HeaderValue>>) {

@@ -4,16 +4,11 @@ use std::borrow::Cow;
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
-use smallvec::SmallVec;
 
 use crate::config::AuthSource;
 use crate::domain::form::{self, Edit, Pair};
 use crate::domain::scrub;
-use crate::domain::secret::bearer;
-
-pub type Offered = SmallVec<[u8; 64]>;
-/// The secrets that were found in a request's head, which its body must not repeat either.
-pub type Withheld = SmallVec<[Offered; 1]>;
+use crate::domain::secret::{Offered, bearer};
 
 /// The parts of a request that can carry a secret.
 pub struct Carriers<'r, 'q> {

@@ -8,7 +8,6 @@ mod tls;
 mod watched;
 
 use std::convert::Infallible;
-use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
@@ -16,10 +15,11 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
-use futures_util::FutureExt;
 use futures_util::future::lazy;
+use futures_util::{FutureExt, TryFutureExt};
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body::Body;
+use http_body_util::{Either, Empty};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -30,6 +30,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tower::{Service, ServiceExt};
 
 use self::activity::{Activity, HEAD_TIMEOUT};
 use self::capacity::Capacity;
@@ -52,14 +53,27 @@ pub struct Peer {
     pub surplus: bool,
 }
 
-pub trait Handler: Clone + Send + Sync + 'static {
-    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>> + Send> + Default + Unpin + Send + 'static;
+/// What a listener serves. Each request has its `Peer` among its extensions.
+pub trait HttpService:
+    Service<Request<Incoming>, Response = Response<Self::Body>, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+    type Body: Body<Data = Bytes, Error = axum::Error> + Unpin + Send + 'static;
+}
 
-    fn handle(
-        &self,
-        request: Request<Incoming>,
-        peer: &Peer,
-    ) -> impl Future<Output = Response<Self::Body>> + Send + 'static + use<Self>;
+impl<S, B> HttpService for S
+where
+    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
+    B: Body<Data = Bytes, Error = axum::Error> + Unpin + Send + 'static,
+{
+    type Body = B;
 }
 
 /// What a reload can change. A connection keeps the settings that it was accepted with.
@@ -89,7 +103,7 @@ impl Listener {
     }
 
     /// Accepts until `closing`, and returns when the last connection has had its responses.
-    pub async fn serve(self, handler: impl Handler, closing: CancellationToken) {
+    pub async fn serve(self, service: impl HttpService, closing: CancellationToken) {
         let (connections, capacity) = (TaskTracker::new(), Arc::new(Capacity::new(self.capacity)));
         let http = Arc::new(protocols(self.settings.load().certificate.is_some()));
         // With no permit left, a new connection waits its turn in the backlog, where it costs nothing.
@@ -111,7 +125,7 @@ impl Listener {
             let socket = Socket::new(stream, activity.clone(), permit);
             let connection = Connection {
                 http: http.clone(),
-                handler: handler.clone(),
+                service: service.clone(),
                 peer,
                 activity,
                 capacity: capacity.clone(),
@@ -130,12 +144,12 @@ impl Listener {
 }
 
 /// Has an HTTP/1 connection end with this response.
-pub fn close_after<B>(response: &mut Response<B>) {
+fn close_after<B>(response: &mut Response<B>) {
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
 }
 
 /// As hyper refuses what it cannot parse: with no body, and by closing the connection.
-fn last_response<B: Default>(status: StatusCode) -> Response<B> {
+fn last_response(status: StatusCode) -> Response<Empty<Bytes>> {
     let mut response = Response::default();
     *response.status_mut() = status;
     close_after(&mut response);
@@ -152,9 +166,9 @@ fn protocols(tls: bool) -> auto::Builder<TokioExecutor> {
     builder
 }
 
-struct Connection<H> {
+struct Connection<S> {
     http: Arc<auto::Builder<TokioExecutor>>,
-    handler: H,
+    service: S,
     peer: Peer,
     activity: Arc<Activity>,
     capacity: Arc<Capacity>,
@@ -162,7 +176,7 @@ struct Connection<H> {
     closing: CancellationToken,
 }
 
-impl<H: Handler> Connection<H> {
+impl<S: HttpService> Connection<S> {
     async fn run_with_tls(self, tls: TlsAcceptor, socket: Socket) {
         let handshake = self.closing.run_until_cancelled(timeout(HEAD_TIMEOUT, tls.accept(socket)));
         if let Some(Ok(Ok(stream))) = handshake.await {
@@ -171,7 +185,7 @@ impl<H: Handler> Connection<H> {
     }
 
     async fn run(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { http, handler, peer, activity, capacity, idle_timeout, closing } = self;
+        let Self { http, service, peer, activity, capacity, idle_timeout, closing } = self;
         let service = service_fn(|mut request: Request<Incoming>| {
             let (active, surplus) = (activity.begin(request.version()), peer.surplus);
             if surplus {
@@ -180,15 +194,16 @@ impl<H: Handler> Connection<H> {
             if !active.is_multiplexed() && !request.body().is_end_stream() {
                 request.extensions_mut().insert(activity.begin_upload());
             }
+            request.extensions_mut().insert(peer.clone());
             let response = match malformed::status(&request) {
-                None => handler.handle(request, &peer).left_future(),
-                Some(status) => lazy(move |_| last_response(status)).right_future(),
+                None => service.clone().oneshot(request).map_ok(|response| response.map(Either::Left)).left_future(),
+                Some(status) => lazy(move |_| Ok(last_response(status).map(Either::Right))).right_future(),
             };
-            response.map(move |mut response| {
+            response.map_ok(move |mut response| {
                 if surplus || active.declined_upload() {
                     close_after(&mut response);
                 }
-                Ok::<_, Infallible>(response.map(|body| Watched::new(body, active)))
+                response.map(|body| Watched::new(body, active))
             })
         });
         let connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));

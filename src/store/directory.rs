@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use crate::domain::account::{Account, Token};
+use crate::domain::account::{Account, Caller, Token};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::secret::SecretHash;
 
@@ -20,12 +20,6 @@ struct Maps {
     tokens: HashMap<TokenId, Caller>,
     /// Each has its account at hand, since every further look-up is a cache miss for every request.
     secrets: HashMap<SecretHash, Caller>,
-}
-
-#[derive(Clone)]
-pub struct Caller {
-    pub account: Arc<Account>,
-    pub token: Arc<Token>,
 }
 
 impl Directory {

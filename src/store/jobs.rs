@@ -11,7 +11,8 @@ use super::sql::{self, Arg, Conflict, Insert, JsonText};
 use super::{Result, Session};
 use crate::domain::counter::Counter;
 use crate::domain::id::{AccountId, TokenId};
-use crate::domain::job_record::{Delivered, Job, JobKey, JobState, Submits};
+use crate::domain::job::JobKey;
+use crate::domain::job_record::{Delivered, Job, JobState, Submits};
 use crate::domain::terms::Terms;
 use crate::domain::time::Millis;
 

@@ -26,6 +26,21 @@ pub fn strip(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
     }
 }
 
+/// Makes one header of several, as HTTP/1.1 needs for cookies.
+pub fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8]) {
+    let values: Vec<_> = headers.get_all(&name).iter().map(HeaderValue::as_bytes).collect();
+    if values.len() > 1
+        && let Ok(joined) = values.join(separator).try_into()
+    {
+        headers.insert(name, joined);
+    }
+}
+
+/// For text that is known to fit in a header.
+pub fn value(value: impl AsRef<[u8]>) -> HeaderValue {
+    HeaderValue::from_bytes(value.as_ref()).unwrap_or(HeaderValue::from_static(""))
+}
+
 fn split(value: &HeaderValue) -> impl Iterator<Item = &str> {
     let items = value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
     items.filter(|item| !item.is_empty()).map(|item| str::from_utf8(item).unwrap_or("?"))

@@ -1,10 +1,19 @@
 //! The HTTP client for backends, and whose fault a failure was.
 
+mod backends;
 mod connect;
+pub mod content;
 mod download;
+pub mod gather;
+pub mod gzip;
 pub mod headers;
+pub mod identity;
 mod idle_timeout;
+pub mod location;
+pub mod media;
 mod pool;
+mod reply;
+pub mod sniff;
 mod socket;
 mod upload;
 
@@ -15,10 +24,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, Request, Response, StatusCode, Uri};
 
+pub use self::backends::Backends;
 pub use self::connect::Connector;
 pub use self::download::Download;
 pub use self::idle_timeout::IdleTimeout;
 use self::pool::{Connection, Pool};
+pub use self::reply::Reply;
 use self::upload::ErrorNote;
 pub use self::upload::{Upload, UploadError};
 use crate::config::{Address, Upstream};

@@ -10,7 +10,6 @@ use http::request::Parts;
 use http::{Version, header};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 
 use super::IdleTimeout;
 use crate::domain::refusal::{Reason, Refusal};
@@ -28,7 +27,7 @@ pub enum Upload {
 
 pub struct Stream {
     /// Present until the stream is dropped.
-    body: Option<Incoming>,
+    body: Option<axum::body::Body>,
     limit: u64,
     read: u64,
     idle_timeout: IdleTimeout,
@@ -55,7 +54,7 @@ pub enum UploadError {
 
 impl Upload {
     /// None of it can be read until it is given a limit.
-    pub fn new(head: &Parts, body: Incoming) -> Self {
+    pub fn new(head: &Parts, body: axum::body::Body) -> Self {
         if body.is_end_stream() {
             return Self::default();
         }
@@ -160,14 +159,14 @@ impl Body for Upload {
     fn is_end_stream(&self) -> bool {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
-            Self::Streamed(stream) => stream.body.as_ref().is_none_or(Incoming::is_end_stream),
+            Self::Streamed(stream) => stream.body.as_ref().is_none_or(axum::body::Body::is_end_stream),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Self::Streamed(stream) => stream.body.as_ref().map(Incoming::size_hint).unwrap_or_default(),
+            Self::Streamed(stream) => stream.body.as_ref().map(axum::body::Body::size_hint).unwrap_or_default(),
         }
     }
 }

@@ -20,7 +20,7 @@ fn with_wire(wire: &str) -> Fleet {
 #[test]
 fn a_refusal_is_json_with_a_code_and_a_message() {
     let fleet = with_wire("");
-    let refusal = fleet.call(&fleet.account("acme --limit daily=1/day"), "GET /free").times(2).remove(1);
+    let refusal = fleet.call(&fleet.account("acme --limit daily=1/23h"), "GET /free").times(2).remove(1);
     assert_eq!(refusal.json(), json!({ "error": { "code": "rate_limited", "message": "too many requests" } }));
     assert!(refusal.header("Content-Type").unwrap().starts_with("application/json"));
 }

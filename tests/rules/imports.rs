@@ -4,12 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module imports only from the rows before its own.
-const ROWS: [&[&str]; 7] = [
+const ROWS: [&[&str]; 9] = [
     &["domain", "supervisor"],
     &["config"],
-    &["telemetry", "net", "batch"],
+    &["telemetry", "net", "batch", "budget", "offload"],
     &["limiter", "store", "upstream", "listener"],
-    &["admission", "manage", "billing"],
+    &["admission"],
+    &["billing"],
+    &["manage"],
     &["gateway", "admin"],
     &["cli"],
 ];

@@ -60,6 +60,7 @@ fn sender(Arguments { account, token, .. }: &Arguments, config: &Config) -> anyh
             Some(id) => tokens::find(store, id).await.map(|(token, name)| (Some(token), name))?,
             None => (None, account.clone().unwrap_or_default()),
         };
-        Ok(Sender { account: Some(accounts::show(store, &name).await?), token, now: store.now() })
+        let stored = accounts::find(store, &name).await?;
+        Ok(Sender { account: Some(stored.account), balance: stored.balance.amount, token, now: store.now() })
     })
 }

@@ -1,18 +1,19 @@
 //! The facts about one request.
 
+use bytes::Bytes;
 use http::Method;
 use serde::Serialize;
 
+use crate::admission::Subject;
+use crate::billing::{self, Quote, Sent};
 use crate::config::{Config, Route, Serve};
-use crate::domain::account::Token;
-use crate::domain::bucket::{Kind, Origin, Overrides, Scope};
+use crate::domain::account::{Account, Token};
+use crate::domain::bucket::{Kind, Origin, Scope};
 use crate::domain::clamp::{Range, Rule};
 use crate::domain::limit::Limit;
-use crate::domain::payload::{Label, Payload};
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selected;
 use crate::domain::time::Millis;
-use crate::manage::accounts::AccountView;
 use crate::upstream::UploadError;
 
 pub struct Request<'a> {
@@ -25,7 +26,8 @@ pub struct Request<'a> {
 /// With no account, a new one on the first plan.
 #[derive(Default)]
 pub struct Sender {
-    pub account: Option<AccountView>,
+    pub account: Option<Account>,
+    pub balance: i64,
     pub token: Option<Token>,
     pub now: Millis,
 }
@@ -97,11 +99,7 @@ impl Report {
         let sender = if route.public { &nobody } else { sender };
         let account = sender.account.as_ref();
         let plan = account.map_or(config.default_plan(), |account| &account.plan);
-        let overrides = Overrides {
-            token: sender.token.as_ref().map(|token| &token.limits),
-            account: account.map(|account| &account.limits),
-            plan: config.plans.get(plan),
-        };
+        let subject = Subject { account, token: sender.token.as_ref(), plan: config.plans.get(plan) };
         let extended = account.is_some_and(|account| account.extended);
         let clamps = route.clamps.iter().map(|clamp| AppliedClamp {
             field: clamp.field.to_string(),
@@ -115,10 +113,10 @@ impl Report {
             upstream: config.upstreams.keys().nth(route.upstream).filter(|_| route.serve.is_none()).cloned(),
             starts_job: route.starts_job.as_ref().map(|job| job.name.clone()),
             reads_job: route.reads_job.as_ref().map(|job| job.name.clone()),
-            account: account.map(|account| account.name.clone()),
+            account: account.map(|account| account.name.to_string()),
             plan: plan.to_owned(),
             extended,
-            limits: limits(route, overrides),
+            limits: limits(route, subject),
             clamps: clamps.collect(),
             allow_fields: route.allowlist.as_ref().map(|allowlist| allowlist.0.clone()),
             reads_body: route.reads_body(selected),
@@ -134,61 +132,56 @@ impl Report {
             refusal: None,
         };
         selected.pattern.render(&selected.segments, &mut report.path);
-        let read = report.read_fields(route, request);
-        let refusal = sender.may_call(route).and(read).and_then(|()| report.admit(account)).err();
+        let read = report.quote(route, account, request);
+        let refusal =
+            sender.may_call(route).and(read).and_then(|quote| sender.could_afford(route, subject, &quote)).err();
         report.refusal =
             refusal.map(|refusal| Refused { error: refusal.reason.name(), message: refusal.message.into() });
         report
     }
 
-    fn read_fields(&mut self, route: &Route, request: &Request) -> Result<(), Refusal> {
+    fn quote(&mut self, route: &Route, account: Option<&Account>, request: &Request) -> Result<Quote, Refusal> {
         if request.body.len() as u64 > route.max_body {
             return Err(UploadError::TooLarge(route.max_body).refusal());
         }
-        let is_get_or_head = matches!(*request.method, Method::GET | Method::HEAD);
-        let label = Label { is_get_or_head, fields: route.fields, ..Label::default() };
-        let body = if self.reads_body { request.body } else { "" };
-        let (mut payload, mut changed) = (Payload::read(request.query, body.as_bytes(), label)?, Vec::new());
-        let reserved = route.enforce(&mut payload, self.extended, &mut changed);
-        changed.into_iter().for_each(|index| self.clamps[index].changed = true);
-        self.cost.reserved = Some(reserved?);
-        self.query = payload.query.into();
-        if self.reads_body {
-            self.body = payload.body.into();
-        }
-        Ok(())
-    }
-
-    fn admit(&self, account: Option<&AccountView>) -> Result<(), Refusal> {
-        let never_fits = |limit: &&AppliedLimit| limit.limit.count().is_some_and(|count| count < limit.units.max(1));
-        if let Some(AppliedLimit { bucket, limit, .. }) =
-            self.limits.iter().filter(|limit| !limit.shadow).find(never_fits)
-        {
-            return Err(
-                Reason::Forbidden.because(format!("the request can never fit `{bucket}`, whose limit is {limit}"))
-            );
-        }
-        match account.zip(self.cost.reserved) {
-            Some((account, reserved)) if reserved > 0 && reserved > account.credits => {
-                Err(Reason::InsufficientCredits.because(format!("the balance is {}", account.credits)))
-            }
-            _ => Ok(()),
-        }
+        let body = if self.reads_body { request.body.to_owned().into() } else { Bytes::new() };
+        let sent = Sent { body, ..Sent::new(route, &request.selected, request.method, request.query) };
+        let (clamped, result) = billing::quote(route, account, &sent);
+        clamped.into_iter().for_each(|index| self.clamps[index].changed = true);
+        let (quote, edits) = result?;
+        self.cost.reserved = Some(quote.reserved);
+        edits.query.into_iter().for_each(|query| self.query = query);
+        edits.body.into_iter().for_each(|body| self.body = body);
+        Ok(quote)
     }
 }
 
 impl Sender {
+    /// Whether it would be admitted if nothing else had been used or reserved.
+    fn could_afford(&self, route: &Route, subject: Subject, quote: &Quote) -> Result<(), Refusal> {
+        if let Some((draw, applied)) = subject.never_fits(route) {
+            let (bucket, limit) = (draw.name(applied), applied.limit);
+            return Err(
+                Reason::Forbidden.because(format!("the request can never fit `{bucket}`, whose limit is {limit}"))
+            );
+        }
+        if self.account.is_some() && quote.reserved > self.balance.max(0) {
+            return Err(Reason::InsufficientCredits.because(format!("the balance is {}", self.balance)));
+        }
+        Ok(())
+    }
+
     fn may_call(&self, route: &Route) -> Result<(), Refusal> {
         let token = self.token.as_ref();
         if token.is_some_and(|token| !token.is_live(self.now)) {
             return Err(Reason::Unauthorized.because("the token is revoked or has expired"));
         }
-        route.check_caller(self.account.as_ref().is_some_and(|account| account.suspended), token)
+        self.account.as_ref().map_or(Ok(()), |account| route.check_caller(account, token))
     }
 }
 
-fn limits(route: &Route, overrides: Overrides) -> Vec<AppliedLimit> {
-    let applied = route.buckets.iter().map(|draw| (draw, &draw.bucket, draw.applied(overrides)));
+fn limits(route: &Route, subject: Subject) -> Vec<AppliedLimit> {
+    let applied = route.buckets.iter().map(|draw| (draw, &draw.bucket, subject.limit(draw)));
     let limits = applied.map(|(draw, bucket, applied)| AppliedLimit {
         bucket: draw.name(applied).clone(),
         per: bucket.scope,

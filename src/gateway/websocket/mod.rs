@@ -6,14 +6,16 @@ mod relay;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::response::Response;
 use http::header::{self, HeaderMap, HeaderValue};
-use http::{Response, response};
+use http::response;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 
-use super::Gateway;
+use super::authenticate::Identity;
 use super::body::Body;
-use super::exchange::Exchange;
+use super::route::Routed;
+use super::state::Gateway;
 use crate::config::Config;
 use crate::domain::frame::Close;
 use crate::domain::secret::SecretHash;
@@ -39,21 +41,19 @@ pub fn announce(headers: &mut HeaderMap) {
     headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-/// `held` keeps the request's slots until the connection ends, which it also does if both sides are silent for `timeout`.
+/// `held` keeps the request's slots until the connection ends, which it also does if both sides are silent for the route's timeout.
 pub fn connect(
-    exchange: &Exchange,
+    gateway: &'static Gateway,
+    routed: Routed,
+    identity: Option<&Identity>,
     client: OnUpgrade,
     mut head: response::Parts,
     held: Body,
-    timeout: Duration,
-) -> Response<Body> {
+) -> Response {
     announce(&mut head.headers);
-    let (gateway, backend) = (exchange.gateway, head.extensions.remove::<OnUpgrade>());
-    let access = exchange.credential.zip(exchange.route).map(|(credential, (route, _))| Access {
-        config: exchange.live.config.clone(),
-        route,
-        secret: credential.secret,
-    });
+    let (timeout, backend) = (routed.route.timeout, head.extensions.remove::<OnUpgrade>());
+    let access =
+        identity.map(|known| Access { config: routed.live.config.clone(), route: routed.index, secret: known.secret });
     tokio::spawn(async move {
         if let Some(backend) = backend
             && let (Ok(client), Ok(backend)) = tokio::join!(client, backend)
@@ -64,7 +64,7 @@ pub fn connect(
             held.finish().await;
         }
     });
-    Response::from_parts(head, Body::default())
+    Response::from_parts(head, Default::default())
 }
 
 /// A public route has no `access` to lose.
@@ -92,7 +92,7 @@ impl Access {
         let caller = gateway.feed.directory.by_secret(self.secret);
         let caller = caller.filter(|caller| caller.token.accepts(self.secret, gateway.store.now()));
         let caller = caller.ok_or_else(|| Close::policy_violation("the token is expired, revoked or rotated"))?;
-        let checked = self.config.routes[self.route].check_caller(caller.account.suspended, Some(&caller.token));
+        let checked = self.config.routes[self.route].check_caller(&caller.account, Some(&caller.token));
         checked.map_err(|refusal| Close::policy_violation(refusal.message))
     }
 }

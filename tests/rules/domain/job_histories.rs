@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use metergate::domain::cost::Cost;
 use metergate::domain::id::{AccountId, TokenId};
-use metergate::domain::job::End;
-use metergate::domain::job_record::{Finding, Job, JobKey, JobState, Observation, Submits};
+use metergate::domain::job::{End, JobKey};
+use metergate::domain::job_record::{Finding, Job, JobState, Observation, Submits};
 use metergate::domain::terms::Terms;
 use proptest::collection::vec;
 use proptest::option;

@@ -3,7 +3,7 @@
 use http::header::{self, HeaderMap};
 
 use super::gzip;
-use crate::upstream::headers;
+use super::headers;
 
 /// What frameworks send when a program does not name a type.
 const VAGUE_TYPES: [&str; 8] = [

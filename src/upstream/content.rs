@@ -7,16 +7,18 @@ use http::header::{self, HeaderMap};
 use http_body::Body;
 use http_body_util::BodyExt;
 
-use super::body::SLICE;
 use super::gather::{Gathered, gather};
+use super::gzip;
 use super::media::Coding;
-use super::{gzip, offload};
+use super::{Download, Failure};
 use crate::domain::id::AccountId;
 use crate::domain::index::{Index, Lookup};
 use crate::domain::json::{self, Document};
 use crate::domain::refusal::Refusal;
-use crate::upstream::{Download, Failure};
+use crate::offload;
 
+/// A whole body leaves in parts of this size, so that it counts as in flight until the client has taken it.
+pub const SLICE: usize = 64 << 10;
 /// Before and after gzip. A larger response is streamed, unread.
 pub const LARGEST_DOCUMENT: usize = 32 << 20;
 

@@ -6,27 +6,27 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 #[derive(Clone, Default)]
-pub struct Commitment(Arc<AtomicBool>);
+pub struct Detach(Arc<AtomicBool>);
 
-/// Runs in its caller's task, and gets a task of its own only if it is dropped after committing.
-pub struct Outlive<F: Future<Output: Send> + Send + 'static> {
+/// Runs in its caller's task, and gets a task of its own only if it is dropped after it has asked for that.
+pub struct Detachable<F: Future<Output: Send> + Send + 'static> {
     unfinished: Option<Pin<Box<F>>>,
-    commitment: Commitment,
+    detach: Detach,
 }
 
-pub fn once_committed<F: Future<Output: Send> + Send>(work: impl FnOnce(Commitment) -> F) -> Outlive<F> {
-    let commitment = Commitment::default();
-    Outlive { unfinished: Some(Box::pin(work(commitment.clone()))), commitment }
+pub fn on_demand<F: Future<Output: Send> + Send>(work: impl FnOnce(Detach) -> F) -> Detachable<F> {
+    let detach = Detach::default();
+    Detachable { unfinished: Some(Box::pin(work(detach.clone()))), detach }
 }
 
-impl Commitment {
+impl Detach {
     /// From now on the work runs to its end.
-    pub fn make(&self) {
+    pub fn if_client_leaves(&self) {
         self.0.store(true, Relaxed);
     }
 }
 
-impl<F: Future<Output: Send> + Send> Future for Outlive<F> {
+impl<F: Future<Output: Send> + Send> Future for Detachable<F> {
     type Output = F::Output;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<F::Output> {
@@ -37,9 +37,9 @@ impl<F: Future<Output: Send> + Send> Future for Outlive<F> {
     }
 }
 
-impl<F: Future<Output: Send> + Send> Drop for Outlive<F> {
+impl<F: Future<Output: Send> + Send> Drop for Detachable<F> {
     fn drop(&mut self) {
-        if let Some(work) = self.unfinished.take().filter(|_| self.commitment.0.load(Relaxed))
+        if let Some(work) = self.unfinished.take().filter(|_| self.detach.0.load(Relaxed))
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(work);

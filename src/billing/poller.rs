@@ -3,22 +3,24 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
+use futures_util::future::join_all;
 use http::StatusCode;
 use http::header::{self, HeaderMap, HeaderValue};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::content::Content;
-use super::live::Live;
-use super::{Gateway, identity, uncounted};
-use crate::billing::Amendment;
+use super::state::Billing;
+use super::uncounted;
+use super::work::Amendment;
+use crate::admission::Ticket;
 use crate::domain::counter::Snapshot;
 use crate::domain::id::RequestId;
-use crate::domain::job::{End, JobKind};
+use crate::domain::job::{End, JobKey, JobKind};
 use crate::domain::job_record::{Finding, Job, Observation};
 use crate::domain::outcome::Outcome;
 use crate::limiter::{Release, Verdict};
-use crate::upstream::{self, Failure, Outgoing};
+use crate::upstream::content::Content;
+use crate::upstream::{self, Backends, Failure, Outgoing, identity};
 
 const ROUND: Duration = Duration::from_millis(200);
 /// On one replica. It allows 2,500 polls a second: 16,000 open jobs.
@@ -27,12 +29,12 @@ const MOST_IN_A_ROUND: usize = 500;
 const CROWDED: usize = 250;
 const POLL_TIMEOUT: Duration = Duration::from_secs(30);
 
-impl Gateway {
-    pub(super) async fn poll_jobs(&'static self) {
+impl Billing {
+    pub async fn poll_jobs(&'static self) {
         let mut under_way = HashMap::<String, TaskTracker>::default();
         loop {
             // Jobs can outlast their kind's removal from the file, so this never quite stops.
-            sleep(if self.live.load().config.jobs.is_empty() { ROUND * 10 } else { ROUND }).await;
+            sleep(if self.backends.load().config.jobs.is_empty() { ROUND * 10 } else { ROUND }).await;
             if !self.store.is_up() {
                 continue;
             }
@@ -45,10 +47,18 @@ impl Gateway {
         }
     }
 
+    /// Polls jobs for a request that names them, whose response then shows the balance that this leaves.
+    pub(super) async fn poll_for(&self, keys: &[JobKey], ticket: &mut Ticket<'_>) {
+        let poll = async |key| self.poll_job(self.jobs.find(key).await.ok()?.filter(Job::is_billable)?).await;
+        let balances = join_all(keys.iter().map(poll)).await.into_iter().flatten();
+        balances.max_by_key(|balance| balance.version).inspect(|latest| ticket.note_balance(*latest));
+    }
+
     /// Records what a poll changes about the job, if anything, and then returns its owner's balance.
-    pub(super) async fn poll_job(&self, job: Job) -> Option<Snapshot> {
+    async fn poll_job(&self, job: Job) -> Option<Snapshot> {
         let began = self.store.now();
-        let found = if job.contested { Ok(Finding::Nothing) } else { self.examine(&self.live.load_full(), &job).await };
+        let found =
+            if job.contested { Ok(Finding::Nothing) } else { self.examine(&self.backends.load_full(), &job).await };
         let finding = match found {
             Ok(finding) => finding,
             // The gateway's own lack of room says nothing of the job.
@@ -68,13 +78,13 @@ impl Gateway {
             return None;
         }
         let recorded = self.ledger.amend(Amendment::Poll { account: job.account, job: job.key, observation }).await?;
-        self.admission.limiter.release(&mut Verdict::default(), Release::Credits, &recorded.snapshots).await;
+        self.limiter.release(&mut Verdict::default(), Release::Credits, &recorded.snapshots).await;
         recorded.balance()
     }
 
-    async fn examine(&self, live: &Live, job: &Job) -> Result<Finding, Failure> {
-        let kind = live.config.jobs.get(&job.key.kind).ok_or(Failure::Unusable("its kind is not configured"))?;
-        let asked = timeout(POLL_TIMEOUT, self.ask_backend(live, kind, job)).await;
+    async fn examine(&self, backends: &Backends, job: &Job) -> Result<Finding, Failure> {
+        let kind = backends.config.jobs.get(&job.key.kind).ok_or(Failure::Unusable("its kind is not configured"))?;
+        let asked = timeout(POLL_TIMEOUT, self.ask_backend(backends, kind, job)).await;
         let (status, content, is_own_node) = asked.map_err(|_| Failure::Timeout)??;
         if is_own_node && upstream::is_gone(status) {
             return Ok(Finding::Missing);
@@ -87,10 +97,10 @@ impl Gateway {
         }
         let report = content.document().ok_or(Failure::Unusable("it is not JSON"))?;
         // Some backends send errors as 200, and `outcomes` says how those look.
-        let outcome = live.config.outcomes.judge(status.as_u16(), Some(&report));
+        let outcome = backends.config.outcomes.judge(status.as_u16(), Some(&report));
         let end = kind.end_in(&report, !is_own_node || outcome.is_some_and(|outcome| outcome != Outcome::Charge));
         if end == Some(End::Done) {
-            uncounted::check_poll(&self.metrics, &live.config, kind, &report);
+            uncounted::check_poll(&self.metrics, &backends.config, kind, &report);
         }
         Ok(Finding::Report { units: job.terms.units_in(&report), end })
     }
@@ -98,7 +108,7 @@ impl Gateway {
     /// Also says whether the response is from the node that accepted the job.
     async fn ask_backend(
         &self,
-        live: &Live,
+        backends: &Backends,
         kind: &JobKind,
         job: &Job,
     ) -> Result<(StatusCode, Content, bool), Failure> {
@@ -106,8 +116,8 @@ impl Gateway {
         if caller.is_none() {
             caller = self.feed.catch_up().await.ok().and_then(|()| self.feed.directory.by_token(job.token));
         }
-        let upstream = live.config.upstreams.get_index_of(&job.upstream);
-        let client = &live.clients[upstream.ok_or(Failure::Unusable("its upstream is not configured"))?];
+        let upstream = backends.config.upstreams.get_index_of(&job.upstream);
+        let client = &backends.clients[upstream.ok_or(Failure::Unusable("its upstream is not configured"))?];
         let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
         let mut poll =
             Outgoing { target: kind.poll.target(&job.key.id), headers, node: job.node.clone(), ..Outgoing::default() };
@@ -117,7 +127,7 @@ impl Gateway {
         let mut buffer = self.poll_buffers.buffer(job.account);
         let mut content = Content::read(download, |bytes| buffer.hold(bytes)).await?;
         content
-            .decode(&head.headers, job.account, || live.config.poll_fields(kind), |bytes| buffer.hold(bytes))
+            .decode(&head.headers, job.account, || backends.config.poll_fields(kind), |bytes| buffer.hold(bytes))
             .await?;
         Ok((head.status, content, job.node.is_none() || poll.node == job.node))
     }

@@ -1,38 +1,50 @@
 //! A client's request, which each step brings closer to what the backend will get.
 
-use http::{Request, Uri, Version};
-use hyper::body::Incoming;
+use std::time::{Duration, Instant};
+
+use axum::extract::Request;
+use http::{Uri, Version};
 use hyper::upgrade::OnUpgrade;
 
-use super::idempotency::Retry;
-use super::unpaid::Unpaid;
+use crate::listener::Peer;
 use crate::upstream::{Outgoing, Upload};
 
-pub struct Call {
+pub struct ClientRequest {
     pub outgoing: Outgoing,
     pub version: Version,
+    pub peer: Peer,
     /// The client's connection, should it become a WebSocket.
     pub upgrade: Option<OnUpgrade>,
-    pub retry: Option<Box<Retry>>,
-    pub unpaid: Unpaid,
 }
 
-impl Call {
-    /// The call has no target until it is routed, so the URI that was sent comes apart from it.
-    pub fn new(request: Request<Incoming>) -> (Self, Uri) {
+pub struct Timings {
+    pub arrived: Instant,
+    pub with_backend: Option<Duration>,
+    /// For the client's body or for a slot.
+    pub other_waits: Duration,
+}
+
+impl Timings {
+    pub fn start() -> Self {
+        Self { arrived: Instant::now(), with_backend: None, other_waits: Duration::ZERO }
+    }
+
+    /// Counts the time that `wait` takes as not the gateway's own.
+    pub async fn waiting<T>(&mut self, wait: impl Future<Output = T>) -> T {
+        let began = Instant::now();
+        let result = wait.await;
+        self.other_waits += began.elapsed();
+        result
+    }
+}
+
+impl ClientRequest {
+    /// It has no target until it is routed, so the URI that was sent comes apart from it.
+    pub fn new(request: Request, peer: Peer) -> (Self, Uri) {
         let (mut head, body) = request.into_parts();
         let body = Upload::new(&head, body);
         let outgoing = Outgoing { method: head.method, target: String::new(), headers: head.headers, body, node: None };
-        (
-            Self {
-                outgoing,
-                version: head.version,
-                upgrade: head.extensions.remove(),
-                retry: None,
-                unpaid: Unpaid::default(),
-            },
-            head.uri,
-        )
+        (Self { outgoing, version: head.version, peer, upgrade: head.extensions.remove() }, head.uri)
     }
 
     pub fn query(&self) -> &str {

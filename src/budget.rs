@@ -2,13 +2,15 @@
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use prometheus::IntGauge;
 
-use super::Gateway;
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;
 
 /// Bodies up to this are bounded by the number of requests, and so are never refused for memory.
 const SMALL_BODY: usize = 64 << 10;
+/// Bodies held whole, over all requests. One account may have a quarter.
+const MOST_BUFFERED: usize = 1 << 30;
 
 pub struct Budget {
     total: usize,
@@ -23,9 +25,16 @@ pub struct Buffer<'a> {
     held: usize,
 }
 
-/// A request's place in the gateway and the bytes that it holds, until its response's last byte.
+/// How many requests a replica takes, and how much memory their bodies may use.
+pub struct Capacity {
+    requests: Budget,
+    buffers: Budget,
+    in_flight: IntGauge,
+}
+
+/// One request's share of the capacity, until its response's last byte.
 pub struct Permit {
-    gateway: &'static Gateway,
+    capacity: &'static Capacity,
     pub buffer: Buffer<'static>,
 }
 
@@ -88,17 +97,26 @@ impl Drop for Buffer<'_> {
     }
 }
 
-impl Permit {
-    pub fn enter(gateway: &'static Gateway, account: AccountId) -> Result<Self, Refusal> {
-        gateway.requests.take(account, 1)?;
-        gateway.metrics.in_flight.inc();
-        Ok(Self { gateway, buffer: gateway.buffers.buffer(account) })
+impl Capacity {
+    /// One account may have three quarters of the `requests`: many operators have one large customer.
+    pub fn new(requests: usize, in_flight: IntGauge) -> Self {
+        Self {
+            requests: Budget::new(requests, requests / 4 * 3),
+            buffers: Budget::new(MOST_BUFFERED, MOST_BUFFERED / 4),
+            in_flight,
+        }
+    }
+
+    pub fn enter(&'static self, account: AccountId) -> Result<Permit, Refusal> {
+        self.requests.take(account, 1)?;
+        self.in_flight.inc();
+        Ok(Permit { capacity: self, buffer: self.buffers.buffer(account) })
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.gateway.requests.give_back(self.buffer.account, 1);
-        self.gateway.metrics.in_flight.dec();
+        self.capacity.requests.give_back(self.buffer.account, 1);
+        self.capacity.in_flight.dec();
     }
 }

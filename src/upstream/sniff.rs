@@ -10,9 +10,9 @@ use tokio::time::timeout;
 
 use super::content::Content;
 use super::media::Coding;
+use super::{Download, Failure};
 use crate::domain::refusal::Refusal;
 use crate::domain::sniff::{Guess, Sniffer};
-use crate::upstream::{Download, Failure};
 
 /// A document's end follows its last line at once. After a longer pause, that line was the first of a stream.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);

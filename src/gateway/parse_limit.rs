@@ -10,9 +10,9 @@ use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 
-use super::offload::AccountSemaphores;
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;
+use crate::offload::AccountSemaphores;
 
 /// In bytes. With `HELD_AFTER_REFUSAL`, it lets an account's refused requests take a few percent of one core.
 const ALLOWANCE: usize = 32 << 20;
@@ -22,19 +22,19 @@ static ALLOWANCES: LazyLock<AccountSemaphores> = LazyLock::new(|| AccountSemapho
 
 /// The allowance that a request has taken. Dropping it counts as a refusal.
 #[derive(Default)]
-pub struct Unpaid(Option<OwnedSemaphorePermit>);
+pub struct ParsePermit(Option<OwnedSemaphorePermit>);
 
-impl Unpaid {
-    pub async fn begin(account: AccountId, bytes: usize, longest_wait: Duration) -> Result<Self, Refusal> {
+impl ParsePermit {
+    pub async fn acquire(account: AccountId, bytes: usize, longest_wait: Duration) -> Result<Self, Refusal> {
         timeout(longest_wait, ALLOWANCES.acquire(account, bytes)).await.map(Self).map_err(|_| Refusal::busy())
     }
 
-    pub fn admitted(&mut self) {
+    pub fn admitted(mut self) {
         self.0 = None;
     }
 }
 
-impl Drop for Unpaid {
+impl Drop for ParsePermit {
     fn drop(&mut self) {
         if let Some(permit) = self.0.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()

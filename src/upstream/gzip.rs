@@ -8,9 +8,9 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use http::header::{self, HeaderMap};
 
-use super::offload;
+use super::headers;
 use crate::domain::id::AccountId;
-use crate::upstream::headers;
+use crate::offload;
 
 /// Past these sizes of plain text, gzip takes long enough to hold up other requests, and so gets a thread.
 const QUICK_TO_PACK: usize = 64 << 10;

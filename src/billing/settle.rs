@@ -1,0 +1,177 @@
+//! The backend's response decides the charge, which is committed before the response leaves.
+
+use http::{StatusCode, header};
+
+use super::receipt::{OpenStream, Receipt};
+use super::sale::{Call, Sale};
+use super::state::Billing;
+use super::work::{Charge, KeyedResponse, Refund, Rejection};
+use super::{jobs, replay, uncounted};
+use crate::admission::Denial;
+use crate::domain::job_record::{Job, JobState, Submits};
+use crate::domain::json::Document;
+use crate::domain::outcome::Outcome;
+use crate::domain::refusal::Refusal;
+use crate::domain::terms::Terms;
+use crate::domain::time::millis;
+use crate::limiter::Release;
+use crate::store::ledger::EntryKind;
+use crate::upstream::{Failure, Reply};
+
+impl Billing {
+    /// Consumes the sale, so that it is settled once. A request with no `reply` is free.
+    pub async fn settle(
+        &'static self,
+        mut sale: Sale<'_>,
+        reply: Result<Reply, Refusal>,
+    ) -> Result<(Reply, Receipt), Denial> {
+        let reply = match reply {
+            Ok(reply) => reply,
+            Err(refusal) => return Err(Box::pin(self.fail(&mut sale, refusal)).await),
+        };
+        let (Call { config, route, .. }, document) = (sale.call, reply.content.document());
+        let release = if reply.leaves_at_once() { Release::CreditsAndSlots } else { Release::Credits };
+        let (credits, refund) = match config.outcomes.judge(reply.head.status.as_u16(), document.as_ref()) {
+            Some(Outcome::Busy) => return Err(Box::pin(self.busy(&mut sale, &reply)).await),
+            Some(Outcome::Charge) if route.is_recorded() => {
+                self.charge(&mut sale, &reply, document.as_ref(), release).await?
+            }
+            _ => {
+                self.waive(&mut sale, reply.head.status, release).await;
+                (0, None)
+            }
+        };
+        // What a client's poll shows is only a hint, since the client chose what to ask. The gateway's own decides.
+        if let (Some(kind), Some(poll)) = (&route.reads_job, &document)
+            && kind.end_in(poll, false).is_some()
+        {
+            Box::pin(self.poll_for(&sale.jobs.billable, &mut sale.ticket)).await;
+        }
+        let (status, slots) = sale.ticket.finish();
+        let stream = (slots.is_some() || refund.is_some()).then(|| {
+            Box::new(OpenStream {
+                billing: self,
+                slots,
+                refund,
+                price_if_empty: route.cost.price_if_empty(sale.reserved),
+            })
+        });
+        drop(document);
+        Ok((reply, Receipt { credits, status, stream }))
+    }
+
+    /// Returns the credits charged, and what would undo that if the response can still break off.
+    async fn charge(
+        &self,
+        sale: &mut Sale<'_>,
+        reply: &Reply,
+        document: Option<&Document<'_>>,
+        mut release: Release,
+    ) -> Result<(i64, Option<Box<Refund>>), Denial> {
+        let (Call { config, route, id, .. }, Reply { head, content, .. }) = (sale.call, reply);
+        let credits = if content.is_readable() { route.cost.charge(sale.reserved, document) } else { sale.reserved };
+        let mut charge = entry(sale.call, head.status, credits).ok_or_else(Refusal::unavailable)?;
+        charge.job = document.and_then(|document| self.job(sale, reply, document));
+        if charge.job.is_some() {
+            (charge.credits, release) = (sale.reserved, Release::CreditsAndSlots);
+        } else if content.is_readable() && !content.is_empty() {
+            uncounted::check(&self.metrics, route, document);
+        }
+        let response = sale.key.as_ref().and_then(|_| replay::pack(reply));
+        let stored = response.as_ref().map(Vec::len);
+        charge.key = sale.key.as_ref().map(|key| Box::new(KeyedResponse { digest: key.digest().to_owned(), response }));
+        let refund = content.rest.is_some().then(|| Box::new(Refund { kind: EntryKind::Refund, ..charge.reversal() }));
+
+        let recorded = match self.ledger.charge(charge).await {
+            Ok(recorded) => recorded,
+            Err(refusal) => {
+                Box::pin(sale.release(Release::CreditsAndSlots)).await;
+                return Err(sale.ticket.deny(refusal));
+            }
+        };
+        sale.key.take().into_iter().for_each(|key| key.keep());
+        stored.inspect(|bytes| self.keys.note_stored(sale.call.account(), *bytes, config.idempotency_quota));
+        let release = if recorded.rejection.is_some() { Release::CreditsAndSlots } else { release };
+        sale.ticket.release(release, &recorded.snapshots).await;
+        match recorded.rejection {
+            None => Ok((recorded.credits, refund)),
+            Some(Rejection::Superseded) => Err(sale.ticket.deny(replay::conflict())),
+            Some(Rejection::Contested) => {
+                let (route, request_id) = (&route.name, id.as_str());
+                tracing::error!(
+                    route,
+                    request_id,
+                    "the backend has given one job id to two accounts, so neither can read it"
+                );
+                Err(sale.ticket.deny(Failure::Unusable("its job's id is taken").refusal()))
+            }
+        }
+    }
+
+    /// Ends a sale that is not charged. On a route with a cost, it is listed all the same.
+    async fn waive(&self, sale: &mut Sale<'_>, status: StatusCode, release: Release) {
+        if !sale.call.route.cost.is_free() {
+            entry(sale.call, status, 0).into_iter().for_each(|free| self.ledger.note_free(free));
+        }
+        sale.release(release).await;
+    }
+
+    async fn fail(&self, sale: &mut Sale<'_>, refusal: Refusal) -> Denial {
+        self.waive(sale, sale.call.config.wire.status_of(refusal.reason), Release::CreditsAndSlots).await;
+        sale.ticket.deny(refusal)
+    }
+
+    async fn busy(&self, sale: &mut Sale<'_>, reply: &Reply) -> Denial {
+        sale.ticket.release(Release::Everything, &[]).await;
+        let asked = reply.head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        self.fail(sale, Refusal::busy().retry_after(asked.unwrap_or(1))).await
+    }
+
+    /// The job that this response opens, which takes over the request's slots.
+    fn job(&self, sale: &Sale, reply: &Reply, document: &Document) -> Option<Box<Job>> {
+        let (Call { config, id, route, caller }, now) = (sale.call, self.store.now());
+        let (kind, caller) = route.starts_job.as_ref().zip(caller)?;
+        let mut job = Box::new(Job {
+            key: kind.key(kind.id_in(document)?),
+            account: caller.account.id,
+            token: caller.token.id,
+            request: id.to_string(),
+            upstream: config.upstreams.get_index(route.upstream)?.0.clone(),
+            node: reply.node.clone(),
+            terms: Terms::new(&route.cost),
+            submits: Submits::one(id.as_str(), sale.reserved),
+            slots: sale.ticket.slots().collect(),
+            state: JobState::Open,
+            opened_at: now,
+            deadline: now.saturating_add(millis(kind.deadline)),
+            next_poll: now,
+            delivered: None,
+            missing_since: None,
+            contested: false,
+        });
+        job.schedule_poll(now, jobs::poll_interval());
+        Some(job)
+    }
+}
+
+impl Sale<'_> {
+    async fn release(&mut self, release: Release) {
+        if let Some(key) = self.key.take() {
+            Box::pin(key.release()).await;
+        }
+        self.ticket.release(release, &[]).await;
+    }
+}
+
+fn entry(Call { id, route, caller, .. }: Call, status: StatusCode, credits: i64) -> Option<Charge> {
+    Some(Charge {
+        account: caller?.account.id,
+        token: caller?.token.id,
+        request: id,
+        route: (!route.cost.is_free()).then(|| route.name.clone()),
+        status: status.as_u16(),
+        credits,
+        job: None,
+        key: None,
+    })
+}

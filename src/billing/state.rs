@@ -1,0 +1,63 @@
+//! What billing runs on.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use super::jobs::Jobs;
+use super::keys::Keys;
+use super::ledger::Ledger;
+use super::uncounted;
+use crate::budget::Budget;
+use crate::limiter::{Limiter, SharedMap};
+use crate::store::Store;
+use crate::store::feed::Feed;
+use crate::store::snapshots::Publish;
+use crate::telemetry::Metrics;
+use crate::upstream::Backends;
+
+/// For the responses to the gateway's own polls. One account may have half.
+const MOST_BUFFERED: usize = 256 << 20;
+
+pub struct Billing {
+    pub(super) store: Store,
+    pub(super) feed: Arc<Feed>,
+    pub(super) limiter: Arc<Limiter>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) backends: ArcSwap<Backends>,
+    pub ledger: Ledger,
+    pub(super) jobs: Jobs,
+    pub(super) keys: Arc<Keys>,
+    /// Apart from those of requests, or a client could fill its share to keep its job from being billed.
+    pub(super) poll_buffers: Budget,
+}
+
+impl Billing {
+    pub fn start(
+        store: &Store,
+        feed: Arc<Feed>,
+        limiter: Arc<Limiter>,
+        publish: &Publish,
+        owed: Option<SharedMap>,
+        backends: Arc<Backends>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        uncounted::start_at_zero(&metrics, &backends.config);
+        Self {
+            store: store.clone(),
+            backends: ArcSwap::new(backends),
+            ledger: Ledger::start(store, publish, owed),
+            jobs: Jobs::new(store),
+            keys: Keys::start(store),
+            poll_buffers: Budget::new(MOST_BUFFERED, MOST_BUFFERED / 2),
+            feed,
+            limiter,
+            metrics,
+        }
+    }
+
+    pub fn reconfigure(&self, backends: Arc<Backends>) {
+        uncounted::start_at_zero(&self.metrics, &backends.config);
+        self.backends.store(backends);
+    }
+}

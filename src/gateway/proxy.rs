@@ -1,0 +1,107 @@
+//! The steps of a request, in order. Each takes what the one before has made, and whatever it holds is freed when dropped.
+
+use std::borrow::Cow;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::response::Response;
+use http::Uri;
+
+use super::admit::admit;
+use super::authenticate::authenticate;
+use super::cors;
+use super::detach::{self, Detach};
+use super::forward::forward;
+use super::live::Live;
+use super::receive::{prepare, receive};
+use super::request::ClientRequest;
+use super::respond::{Delivery, add_headers, deliver, refuse};
+use super::route::{self, Routed};
+use super::secrets::Carriers;
+use super::serve::serve;
+use super::state::Gateway;
+use super::summary::Summary;
+use crate::admission::Denial;
+use crate::billing::{Begun, Receipt};
+use crate::listener::Peer;
+use crate::telemetry::Ending;
+
+pub async fn proxy(
+    State(gateway): State<&'static Gateway>,
+    Extension(peer): Extension<Peer>,
+    request: Request,
+) -> Response {
+    let (mut request, uri) = ClientRequest::new(request, peer);
+    let exchange = |detach| async move {
+        let live = gateway.live.load_full();
+        let mut summary = Summary::new(gateway, &live, &request);
+        let mut response = if let Some(preflight) = cors::preflight(&live.config, &request.outgoing) {
+            summary.ending = Some(Ending::Served);
+            preflight
+        } else {
+            match run(gateway, &live, &mut request, &uri, &mut summary, &detach).await {
+                Ok(delivery) => deliver(gateway, delivery, request.upgrade.take(), &mut summary).await,
+                Err(denial) => refuse(&gateway.admission, denial, &mut summary).await,
+            }
+        };
+        add_headers(&mut response, &mut summary);
+        response
+    };
+    detach::on_demand(exchange).await
+}
+
+/// `summary` collects what the response's headers and the access log will say, however far the request gets.
+async fn run<'a>(
+    gateway: &'static Gateway,
+    live: &'a Live,
+    request: &mut ClientRequest,
+    uri: &Uri,
+    summary: &mut Summary<'a>,
+    detach: &Detach,
+) -> Result<Delivery, Denial> {
+    let Gateway { feed, admission, billing, .. } = gateway;
+    let mut query = uri.query().map(Cow::Borrowed);
+    let selection = live.config.router.select(&request.outgoing.method, uri.path());
+
+    // Who is calling, and which route? Rare steps are boxed, so that other requests do not carry their state.
+    let carriers = Carriers { headers: &mut request.outgoing.headers, query: &mut query };
+    let (identity, secrets) = authenticate(feed, live, &selection, carriers, summary.arrived_at).await?;
+    summary.identity = identity;
+    let selected = route::select(selection, &request.outgoing.method, &mut summary.extra_header)?;
+    summary.route = Some(selected.route);
+    let routed = Routed::new(live, summary.id, selected.route, summary.identity.as_ref());
+    let mut permit = route::enter(&gateway.capacity, routed, &request.peer, &mut summary.extra_header)?;
+
+    // What does it ask for, and what could that cost?
+    let received =
+        receive(admission, routed, &selected, query.as_deref(), request, &mut permit, &mut summary.timings).await?;
+    let quote = prepare(routed, &selected, secrets, request, &mut permit, &mut summary.clamped).await?;
+    let purchase = billing.check(routed.call(), quote, received.key, &request.outgoing.method).await?;
+
+    // Is there room for it, and credit?
+    let mut ticket = admit(admission, routed, &purchase, &mut summary.timings).await?;
+    received.parsing.admitted();
+    if let Some(report) = routed.route.serve {
+        let reply = Box::pin(serve(gateway, routed, report, request.query(), &mut ticket)).await?;
+        summary.ending = Some(Ending::Served);
+        return Ok(Delivery { reply, receipt: Receipt::free(ticket).await, permit });
+    }
+    let sale = match billing.begin(purchase, ticket).await? {
+        Begun::Sale(sale) => sale,
+        Begun::Repeat(stored, ticket) => {
+            let reply = billing.replay(routed.call().account(), &stored, &request.outgoing.headers, &mut permit.buffer);
+            let reply = Box::pin(reply).await.map_err(|refusal| ticket.deny(refusal))?;
+            summary.ending = Some(Ending::Served);
+            return Ok(Delivery { reply, receipt: Receipt::free(ticket).await, permit });
+        }
+    };
+
+    // The backend does the work, and its response decides the charge.
+    summary.ending = Some(Ending::Forwarded);
+    if routed.route.is_recorded() {
+        detach.if_client_leaves();
+    }
+    let reply = forward(routed, &sale, request, uri, &mut permit, &mut summary.timings).await;
+    let (reply, receipt) = billing.settle(sale, reply).await?;
+    Ok(Delivery { reply, receipt, permit })
+}
