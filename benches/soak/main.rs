@@ -118,6 +118,7 @@ fn main() -> ExitCode {
     println!("{} with seed {}", humantime::format_duration(options.duration), options.seed);
     let breaches = audit::run(&stage.fleet, &postgres, &tokens, &faults, &calls);
     breaches.iter().for_each(|breach| println!("BREACH: {breach}"));
+    faults.iter().filter(|_| !breaches.is_empty()).for_each(|fault| println!("{fault:?}"));
     println!("breaches: {}", breaches.len());
     if breaches.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -30,6 +30,7 @@ pub enum Kind {
     BalanceLocked,
 }
 
+#[derive(Debug)]
 pub struct Fault {
     pub kind: Kind,
     /// In Unix seconds.

@@ -16,6 +16,8 @@ use super::{Purpose, Result, Store, StoreError};
 
 /// Bounds the text of one statement.
 const ROWS_AT_ONCE: usize = 5000;
+/// A commit that takes longer is either slow or has lost its connection. It bounds the recovery from the latter.
+const SILENT_COMMIT: Duration = Duration::from_secs(3);
 /// How often the database is asked about a slow commit, and how long it has to reply.
 const COMMIT_CHECK: Duration = Duration::from_secs(1);
 
@@ -82,12 +84,12 @@ impl Session {
     }
 
     /// Like `commit`, but waits up to `longest` while the database is still at work on it. Only a commit whose
-    /// connection has gone silent is given up at the usual timeout.
+    /// connection has gone silent is given up sooner.
     pub async fn commit_within(&mut self, longest: Duration) -> Result<()> {
-        let (store, began) = (self.store.for_purpose(Purpose::Background), Instant::now());
+        let (store, began) = (self.store.for_purpose(Purpose::Requests), Instant::now());
         let usual = std::mem::replace(&mut self.timeout, longest);
         let silence = async {
-            sleep(usual).await;
+            sleep(SILENT_COMMIT).await;
             while matches!(timeout(COMMIT_CHECK, store.is_committing_since(began)).await, Ok(Ok(true))) {
                 sleep(COMMIT_CHECK).await;
             }
