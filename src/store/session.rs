@@ -207,7 +207,9 @@ impl Session {
     pub(super) async fn insert<R: Serialize + Sync>(&mut self, insert: &Insert, rows: &[R]) -> Result<u64> {
         let mut written = 0;
         for chunk in rows.chunks(ROWS_AT_ONCE) {
-            written += self.run(&insert.sql(self.dialect()), &[(&serde_json::to_string(chunk)?).into()]).await?;
+            written += self
+                .run(&insert.sql(&self.dialect().given(insert.columns)), &[(&serde_json::to_string(chunk)?).into()])
+                .await?;
         }
         Ok(written)
     }

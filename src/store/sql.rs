@@ -7,7 +7,6 @@ use std::fmt::Write;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
-use super::dialect::Dialect;
 use crate::domain::id::{AccountId, TokenId};
 
 #[derive(Clone, Copy)]
@@ -72,10 +71,10 @@ pub fn rows(rows: impl Iterator<Item = impl Serialize>) -> serde_json::Result<St
 }
 
 impl Insert {
-    pub fn sql(&self, dialect: &Dialect) -> String {
+    /// `given` is the query for the rows.
+    pub fn sql(&self, given: &str) -> String {
         // Without a WHERE, SQLite would take ON for the start of a join.
-        let (table, given) = (self.table, dialect.given(self.columns));
-        let mut sql = format!("INSERT INTO {table} ({}) {given} WHERE true", names(self.columns));
+        let mut sql = format!("INSERT INTO {} ({}) {given} WHERE true", self.table, names(self.columns));
         let _ = match self.conflict {
             Conflict::Fail => Ok(()),
             Conflict::Clause(clause) => write!(sql, " ON CONFLICT {clause}"),
