@@ -38,8 +38,7 @@ CREATE TABLE replicas (
 
 -- A job's state may also be `expired`: the gateway gave up on it, and it may still deliver.
 ALTER TABLE jobs ADD COLUMN node TEXT;
-ALTER TABLE jobs ADD COLUMN delivered BIGINT;
-ALTER TABLE jobs ADD COLUMN uncounted BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN delivered TEXT;
 ALTER TABLE jobs ADD COLUMN missing_since BIGINT;
 ALTER TABLE jobs ADD COLUMN contested BIGINT NOT NULL DEFAULT 0;
 UPDATE jobs SET state = 'expired' WHERE state = 'failed' AND next_poll > deadline;

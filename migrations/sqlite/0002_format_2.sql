@@ -38,8 +38,7 @@ CREATE TABLE replicas (
 
 -- A job's state may also be `expired`: the gateway gave up on it, and it may still deliver.
 ALTER TABLE jobs ADD COLUMN node TEXT;
-ALTER TABLE jobs ADD COLUMN delivered INTEGER;
-ALTER TABLE jobs ADD COLUMN uncounted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN delivered TEXT;
 ALTER TABLE jobs ADD COLUMN missing_since INTEGER;
 ALTER TABLE jobs ADD COLUMN contested INTEGER NOT NULL DEFAULT 0;
 UPDATE jobs SET state = 'expired' WHERE state = 'failed' AND next_poll > deadline;

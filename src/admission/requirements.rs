@@ -111,7 +111,9 @@ impl<'a> Requirements<'a> {
 
     pub(super) fn refusal_by(&self, claim: &Claim, wait: Millis) -> Refusal {
         let refusal = match self.reason(claim) {
-            reason @ Reason::InsufficientCredits => return reason.because("the balance does not cover this request"),
+            Reason::InsufficientCredits => {
+                return Refusal::insufficient_credits(claim.amount, claim.reading.left);
+            }
             reason @ Reason::RateLimited => match self.bucket(claim).filter(|_| claim.is_long_window()) {
                 Some(Bucket { name, .. }) => {
                     let (count, period, reset) = (claim.limit, claim.period, timestamp(claim.reading.mark));

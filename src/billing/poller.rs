@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::future::join_all;
-use http::StatusCode;
 use http::header::{self, HeaderMap, HeaderValue};
+use http::response::Parts;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
@@ -13,6 +13,7 @@ use super::state::Billing;
 use super::uncounted;
 use super::work::Amendment;
 use crate::admission::Ticket;
+use crate::domain::count::Delivery;
 use crate::domain::counter::Snapshot;
 use crate::domain::id::RequestId;
 use crate::domain::job::{End, JobKey, JobKind};
@@ -85,7 +86,7 @@ impl Billing {
     async fn examine(&self, backends: &Backends, job: &Job) -> Result<Finding, Failure> {
         let kind = backends.config.jobs.get(&job.key.kind).ok_or(Failure::Unusable("its kind is not configured"))?;
         let asked = timeout(POLL_TIMEOUT, self.ask_backend(backends, kind, job)).await;
-        let (status, content, is_own_node) = asked.map_err(|_| Failure::Timeout)??;
+        let (Parts { status, headers, .. }, content, is_own_node) = asked.map_err(|_| Failure::Timeout)??;
         if is_own_node && upstream::is_gone(status) {
             return Ok(Finding::Missing);
         }
@@ -99,10 +100,11 @@ impl Billing {
         // Some backends send errors as 200, and `outcomes` says how those look.
         let outcome = backends.config.outcomes.judge(status.as_u16(), Some(&report));
         let end = kind.end_in(&report, !is_own_node || outcome.is_some_and(|outcome| outcome != Outcome::Charge));
+        let poll = Delivery { headers: &headers, document: Some(&report), is_unread: false };
         if end == Some(End::Done) {
-            uncounted::check_poll(&self.metrics, &backends.config, kind, &report);
+            uncounted::check_poll(&self.metrics, &backends.config, kind, poll);
         }
-        Ok(Finding::Report { units: job.terms.units_in(&report), end })
+        Ok(Finding::Report { measures: job.terms.measure(poll), end })
     }
 
     /// Also says whether the response is from the node that accepted the job.
@@ -111,7 +113,7 @@ impl Billing {
         backends: &Backends,
         kind: &JobKind,
         job: &Job,
-    ) -> Result<(StatusCode, Content, bool), Failure> {
+    ) -> Result<(Parts, Content, bool), Failure> {
         let mut caller = self.feed.directory.by_token(job.token);
         if caller.is_none() {
             caller = self.feed.catch_up().await.ok().and_then(|()| self.feed.directory.by_token(job.token));
@@ -129,6 +131,6 @@ impl Billing {
         content
             .decode(&head.headers, job.account, || backends.config.poll_fields(kind), |bytes| buffer.hold(bytes))
             .await?;
-        Ok((head.status, content, job.node.is_none() || poll.node == job.node))
+        Ok((head, content, job.node.is_none() || poll.node == job.node))
     }
 }

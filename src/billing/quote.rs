@@ -3,15 +3,17 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::Method;
+use compact_str::CompactString;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-use crate::config::Route;
-use crate::domain::account::Account;
+use crate::config::{BucketUse, Route, Ruling};
+use crate::domain::clamp::Entitlement;
 use crate::domain::job::JobKey;
 use crate::domain::payload::{Format, Label, Payload};
 use crate::domain::refusal::Refusal;
 use crate::domain::router::Selected;
 use crate::domain::secret::Withheld;
+use crate::domain::terms::Terms;
 
 /// All that the rules need of a request, in a form that can move to another thread.
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub struct Sent<'a> {
     pub id: Option<Cow<'a, str>>,
     /// Empty if no rule looks in it.
     pub body: Bytes,
+    /// Empty if no condition tests one.
+    pub headers: HeaderMap,
     pub content_type: String,
     pub compressed: bool,
     pub is_get_or_head: bool,
@@ -30,6 +34,14 @@ pub struct Sent<'a> {
 pub struct Quote {
     /// The most that it can cost.
     pub reserved: i64,
+    /// The units that its cost reserves, and at least one.
+    pub units: i64,
+    pub terms: Terms,
+    /// How the price came about.
+    pub price: CompactString,
+    /// An index into the configuration's upstreams.
+    pub upstream: usize,
+    buckets: Vec<BucketUse>,
     /// The jobs that it reads or continues.
     pub jobs: Vec<JobKey>,
 }
@@ -38,8 +50,21 @@ pub struct Quote {
 pub struct Edits {
     pub query: Option<String>,
     pub body: Option<String>,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
     /// The request had no body, and has been given one in JSON.
     pub has_new_json: bool,
+}
+
+impl Quote {
+    /// Whether the `when` and `plans` of the route's bucket at `index` fit.
+    pub fn bucket_applies(&self, index: usize) -> bool {
+        self.buckets.get(index).is_none_or(|bucket| bucket.applies)
+    }
+
+    /// The values of that bucket's `by`: one for each element of a list, and none if the request has no such value.
+    pub fn bucket_values(&self, index: usize) -> &[String] {
+        self.buckets.get(index).map_or(&[], |bucket| &bucket.values)
+    }
 }
 
 impl<'a> Sent<'a> {
@@ -56,15 +81,15 @@ impl<'a> Sent<'a> {
 }
 
 /// First come the indices of the ceilings that changed a field, which a refusal names too.
-pub fn quote(route: &Route, account: Option<&Account>, sent: &Sent) -> (Vec<usize>, Result<(Quote, Edits), Refusal>) {
+pub fn quote(route: &Route, entitlement: Entitlement, sent: &Sent) -> (Vec<usize>, Result<(Quote, Edits), Refusal>) {
     let mut clamped = Vec::new();
-    let result = try_quote(route, account, sent, &mut clamped);
+    let result = try_quote(route, entitlement, sent, &mut clamped);
     (clamped, result)
 }
 
 fn try_quote(
     route: &Route,
-    account: Option<&Account>,
+    entitlement: Entitlement,
     sent: &Sent,
     clamped: &mut Vec<usize>,
 ) -> Result<(Quote, Edits), Refusal> {
@@ -73,7 +98,8 @@ fn try_quote(
     let mut payload = Payload::read(&sent.query, &sent.body, label)?;
     sent.secrets.iter().try_for_each(|secret| payload.scrub(secret))?;
     let had_body = payload.format != Format::Absent;
-    let reserved = route.enforce(&mut payload, account.is_some_and(|account| account.extended), clamped)?;
+    let Ruling { terms, price, upstream, buckets, headers } =
+        route.enforce(&mut payload, &sent.headers, entitlement, clamped)?;
     let mut jobs = Vec::new();
     if let Some(kind) = &route.reads_job {
         jobs.extend(kind.ids_named(sent.id.as_deref(), &payload)?.into_iter().map(|id| kind.key(id)));
@@ -83,5 +109,7 @@ fn try_quote(
     }
     let has_new_json = !had_body && payload.format == Format::Json;
     let edited = |text| if let Cow::Owned(edited) = text { Some(edited) } else { None };
-    Ok((Quote { reserved, jobs }, Edits { query: edited(payload.query), body: edited(payload.body), has_new_json }))
+    let quote =
+        Quote { reserved: terms.reserved(), units: terms.units().max(1), terms, price, upstream, buckets, jobs };
+    Ok((quote, Edits { query: edited(payload.query), body: edited(payload.body), headers, has_new_json }))
 }

@@ -55,7 +55,7 @@ pub enum Begun<'a> {
 /// An admitted request that is to be forwarded, and then settled.
 pub struct Sale<'a> {
     pub(super) call: Call<'a>,
-    pub(super) reserved: i64,
+    pub quote: Quote,
     pub(super) ticket: Ticket<'a>,
     pub(super) key: Option<Box<Lease>>,
     pub jobs: NamedJobs,
@@ -79,7 +79,7 @@ impl Sale<'_> {
     pub fn depends_on_body(&self) -> bool {
         let (route, outcomes) = (self.call.route, &self.call.config.outcomes);
         let for_outcomes = if route.is_recorded() { outcomes.read_bodies() } else { outcomes.read_bodies_for_busy() };
-        for_outcomes || route.starts_job.is_some() || !self.jobs.billable.is_empty() || route.cost.count.is_some()
+        for_outcomes || route.starts_job.is_some() || !self.jobs.billable.is_empty() || route.cost.reads_body()
     }
 
     pub fn stores_response(&self) -> bool {
@@ -130,7 +130,7 @@ impl Billing {
         if jobs.must_poll_first {
             Box::pin(self.poll_for(&jobs.billable, &mut ticket)).await;
         }
-        Ok(Begun::Sale(Sale { call, reserved: quote.reserved, ticket, key, jobs }))
+        Ok(Begun::Sale(Sale { call, quote, ticket, key, jobs }))
     }
 
     async fn own_jobs(&self, account: AccountId, keys: &[JobKey], method: &Method) -> Result<NamedJobs, Refusal> {

@@ -8,11 +8,11 @@ use super::state::Billing;
 use super::work::{Charge, KeyedResponse, Refund, Rejection};
 use super::{jobs, replay, uncounted};
 use crate::admission::Denial;
+use crate::domain::count::Delivery;
 use crate::domain::job_record::{Job, JobState, Submits};
 use crate::domain::json::Document;
 use crate::domain::outcome::Outcome;
 use crate::domain::refusal::Refusal;
-use crate::domain::terms::Terms;
 use crate::domain::time::millis;
 use crate::limiter::Release;
 use crate::store::ledger::EntryKind;
@@ -53,7 +53,8 @@ impl Billing {
                 billing: self,
                 slots,
                 refund,
-                price_if_empty: route.cost.price_if_empty(sale.reserved),
+                price_if_empty: Some(sale.quote.terms.charge(Delivery::empty(&reply.head.headers)).credits)
+                    .filter(|price| *price < credits),
             })
         });
         drop(document);
@@ -69,13 +70,14 @@ impl Billing {
         mut release: Release,
     ) -> Result<(i64, Option<Box<Refund>>), Denial> {
         let (Call { config, route, id, .. }, Reply { head, content, .. }) = (sale.call, reply);
-        let credits = if content.is_readable() { route.cost.charge(sale.reserved, document) } else { sale.reserved };
-        let mut charge = entry(sale.call, head.status, credits).ok_or_else(Refusal::unavailable)?;
+        let bill =
+            sale.quote.terms.charge(Delivery { headers: &head.headers, document, is_unread: !content.is_readable() });
+        let mut charge = entry(sale.call, head.status, bill.credits).ok_or_else(Refusal::unavailable)?;
         charge.job = document.and_then(|document| self.job(sale, reply, document));
         if charge.job.is_some() {
-            (charge.credits, release) = (sale.reserved, Release::CreditsAndSlots);
-        } else if content.is_readable() && !content.is_empty() {
-            uncounted::check(&self.metrics, route, document);
+            (charge.credits, release) = (sale.quote.reserved, Release::CreditsAndSlots);
+        } else if bill.is_uncounted && !(content.is_readable() && content.is_empty()) {
+            uncounted::note(&self.metrics, route);
         }
         let response = sale.key.as_ref().and_then(|_| replay::pack(reply));
         let stored = response.as_ref().map(Vec::len);
@@ -117,7 +119,7 @@ impl Billing {
     }
 
     async fn fail(&self, sale: &mut Sale<'_>, refusal: Refusal) -> Denial {
-        self.waive(sale, sale.call.config.wire.status_of(refusal.reason), Release::CreditsAndSlots).await;
+        self.waive(sale, sale.call.config.wire.status_of(&refusal), Release::CreditsAndSlots).await;
         sale.ticket.deny(refusal)
     }
 
@@ -136,16 +138,16 @@ impl Billing {
             account: caller.account.id,
             token: caller.token.id,
             request: id.to_string(),
-            upstream: config.upstreams.get_index(route.upstream)?.0.clone(),
+            upstream: config.upstreams.get_index(sale.quote.upstream)?.0.clone(),
             node: reply.node.clone(),
-            terms: Terms::new(&route.cost),
-            submits: Submits::one(id.as_str(), sale.reserved),
+            terms: sale.quote.terms.clone(),
+            submits: Submits::one(id.as_str(), sale.quote.reserved),
             slots: sale.ticket.slots().collect(),
             state: JobState::Open,
             opened_at: now,
             deadline: now.saturating_add(millis(kind.deadline)),
             next_poll: now,
-            delivered: None,
+            delivered: Vec::new(),
             missing_since: None,
             contested: false,
         });

@@ -6,9 +6,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::section::{section, written};
-use super::setting::{Choice, Described, Either, Flag, Listen, Many, Network, Setting, Size, Span, Whole};
+use super::setting::{Choice, Described, Either, Flag, Listen, Many, Network, OneOrList, Setting, Size, Span, Whole};
 use crate::domain::bucket::{Kind, Scope};
-use crate::domain::field::{Field, Location, RequestField};
+use crate::domain::count::Figure;
+use crate::domain::field::{Field, Location};
 use crate::domain::job::Poll;
 use crate::domain::limit::Limit;
 use crate::domain::outcome::{Outcome, Statuses};
@@ -17,6 +18,8 @@ use crate::domain::refusal::Reason;
 use crate::domain::router::Matcher;
 
 type Text = Setting<String>;
+pub type Costs = Either<Setting<Whole>, OneOrList<Cost>>;
+pub type Upstreams = Either<Text, Vec<UpstreamRow>>;
 
 /// Declares mappings whose keys are all optional, and which refuse unknown keys.
 macro_rules! sections {
@@ -174,6 +177,13 @@ sections! {
         shadow: Setting<Flag>,
         /// For concurrency: how long a request waits for a slot.
         queue: Setting<Span>,
+        /// A counter for each value of `field:NAME` or `header:NAME`, or for each site of `host:FIELD`.
+        by: Text,
+        /// Fields or `header:NAME`, each with a value, a list of values, or `above`, `present` or `host`. Of a list of these, any one.
+        #[serde(deserialize_with = "written")]
+        when: Option<Value>,
+        /// Only for accounts on these plans.
+        plans: Many<String>,
     }
 
     Plan {
@@ -185,12 +195,12 @@ sections! {
     /// For routes that do not say.
     Defaults {
         buckets: Many<String>,
-        cost: Either<Setting<Whole>, Cost>,
+        cost: Costs,
         /// Default: 120s.
         timeout: Setting<Span>,
         /// Default: 10MiB.
         max_body: Setting<Size>,
-        upstream: Text,
+        upstream: Upstreams,
     }
 
     Route {
@@ -200,17 +210,21 @@ sections! {
         buckets: Many<String>,
         /// Units taken from each window and token bucket. Default: 1.
         weight: Setting<Whole>,
-        /// Credits a request, or by the item.
-        cost: Either<Setting<Whole>, Cost>,
+        /// Credits a request, a price list, or a list of parts that add up.
+        cost: Costs,
         /// Until the response is read or its stream starts, then between its chunks.
         timeout: Setting<Span>,
         max_body: Setting<Size>,
-        upstream: Text,
+        /// A name, or rows of which the first that fits decides.
+        upstream: Upstreams,
         /// Where the backend reads all of its fields. Default: the body, or the query with no body, GET or HEAD.
         fields: Setting<Choice<Location>>,
         /// Rules by field: `limit`, `a.b`, `a[].b`, `query:limit`, `body:limit`.
         #[serde(deserialize_with = "section")]
         clamp: IndexMap<String, Clamp>,
+        /// Requests that fit one of these are forbidden.
+        #[serde(deserialize_with = "section")]
+        refuse: Vec<Refuse>,
         /// The only fields that a request may have after `clamp`, in its query and at the top of its body.
         allow_fields: Many<String>,
         /// Replaces `wire.auth`.
@@ -226,13 +240,60 @@ sections! {
         reads_job: Text,
     }
 
+    /// N units cost base + (each + extras) * ceil(max(0, N - included) / per).
     Cost {
-        /// Credits a unit.
-        each: Setting<Whole>,
-        /// The request's field that holds the units asked for: `limit`, `a[].b` (their sum), `query:limit`, `body:limit`.
-        reserve: Setting<RequestField>,
-        /// The response's field that holds the units delivered; `[]` if it is a list itself.
-        count: Setting<Field>,
+        /// Credits a block of units, or rows of which the first that fits decides. The last row has no condition.
+        each: Either<Setting<Whole>, Vec<PriceRow>>,
+        /// Every row that fits is added to `each`.
+        #[serde(deserialize_with = "section")]
+        extras: Vec<PriceRow>,
+        /// The units asked for: a number, or a field like `limit`, `a[].b` (their sum), `query:limit`. Default: 1.
+        reserve: Text,
+        /// The units delivered: a field ("[]" if the response is a list), `header:NAME`, `{ items, where }`, or a list of these.
+        count: Option<Value>,
+        /// Charged once. Default: 0.
+        base: Setting<Whole>,
+        /// Units that `base` covers. Default: 0.
+        included: Setting<Whole>,
+        /// Units in a block. Default: 1.
+        per: Setting<Whole>,
+        /// The response's field, or `header:NAME`, in which the backend gives the charge in credits.
+        reported: Setting<Figure>,
+        /// Fields or `header:NAME`, each with a value, a list of values, or `above`, `present` or `host`. Of a list of these, any one.
+        #[serde(deserialize_with = "written")]
+        when: Option<Value>,
+        /// Only for accounts on these plans.
+        plans: Many<String>,
+    }
+
+    PriceRow {
+        /// Fields or `header:NAME`, each with a value, a list of values, or `above`, `present` or `host`. Of a list of these, any one.
+        #[serde(deserialize_with = "written")]
+        when: Option<Value>,
+        /// Only for accounts on these plans.
+        plans: Many<String>,
+        credits: Setting<Whole>,
+    }
+
+    UpstreamRow {
+        /// Fields or `header:NAME`, each with a value, a list of values, or `above`, `present` or `host`. Of a list of these, any one.
+        #[serde(deserialize_with = "written")]
+        when: Option<Value>,
+        /// Only for accounts on these plans.
+        plans: Many<String>,
+        upstream: Text,
+    }
+
+    Refuse {
+        /// Fields or `header:NAME`, each with a value, a list of values, or `above`, `present` or `host`. Of a list of these, any one.
+        #[serde(deserialize_with = "written")]
+        when: Option<Value>,
+        /// Only for accounts on these plans.
+        plans: Many<String>,
+        code: Option<Value>,
+        /// Default: 403.
+        status: Setting<Whole>,
+        message: Text,
     }
 
     Clamp {
@@ -242,8 +303,17 @@ sections! {
         extended: Setting<Whole>,
         /// Default: 1.
         min: Setting<Whole>,
-        /// Replaces an unusable value, and is added if the field is missing.
-        default: Setting<Whole>,
+        /// Replaces `max` or `max_items` on these plans.
+        #[serde(deserialize_with = "section")]
+        plans: IndexMap<String, Setting<Whole>>,
+        /// A number, text or a flag. It replaces an empty value or an unusable number, and is added if the field is missing.
+        default: Option<Value>,
+        /// Refuses any other value.
+        one_of: Option<Vec<Value>>,
+        /// The field always has this value.
+        set: Option<Value>,
+        /// The character, such as ",", that separates the elements in a text.
+        split: Option<String>,
         /// Removes the field for other accounts.
         only: Setting<Choice<Audience>>,
         /// Removes the field for everyone.
@@ -391,7 +461,7 @@ impl Described for Size {}
 impl Described for Limit {}
 impl Described for Matcher {}
 impl Described for Field {}
-impl Described for RequestField {}
+impl Described for Figure {}
 impl Described for Statuses {}
 impl Described for Price {}
 impl Described for Poll {}

@@ -4,11 +4,12 @@ use serde_json::Value;
 
 use super::diagnostic::{Diagnostic, Place};
 use super::file::File;
-use super::setting::Size;
+use super::setting::{Either, OneOrList, Size};
 use super::{Config, Route, Serve};
 use crate::domain::bucket::{Origin, Overrides, Scope};
 use crate::domain::clamp::{Range, Rule};
-use crate::domain::field::Step;
+use crate::domain::condition;
+use crate::domain::field::{RequestField, Step};
 use crate::domain::outcome::Outcome;
 
 pub fn warnings(file: &File, config: &Config) -> Vec<Diagnostic> {
@@ -18,9 +19,12 @@ pub fn warnings(file: &File, config: &Config) -> Vec<Diagnostic> {
         found.extend(
             weights_that_never_fit(config, route).into_iter().map(|problem| place.key("weight").error(problem)),
         );
-        found.extend(cost_problem(route).map(|problem| place.key("cost").error(problem)));
+        let problems = route.cost.reserved_fields().filter_map(|field| reserve_problem(route, field));
+        found.extend(problems.map(|problem| place.key("cost").error(problem)));
+        hidden_rows(file, route, &mut found);
         for (written, clamp) in file.routes[&route.name].clamp.keys().zip(&route.clamps) {
-            if matches!(clamp.extended, Rule::MaxItems(_)) && clamp.field.name.steps().last() == Some(&Step::Each) {
+            if matches!(clamp.rules.extended, Rule::MaxItems(_)) && clamp.field.name.steps().last() == Some(&Step::Each)
+            {
                 let problem = "this bounds each element; to bound the list, write it without its []";
                 found.push(place.key("clamp").key(written).error(problem));
             }
@@ -59,14 +63,39 @@ fn weights_that_never_fit(config: &Config, route: &Route) -> Vec<String> {
     problems
 }
 
-fn cost_problem(route: &Route) -> Option<String> {
-    let field = route.cost.reserve.as_ref()?;
+/// A row that an earlier one hides gives the wrong price, or the wrong backend, without a sign.
+fn hidden_rows(file: &File, route: &Route, found: &mut Vec<Diagnostic>) {
+    let (own, written) = (Place::of("routes").key(&route.name), &file.routes[&route.name]);
+    let owner = |is_own| if is_own { own.clone() } else { Place::of("defaults") };
+    let mut report = |table: Place, (row, earlier): (usize, usize)| {
+        let (place, earlier) = (table.index(row), earlier + 1);
+        let problem =
+            format!("row {earlier} fits every request that this one fits, so it is never reached; put it first");
+        // Routes can share a table of the defaults.
+        if found.iter().all(|known| known.place.to_string() != place.to_string()) {
+            found.push(place.error(problem));
+        }
+    };
+    let has_own_cost = matches!(written.cost, Either::Long(_));
+    let is_list =
+        matches!(if has_own_cost { &written.cost } else { &file.defaults.cost }, Either::Long(OneOrList::List(_)));
+    for (index, part) in route.cost.parts.iter().enumerate() {
+        let cost = owner(has_own_cost).key("cost");
+        let table = if is_list { cost.index(index) } else { cost }.key("each");
+        condition::hidden_rows(&part.each.rows, &route.tests).for_each(|rows| report(table.clone(), rows));
+    }
+    let table = owner(matches!(written.upstream, Either::Long(_))).key("upstream");
+    condition::hidden_rows(&route.upstream.rows, &route.tests).for_each(|rows| report(table.clone(), rows));
+    condition::hidden_rows(&route.refusals, &route.tests).for_each(|rows| report(own.key("refuse"), rows));
+}
+
+fn reserve_problem(route: &Route, field: &RequestField) -> Option<String> {
     let mut same_name = route.clamps.iter().filter(|clamp| clamp.field.name == field.name).peekable();
     let first = &same_name.peek()?.field;
     let Some(clamp) = same_name.find(|clamp| clamp.field.overlaps(field)) else {
         return Some(format!("this reserves `{field}`, to which the rule for `{first}` does not apply"));
     };
-    match clamp.standard {
+    match clamp.rules.standard {
         Rule::Remove => {
             Some(format!("`{field}` is removed before its units are reserved, so those requests are all refused"))
         }
@@ -124,7 +153,7 @@ fn unused(config: &Config, found: &mut Vec<Diagnostic>) {
         }
     }
     for (index, name) in config.upstreams.keys().enumerate() {
-        if !any_route(&|route| route.serve.is_none() && route.upstream == index) {
+        if !any_route(&|route| route.serve.is_none() && route.upstream.values().any(|own| *own == index)) {
             found.push(Place::of("upstreams").key(name).error("no route goes to this upstream"));
         }
     }

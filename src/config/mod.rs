@@ -2,6 +2,8 @@
 
 mod buckets;
 mod clamps;
+mod conditions;
+mod costs;
 mod diagnostic;
 mod file;
 mod jobs;
@@ -30,7 +32,7 @@ use self::diagnostic::{Checked, Place};
 use self::file::File;
 pub use self::file::{LogFormat, OnFailure, Serve};
 pub use self::load::{ConfigError, Source};
-pub use self::route::{Route, RouteBucket};
+pub use self::route::{BucketUse, Route, RouteBucket, Ruling};
 pub use self::stores::{Database, Private, Redis, RedisNodes, RedisTls};
 pub use self::upstreams::{Address, Upstream};
 pub use self::wire::{AuthSource, Cors, Wire};

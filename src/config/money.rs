@@ -1,32 +1,14 @@
-//! Costs, outcomes and prices.
+//! Outcomes and prices.
 
 use serde_json::{Map, Value, json};
 
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
-use super::setting::{Either, Many, Setting, Whole};
-use crate::domain::cost::{Cost, MAX_CREDITS};
-use crate::domain::field::{Field, RequestField};
-use crate::domain::outcome::{OutcomeRule, Outcomes};
+use super::setting::{Many, Setting, Whole};
+use crate::domain::cost::MAX_CREDITS;
+use crate::domain::field::Field;
+use crate::domain::outcome::{Expected, OutcomeRule, Outcomes};
 use crate::domain::price::{Prices, Tier};
-
-/// The `cost` of the route or defaults at `owner`, if it is set.
-pub fn cost(written: &Either<Setting<Whole>, file::Cost>, owner: &Place) -> Checked<Option<Cost>> {
-    let place = owner.key("cost");
-    match written {
-        Either::Short(fixed) => Ok(credits(fixed, 0, &place)?.map(|each| Cost { each, ..Cost::default() })),
-        Either::Long(by_item) => {
-            let each = credits(&by_item.each, 0, &place.key("each"))?;
-            let each = each.ok_or_else(|| place.error("needs `each`, the credits for one unit"))?;
-            let reserve = by_item.reserve.required(&place.key("reserve"))?;
-            // A list's units are its length, whether or not it is written with its `[]`.
-            let list = reserve.name.list();
-            let reserves_list = list.is_some();
-            let reserve = RequestField { name: list.unwrap_or_else(|| reserve.name.clone()), ..*reserve };
-            Ok(Some(Cost { each, reserve: Some(reserve), reserves_list, count: by_item.count.get().cloned() }))
-        }
-    }
-}
 
 pub fn outcomes(file: &File) -> Checked<Outcomes> {
     let Some(rules) = &file.outcomes else {
@@ -37,15 +19,19 @@ pub fn outcomes(file: &File) -> Checked<Outcomes> {
         let statuses: Vec<_> = rule.status.iter().flat_map(Many::values).cloned().collect();
         let is_blank = rule.status.is_some() && statuses.is_empty();
         place.key("status").require(!is_blank, "this is empty; name a status, or leave the key out to fit any")?;
-        let mut body = Vec::new();
-        conditions("", &rule.body, &place.key("body"), &mut body)?;
+        let body = expected(&rule.body, &place.key("body"))?;
         Ok(OutcomeRule { statuses, body, then: rule.then.required(&place.key("then"))?.0 })
     };
     rules.iter().enumerate().map(rule).collect::<Checked<_>>().map(Outcomes)
 }
 
+pub fn expected(fields: &Map<String, Value>, place: &Place) -> Checked<Expected> {
+    let mut flat = Vec::new();
+    flatten("", fields, place, &mut flat).map(|()| Expected(flat))
+}
+
 /// Flattens `{ a: { b: 1 } }` to `a.b`.
-fn conditions(
+fn flatten(
     prefix: &str,
     fields: &Map<String, Value>,
     place: &Place,
@@ -58,7 +44,7 @@ fn conditions(
             "this is empty; give a value, or leave the field out",
         )?;
         match value {
-            Value::Object(inner) => conditions(&format!("{path}."), inner, &place, into)?,
+            Value::Object(inner) => flatten(&format!("{path}."), inner, &place, into)?,
             _ => into.push((path.parse().map_err(|problem| place.error(problem))?, scalars(value, &place)?)),
         }
     }
@@ -91,6 +77,6 @@ pub fn prices(file: &File) -> Checked<Prices> {
     })
 }
 
-fn credits(written: &Setting<Whole>, least: i64, place: &Place) -> Checked<Option<i64>> {
+pub fn credits(written: &Setting<Whole>, least: i64, place: &Place) -> Checked<Option<i64>> {
     Ok(written.within(least.unsigned_abs()..=MAX_CREDITS.unsigned_abs(), place)?.map(u64::cast_signed))
 }

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use compact_str::CompactString;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
 use super::Config;
 use super::file::Serve;
 use super::wire::AuthSource;
 use crate::domain::account::{Account, Token};
 use crate::domain::allowlist::Allowlist;
 use crate::domain::bucket::{Applied, Bucket, Overrides};
-use crate::domain::clamp::Clamp;
+use crate::domain::clamp::{Clamp, Entitlement};
+use crate::domain::condition::{Condition, Facts, KeyId, Table, TestSet};
 use crate::domain::cost::Cost;
 use crate::domain::counter::BucketKey;
 use crate::domain::field::{Location, RequestField};
@@ -19,6 +23,7 @@ use crate::domain::payload::Payload;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selected;
 use crate::domain::spelling;
+use crate::domain::terms::Terms;
 
 #[derive(Debug)]
 pub struct Route {
@@ -28,8 +33,11 @@ pub struct Route {
     pub cost: Cost,
     pub timeout: Duration,
     pub max_body: u64,
-    /// An index into the configuration's upstreams.
-    pub upstream: usize,
+    /// Indices into the configuration's upstreams.
+    pub upstream: Table<usize>,
+    pub refusals: Vec<(Condition, Refusal)>,
+    /// All that the conditions of its cost, refusals, buckets and upstreams test.
+    pub tests: TestSet,
     pub clamps: Vec<Clamp>,
     pub allowlist: Option<Allowlist>,
     /// Where the backend reads the request's fields. Those of the clamps and the cost already say so themselves.
@@ -49,8 +57,32 @@ pub struct RouteBucket {
     pub bucket: Arc<Bucket>,
     /// `bucket.route`
     pub qualified: String,
+    pub when: Condition,
+    pub by: Option<KeyId>,
     pub(super) shared_key: BucketKey,
     pub(super) own_key: BucketKey,
+}
+
+/// What a route's rules make of one request.
+pub struct Ruling {
+    pub terms: Terms,
+    /// How the price came about.
+    pub price: CompactString,
+    /// An index into the configuration's upstreams.
+    pub upstream: usize,
+    /// One for each of the route's buckets, or none if no bucket has a condition or `by`.
+    pub buckets: Vec<BucketUse>,
+    /// Headers that the backend must get in this spelling.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+/// How one request meets one bucket.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BucketUse {
+    /// Its `when` and `plans` fit.
+    pub applies: bool,
+    /// Those of its `by`, in lower case: one for each element of a list, and none if the request has no such value.
+    pub values: Vec<String>,
 }
 
 impl Route {
@@ -76,9 +108,9 @@ impl Route {
         Ok(())
     }
 
-    /// The request's fields that the ceilings and the cost depend on.
+    /// The request's fields that the ceilings, the conditions and the cost depend on.
     pub fn request_fields(&self) -> impl Iterator<Item = &RequestField> + Clone {
-        self.clamps.iter().map(|clamp| &clamp.field).chain(&self.cost.reserve)
+        self.clamps.iter().map(|clamp| &clamp.field).chain(self.tests.fields()).chain(self.cost.reserved_fields())
     }
 
     /// Whether a rule looks in the body of a request with this path. If none does, the body passes unread.
@@ -89,21 +121,48 @@ impl Route {
             || self.request_fields().any(|field| field.is_sought_in(Location::Body))
     }
 
-    /// Applies the ceilings, noting the indices of those that change a field, and returns the credits to reserve.
-    pub fn enforce(&self, payload: &mut Payload, extended: bool, changed: &mut Vec<usize>) -> Result<i64, Refusal> {
+    /// Applies the ceilings, noting the indices of those that change a field, and then the conditions.
+    pub fn enforce(
+        &self,
+        payload: &mut Payload,
+        headers: &HeaderMap,
+        entitlement: Entitlement,
+        changed: &mut Vec<usize>,
+    ) -> Result<Ruling, Refusal> {
         payload.escape_semicolons(self.request_fields());
-        if self.clamps.iter().any(|clamp| clamp.needs_body(extended)) {
+        let read_as_text = self.clamps.iter().filter(|clamp| clamp.reads_text()).map(|clamp| &clamp.field);
+        payload.escape_values(read_as_text.chain(self.tests.fields()));
+        if self.clamps.iter().any(|clamp| clamp.needs_body(entitlement)) {
             payload.ensure_body();
         }
         for (index, clamp) in self.clamps.iter().enumerate() {
-            if clamp.apply(payload, extended)? {
+            if clamp.apply(payload, entitlement)? {
                 changed.push(index);
             }
         }
         if let Some(allowlist) = &self.allowlist {
             allowlist.check(payload)?;
         }
-        self.cost.reservation(payload)
+        let reading = self.tests.read(payload, headers)?;
+        let facts = Facts { tests: &self.tests, reading: &reading, plan: entitlement.plan };
+        if let Some((_, refusal)) = self.refusals.iter().find(|(when, _)| when.fits(facts)) {
+            return Err(refusal.clone());
+        }
+        Ok(Ruling {
+            terms: self.cost.terms(payload, facts)?,
+            price: self.cost.describe(facts),
+            upstream: *self.upstream.select(facts).0,
+            buckets: self.bucket_uses(facts),
+            headers: reading.headers,
+        })
+    }
+
+    fn bucket_uses(&self, facts: Facts) -> Vec<BucketUse> {
+        if self.buckets.iter().all(|draw| draw.when.is_always() && draw.by.is_none()) {
+            return Vec::new();
+        }
+        let values = |draw: &RouteBucket| draw.by.map(|key| facts.reading.values(key).to_vec()).unwrap_or_default();
+        self.buckets.iter().map(|draw| BucketUse { applies: draw.when.fits(facts), values: values(draw) }).collect()
     }
 }
 
@@ -128,14 +187,14 @@ impl Config {
         let for_jobs =
             route.starts_job.iter().map(|kind| &kind.id).chain(route.reads_job.iter().map(|kind| &kind.state));
         let values = self.outcomes.fields().chain(for_jobs).cloned().map(Lookup::Value);
-        values.chain(route.cost.count.clone().map(Lookup::Units)).collect()
+        values.chain(route.cost.lookups()).collect()
     }
 
     /// What rules look up in a poll of this kind of job.
     pub fn poll_fields(&self, kind: &JobKind) -> Vec<Lookup> {
-        let counts = self.routes_starting(kind).filter_map(|route| route.cost.count.clone());
+        let counts = self.routes_starting(kind).flat_map(|route| route.cost.lookups());
         let values = self.outcomes.fields().chain([&kind.state]).cloned().map(Lookup::Value);
-        values.chain(counts.map(Lookup::Units)).collect()
+        values.chain(counts).collect()
     }
 
     pub fn routes_starting(&self, kind: &JobKind) -> impl Iterator<Item = &Route> {

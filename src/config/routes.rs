@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::conditions::Conditions;
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
-use super::setting::Many;
-use super::{Route, RouteBucket, Upstream, clamps, money, wire};
+use super::setting::{Either, Many};
+use super::{Route, RouteBucket, Upstream, clamps, costs, wire};
 use crate::domain::allowlist::Allowlist;
 use crate::domain::bucket::{Bucket, Scope};
-use crate::domain::clamp::Rule;
+use crate::domain::condition::Table;
 use crate::domain::counter::BucketKey;
 use crate::domain::job::JobKind;
 use crate::domain::limit::MAX_COUNT;
@@ -34,10 +35,14 @@ impl Parts<'_> {
     pub fn compile(&self) -> Checked<IndexMap<String, Route>> {
         // Checked here too, since an error in a default is one even while no route uses it.
         let (defaults, place) = (&self.file.defaults, Place::of("defaults"));
-        self.route_buckets("", &defaults.buckets, &place)?;
-        money::cost(&defaults.cost, &place)?;
+        let unused = &mut Conditions::new(self.file, None, &[]);
+        self.route_buckets("", &defaults.buckets, unused, &place)?;
+        costs::compile(&defaults.cost, unused, &place)?;
         defaults.timeout.positive(&place.key("timeout"))?;
-        defaults.upstream.get().map(|name| place.key("upstream").find("upstream", name, self.upstreams)).transpose()?;
+        self.upstream_table(&defaults.upstream, unused, &place)?;
+        for bucket in self.buckets.values() {
+            self.route_bucket("", bucket, unused)?;
+        }
 
         let section = Place::of("routes");
         section.require(
@@ -54,15 +59,13 @@ impl Parts<'_> {
         let defaults = &self.file.defaults;
         let (public, serve) = (route.public.is_on(), route.serve.choice());
         let buckets = if route.buckets.is_set() || public { &route.buckets } else { &defaults.buckets };
-        let cost = match money::cost(&route.cost, place)? {
-            None if !public && serve.is_none() => money::cost(&defaults.cost, place)?,
+        let fields = route.fields.choice();
+        let clamps = clamps::compile(self.file, &route.clamp, fields, &place.key("clamp"))?;
+        let mut conditions = Conditions::new(self.file, fields, &clamps);
+        let cost = match costs::compile(&route.cost, &mut conditions, place)? {
+            None if !public && serve.is_none() => costs::compile(&defaults.cost, &mut conditions, place)?,
             own => own,
         };
-        let (mut cost, fields) = (cost.unwrap_or_default(), route.fields.choice());
-        cost.reserve = cost.reserve.map(|field| field.or_in(fields));
-        let clamps = clamps::compile(&route.clamp, fields, &place.key("clamp"))?;
-        let mut lists = clamps.iter().filter(|clamp| matches!(clamp.extended, Rule::MaxItems(_)));
-        cost.reserves_list |= cost.reserve.as_ref().is_some_and(|field| lists.any(|list| list.field.overlaps(field)));
         let job = |key, name: Option<&String>| {
             name.map(|name| Ok(place.key(key).find("job", name, self.jobs)?.1.clone())).transpose()
         };
@@ -74,16 +77,18 @@ impl Parts<'_> {
         )?;
         Ok(Route {
             name: name.to_owned(),
-            buckets: self.route_buckets(name, buckets, place)?,
+            buckets: self.route_buckets(name, buckets, &mut conditions, place)?,
             weight: route.weight.within(0..=MAX_COUNT, &place.key("weight"))?.unwrap_or(1),
-            cost,
+            cost: cost.unwrap_or_default(),
             timeout: route
                 .timeout
                 .positive(&place.key("timeout"))?
                 .or(defaults.timeout.duration())
                 .unwrap_or(DEFAULT_TIMEOUT),
             max_body: route.max_body.get().or(defaults.max_body.get()).map_or(DEFAULT_MAX_BODY, |size| size.0),
-            upstream: self.upstream(route, place)?,
+            upstream: self.upstream(route, &mut conditions, place)?,
+            refusals: conditions.refusals(&route.refuse, &place.key("refuse"))?,
+            tests: conditions.tests,
             clamps,
             allowlist: route.allow_fields.is_set().then(|| Allowlist(route.allow_fields.values().cloned().collect())),
             fields,
@@ -96,28 +101,65 @@ impl Parts<'_> {
         })
     }
 
-    fn route_buckets(&self, route: &str, names: &Many<String>, place: &Place) -> Checked<Vec<RouteBucket>> {
+    fn route_buckets(
+        &self,
+        route: &str,
+        names: &Many<String>,
+        conditions: &mut Conditions,
+        place: &Place,
+    ) -> Checked<Vec<RouteBucket>> {
         let mut buckets: Vec<RouteBucket> = Vec::new();
         for (name, place) in names.placed(&place.key("buckets")) {
             let (_, bucket) = place.find("bucket", name, self.buckets)?;
             place.require(buckets.iter().all(|draw| draw.bucket.name != *name), format!("`{name}` is listed twice"))?;
             place.require(buckets.len() < MOST_BUCKETS, format!("a route draws on at most {MOST_BUCKETS} buckets"))?;
-            buckets.push(RouteBucket {
-                bucket: bucket.clone(),
-                qualified: format!("{name}.{route}"),
-                shared_key: BucketKey::new(bucket, None),
-                own_key: BucketKey::new(bucket, Some(route)),
-            });
+            buckets.push(self.route_bucket(route, bucket, conditions)?);
         }
         Ok(buckets)
     }
 
-    fn upstream(&self, route: &file::Route, place: &Place) -> Checked<usize> {
-        match route.upstream.get().or(self.file.defaults.upstream.get()) {
-            Some(name) => Ok(place.key("upstream").find("upstream", name, self.upstreams)?.0),
-            None if self.upstreams.len() == 1 || route.serve.get().is_some() => Ok(0),
-            None => (self.upstreams.get_index_of("default"))
-                .ok_or_else(|| place.error("say which `upstream` it goes to, since none is named `default`")),
+    /// A bucket's conditions are compiled for each route, since routes differ in where their fields are.
+    fn route_bucket(&self, route: &str, bucket: &Arc<Bucket>, conditions: &mut Conditions) -> Checked<RouteBucket> {
+        let (written, place) = (&self.file.buckets[&bucket.name], Place::of("buckets").key(&bucket.name));
+        Ok(RouteBucket {
+            bucket: bucket.clone(),
+            qualified: format!("{}.{route}", bucket.name),
+            when: conditions.condition((&written.when, &written.plans), &place)?,
+            by: conditions.key(&written.by, &place.key("by"))?,
+            shared_key: BucketKey::new(bucket, None),
+            own_key: BucketKey::new(bucket, Some(route)),
+        })
+    }
+
+    fn upstream(&self, route: &file::Route, conditions: &mut Conditions, place: &Place) -> Checked<Table<usize>> {
+        if let Some(own) = self.upstream_table(&route.upstream, conditions, place)? {
+            return Ok(own);
+        }
+        if route.serve.get().is_some() {
+            return Ok(Table::only(0));
+        }
+        let only = if self.upstreams.len() == 1 { Some(0) } else { self.upstreams.get_index_of("default") };
+        let table = self.upstream_table(&self.file.defaults.upstream, conditions, place)?.or(only.map(Table::only));
+        table.ok_or_else(|| place.error("say which `upstream` it goes to, since none is named `default`"))
+    }
+
+    /// The `upstream` of the route or defaults at `owner`, if it is set.
+    fn upstream_table(
+        &self,
+        written: &file::Upstreams,
+        conditions: &mut Conditions,
+        owner: &Place,
+    ) -> Checked<Option<Table<usize>>> {
+        let find = |name: &String, place: &Place| Ok(place.find("upstream", name, self.upstreams)?.0);
+        let place = owner.key("upstream");
+        match written {
+            Either::Short(name) => name.get().map(|name| find(name, &place).map(Table::only)).transpose(),
+            Either::Long(rows) => conditions
+                .table(rows, &place, |row, place| {
+                    let place = place.key("upstream");
+                    Ok(((&row.when, &row.plans), find(row.upstream.required(&place)?, &place)?))
+                })
+                .map(Some),
         }
     }
 }

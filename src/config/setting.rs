@@ -151,6 +151,38 @@ impl<'de, S: FromStr<Err: Display> + Default, L: Deserialize<'de>> Visitor<'de> 
     }
 }
 
+/// A mapping, or a list of them.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+pub enum OneOrList<T> {
+    One(Box<T>),
+    List(Vec<T>),
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrList<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(OneOrListForm(PhantomData))
+    }
+}
+
+struct OneOrListForm<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrListForm<T> {
+    type Value = OneOrList<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a mapping, or a list of them")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(OneOrList::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mapping: A) -> Result<Self::Value, A::Error> {
+        Box::deserialize(MapAccessDeserializer::new(mapping)).map(OneOrList::One)
+    }
+}
+
 /// One of an enum's names, in any letter case.
 pub struct Choice<T>(pub T);
 

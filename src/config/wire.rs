@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File, Rename};
-use super::setting::Many;
-use crate::domain::refusal::Reason;
+use super::setting::{Many, Setting, Whole};
+use crate::domain::refusal::{ErrorShape, Reason, Refusal};
 use crate::domain::template::{Placeholder, Template, placeholder_in};
 
 /// These frame a message, so only the connection may set them.
@@ -48,13 +48,6 @@ pub struct Headers {
 }
 
 #[derive(Debug)]
-pub struct ErrorShape {
-    pub code: Option<Value>,
-    pub status: Option<StatusCode>,
-    pub message: Option<String>,
-}
-
-#[derive(Debug)]
 pub struct Cors {
     /// As browsers send them, or `*`.
     pub origins: Vec<String>,
@@ -72,9 +65,14 @@ impl AuthSource {
 }
 
 impl Wire {
-    pub fn status_of(&self, reason: Reason) -> StatusCode {
-        let usual = StatusCode::from_u16(reason.describe().1).ok();
-        self.errors.get(&reason).and_then(|shape| shape.status).or(usual).unwrap_or_default()
+    /// Of these, the first that sets a code, a status or a message decides it.
+    pub fn shapes_of<'a>(&'a self, refusal: &'a Refusal) -> impl Iterator<Item = &'a ErrorShape> {
+        refusal.shape.as_deref().into_iter().chain(self.errors.get(&refusal.reason))
+    }
+
+    pub fn status_of(&self, refusal: &Refusal) -> StatusCode {
+        let usual = StatusCode::from_u16(refusal.reason.describe().1).ok();
+        self.shapes_of(refusal).find_map(|shape| shape.status).or(usual).unwrap_or_default()
     }
 }
 
@@ -171,8 +169,18 @@ fn headers(written: &file::Headers, place: &Place) -> Checked<Headers> {
 }
 
 fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape> {
-    let status = written.status.within(200..=599, &place.key("status"))?;
-    for (key, value) in [("code", json!(written.code)), ("message", json!(written.message.get()))] {
+    own_error(&written.code, &written.status, &written.message, place)
+}
+
+/// The error of a rule that has these three keys among its own.
+pub fn own_error(
+    code: &Option<Value>,
+    status: &Setting<Whole>,
+    message: &Setting<String>,
+    place: &Place,
+) -> Checked<ErrorShape> {
+    let status = status.within(200..=599, &place.key("status"))?;
+    for (key, value) in [("code", json!(code)), ("message", json!(message.get()))] {
         if let Some((name, _)) = placeholder_in(&value.to_string()) {
             let problem = format!("`{name}` would be sent as it is; placeholders work in `error` and `success_fields`");
             return Err(place.key(key).error(problem));
@@ -180,9 +188,9 @@ fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape>
         Template::compile(&value).map_err(|misspelt| place.key(key).error(misspelt))?;
     }
     Ok(ErrorShape {
-        code: written.code.clone().filter(|code| code != ""),
+        code: code.clone().filter(|code| code != ""),
         status: status.and_then(|status| StatusCode::from_u16(status as u16).ok()),
-        message: written.message.get().cloned(),
+        message: message.get().cloned(),
     })
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::bucket::Limits;
+use super::clamp::Entitlement;
 use super::id::{AccountId, TokenId};
 use super::price::Price;
 use super::secret::SecretHash;
@@ -48,6 +49,10 @@ pub struct Caller {
 }
 
 impl Account {
+    pub fn entitlement(&self) -> Entitlement<'_> {
+        Entitlement { plan: &self.plan, extended: self.extended }
+    }
+
     pub fn new(id: AccountId, name: &str, plan: &str, now: Millis) -> Self {
         let (name, plan) = (name.into(), plan.into());
         Self {

@@ -2,54 +2,67 @@
 
 use std::borrow::Cow;
 
+use super::clamp_rule::Choice;
+pub use super::clamp_rule::{Range, Rule};
 use super::field::{Field, Location, RequestField, Step};
 use super::form::{self, Edit, Pair, Shape};
 use super::json::{self, Names, Object};
-use super::payload::{Format, Payload, not_json};
+use super::literal::{self, Literal, Sent};
+use super::payload::{Format, MAX_VALUES, Payload, not_json};
 use super::refusal::{Reason, Refusal};
+use super::reserve;
 use super::scalar::is_digits;
 use super::splice::Splice;
-
-/// JSON values on the way to one field. Each can need an edit, and a body of `{}`s has millions.
-const MOST_VISITED: usize = 250_000;
 
 #[derive(Debug)]
 pub struct Clamp {
     pub field: RequestField,
+    pub rules: Rules,
+    /// For plans that have a ceiling of their own.
+    pub by_plan: Vec<(String, Rules)>,
+}
+
+#[derive(Debug)]
+pub struct Rules {
     pub standard: Rule,
     pub extended: Rule,
 }
 
-/// What happens to a field, for one kind of account.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rule {
-    Leave,
-    Remove,
-    Number(Range),
-    MaxItems(u64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Range {
-    pub min: u64,
-    pub ceiling: Option<u64>,
-    pub default: Option<u64>,
+/// What rules know of the account that sent a request.
+#[derive(Clone, Copy, Default)]
+pub struct Entitlement<'a> {
+    /// Empty on a public route.
+    pub plan: &'a str,
+    pub extended: bool,
 }
 
 impl Clamp {
-    pub fn rule(&self, extended: bool) -> Rule {
-        if extended { self.extended } else { self.standard }
+    pub fn rule(&self, Entitlement { plan, extended }: Entitlement) -> &Rule {
+        let rules = self.by_plan.iter().find(|(name, _)| name == plan).map_or(&self.rules, |(_, rules)| rules);
+        if extended { &rules.extended } else { &rules.standard }
+    }
+
+    pub fn describe(&self, entitlement: Entitlement) -> String {
+        let split = self.field.separator.map(|separator| format!(", split at {separator:?}"));
+        format!("{}{}", self.rule(entitlement), split.unwrap_or_default())
+    }
+
+    /// Whether it reads its field's value as text, in which a `;` can stand.
+    pub fn reads_text(&self) -> bool {
+        self.field.separator.is_some() || matches!(self.rules.extended, Rule::Choice(_) | Rule::Set(_))
     }
 
     /// Whether its default can go only in a body, so that a request without one must be given one.
-    pub fn needs_body(&self, extended: bool) -> bool {
-        let has_default = matches!(self.rule(extended), Rule::Number(Range { default: Some(_), .. }));
-        has_default && self.field.location == Some(Location::Body) && !self.field.name.is_in_a_list()
+    pub fn needs_body(&self, entitlement: Entitlement) -> bool {
+        self.field.location == Some(Location::Body)
+            && !self.field.name.is_in_a_list()
+            && self.rule(entitlement).default_value().is_some()
     }
 
     /// Enforces the rule, and says whether a field that the client sent has changed.
-    pub fn apply(&self, payload: &mut Payload, extended: bool) -> Result<bool, Refusal> {
-        let mut pass = Pass { field: &self.field.name, rule: self.rule(extended), changed: false, visited: 0 };
+    pub fn apply(&self, payload: &mut Payload, entitlement: Entitlement) -> Result<bool, Refusal> {
+        let RequestField { name: ref field, separator, .. } = self.field;
+        let mut pass = Pass { field, separator, rule: self.rule(entitlement), changed: false, visited: 0 };
         if self.field.is_sought_in(Location::Query) {
             let takes_default = payload.location_of(&self.field) == Location::Query;
             pass.form(&mut payload.query, takes_default)?;
@@ -73,62 +86,75 @@ impl Clamp {
     }
 }
 
-impl Range {
-    /// What `number` must become, unless it may stay. `None` goes in for anything but a number.
-    fn correct(self, number: Option<f64>) -> Option<u64> {
-        match (number, self.ceiling) {
-            (Some(number), Some(ceiling)) if number > ceiling as f64 => Some(ceiling),
-            (Some(number), _) if number >= self.min as f64 => None,
-            _ => Some(self.default.or(self.ceiling).unwrap_or(self.min)),
-        }
-    }
-
-    /// The same for text. Only plain decimals may stay: backends read `0.5e1` as 5 or as 0.
-    fn correct_text(self, text: &str) -> Option<u64> {
-        let number = json::is_number(text).then(|| text.parse().ok()).flatten();
-        let plain = is_digits(text) || text.splitn(2, '.').all(is_digits);
-        self.correct(number).or_else(|| if plain { None } else { self.correct(None) })
-    }
-}
-
 /// One rule's pass over one request.
 struct Pass<'a> {
     field: &'a Field,
-    rule: Rule,
+    separator: Option<char>,
+    rule: &'a Rule,
     changed: bool,
     visited: usize,
 }
 
 impl Pass<'_> {
     fn form(&mut self, text: &mut Cow<str>, takes_default: bool) -> Result<(), Refusal> {
-        if let Rule::MaxItems(most) = self.rule {
-            return self.count_items(form::pairs(text).filter(|pair| pair.holds(self.field).is_some()).count(), most);
-        }
-        if let Some(edited) = form::rewrite(text, |pair| self.edit(pair)) {
+        let held = || form::pairs(text).filter_map(|pair| Some((pair, pair.holds(self.field)?)));
+        let edited = match self.rule {
+            Rule::Leave => None,
+            Rule::MaxItems(most) => {
+                let items = |pair: Pair| self.separator.map_or(1, |at| literal::parts(&pair.value(), at).count());
+                return self.count_items(held().map(|(pair, _)| items(pair) as i64).sum(), *most);
+            }
+            Rule::Choice(choice) => {
+                let mut splice = Splice::new(text);
+                for (pair, shape) in held() {
+                    let is_single = shape == Shape::Scalar;
+                    let sent = if is_single { Sent::Untyped(pair.value()) } else { Sent::Nested(pair.text.into()) };
+                    if let Some(value) = self.choose(choice, &sent)? {
+                        splice.replace(pair.text, format!("{}={}", pair.sent_name(), form::encode(value.text())));
+                    }
+                }
+                splice.finish()
+            }
+            Rule::Remove | Rule::Number(_) | Rule::Set(_) => {
+                let edited = form::rewrite(text, |pair| self.edit(pair));
+                self.changed |= edited.is_some();
+                edited
+            }
+        };
+        if let Some(edited) = edited {
             *text = edited.into();
-            self.changed = true;
         }
-        if let Some(default) = self.default_for(self.field.steps()).filter(|_| takes_default)
+        if takes_default
             && !form::pairs(text).any(|pair| pair.is_exactly(self.field))
+            && let Some(default) = self.default_for(self.field.steps())
         {
             let separator = if text.is_empty() { "" } else { "&" };
-            *text = format!("{text}{separator}{}={default}", form::encode(self.field.as_str())).into();
+            let (name, value) = (form::encode(self.field.as_str()), form::encode(default.text()));
+            *text = format!("{text}{separator}{name}={value}").into();
         }
         Ok(())
     }
 
     fn edit(&self, pair: Pair) -> Edit {
-        let replace = |name: &str, number: Option<u64>| {
-            number.map_or(Edit::Keep, |number| Edit::Replace(format!("{name}={number}")))
+        let Some(shape) = pair.holds(self.field) else { return Edit::Keep };
+        let value = match (self.rule, shape) {
+            (Rule::Remove, _) => return Edit::Remove,
+            (Rule::Number(range), Shape::Scalar) => range.correct_text(&pair.value()).map(Literal::from),
+            (Rule::Number(range), Shape::Element) => range.correct(None).map(Literal::from),
+            (Rule::Set(value), _) if shape == Shape::Element || pair.value() != value.text() => Some(value.clone()),
+            _ => None,
         };
-        match (pair.holds(self.field), self.rule) {
-            (Some(_), Rule::Remove) => Edit::Remove,
-            (Some(Shape::Scalar), Rule::Number(range)) => replace(pair.sent_name(), range.correct_text(&pair.value())),
-            (Some(Shape::Element), Rule::Number(range)) => {
-                replace(&form::encode(self.field.as_str()), range.correct(None))
-            }
-            _ => Edit::Keep,
-        }
+        value.map_or(Edit::Keep, |value| {
+            let name = if shape == Shape::Scalar { pair.sent_name().into() } else { form::encode(self.field.as_str()) };
+            Edit::Replace(format!("{name}={}", form::encode(value.text())))
+        })
+    }
+
+    /// The client means the same by what this returns, so it is not told of a change.
+    fn choose(&self, choice: &Choice, sent: &Sent) -> Result<Option<Literal>, Refusal> {
+        choice.correct(sent, self.separator).map_err(|_| {
+            Reason::InvalidRequest.because(format!("`{}` must be one of: {}", self.field, choice.allowed()))
+        })
     }
 
     /// Editing the form reading would change a JSON string, so a body that needs it is refused.
@@ -162,10 +188,8 @@ impl Pass<'_> {
         splice: &mut Splice<'t>,
     ) -> Result<(), Refusal> {
         self.visited += 1;
-        if self.visited > MOST_VISITED {
-            return Err(
-                Reason::InvalidRequest.because(format!("`{}` is in more than {MOST_VISITED} places", self.field))
-            );
+        if self.visited > MAX_VALUES {
+            return Err(Reason::InvalidRequest.because(format!("`{}` is in more than {MAX_VALUES} places", self.field)));
         }
         let (name, later) = match steps {
             [] => return self.leaf(value, splice),
@@ -177,14 +201,16 @@ impl Pass<'_> {
         };
         let Some(object) = Object::parse(value).map_err(not_json)? else {
             // Backends take these for an object with nothing in it.
-            let is_empty = value == "null" || value.strip_prefix('[').is_some_and(|rest| rest.trim_start() == "]");
+            let is_empty = value == "null" || json::is_empty(value);
             let is_nested = steps.len() < self.field.steps().len();
             if let Some(default) = self.default_for(steps).filter(|_| exact && is_nested && is_empty) {
-                splice.replace(value, nest(steps, default));
+                splice.replace(value, nest(steps, &default));
+            } else if matches!(self.rule, Rule::Set(_)) && !self.field.is_in_a_list() {
+                return Err(Reason::InvalidRequest.because(format!("`{}` must be in an object", self.field)));
             }
             return Ok(());
         };
-        if later.is_empty() && self.rule == Rule::Remove {
+        if later.is_empty() && *self.rule == Rule::Remove {
             self.changed |= splice.remove(&object, |member| member.is_named(name, Names::AnyCase));
             return Ok(());
         }
@@ -194,39 +220,37 @@ impl Pass<'_> {
             missing &= !as_configured;
             self.walk(member.value, later, exact && as_configured, splice)?;
         }
-        if let Some(default) = self.default_for(later).filter(|_| missing) {
-            splice.append(&object, [(name, nest(later, default))]);
+        if let Some(default) = missing.then(|| self.default_for(later)).flatten() {
+            splice.append(&object, [(name, nest(later, &default))]);
         }
         Ok(())
     }
 
     fn leaf<'t>(&mut self, value: &'t str, splice: &mut Splice<'t>) -> Result<(), Refusal> {
-        let range = match self.rule {
-            Rule::Number(range) => range,
-            Rule::MaxItems(most) => return self.count_items(json::each(value).map_err(not_json)?.len(), most),
-            Rule::Leave | Rule::Remove => return Ok(()),
-        };
-        let corrected = match json::string(value) {
-            Some(digits) if is_digits(&digits) => range.correct_text(&digits).map(|number| format!("\"{number}\"")),
-            _ => range.correct(value.parse().ok()).map(|number| number.to_string()),
+        let corrected = match self.rule {
+            Rule::Leave | Rule::Remove => None,
+            Rule::MaxItems(most) => return self.count_items(reserve::items(value, self.separator).unwrap_or(0), *most),
+            Rule::Number(range) => match json::string(value) {
+                Some(digits) if is_digits(&digits) => range.correct_text(&digits).map(|number| format!("\"{number}\"")),
+                _ => range.correct(value.parse().ok()).map(|number| number.to_string()),
+            },
+            Rule::Choice(choice) => self.choose(choice, &Sent::from_json(value))?.map(|value| value.json()),
+            Rule::Set(own) => (!own.is_spelled_by(&Sent::from_json(value))).then(|| own.json()),
         };
         if let Some(corrected) = corrected {
             splice.replace(value, corrected);
-            self.changed = true;
+            self.changed |= !matches!(self.rule, Rule::Choice(_));
         }
         Ok(())
     }
 
     /// The default to add where `steps` are missing. Elements of a list are never made up.
-    fn default_for(&self, steps: &[Step]) -> Option<u64> {
-        match self.rule {
-            Rule::Number(range) => range.default.filter(|_| !steps.contains(&Step::Each)),
-            _ => None,
-        }
+    fn default_for(&self, steps: &[Step]) -> Option<Literal> {
+        self.rule.default_value().filter(|_| !steps.contains(&Step::Each))
     }
 
-    fn count_items(&self, items: usize, most: u64) -> Result<(), Refusal> {
-        if items as u64 > most {
+    fn count_items(&self, items: i64, most: u64) -> Result<(), Refusal> {
+        if items.unsigned_abs() > most {
             return Err(Reason::InvalidRequest
                 .because(format!("`{}` has {items} items, and at most {most} are allowed", self.field)));
         }
@@ -234,9 +258,9 @@ impl Pass<'_> {
     }
 }
 
-/// `number` inside the objects that `steps` name.
-fn nest(steps: &[Step], number: u64) -> String {
-    steps.iter().rev().fold(number.to_string(), |inner, step| match step {
+/// `value` inside the objects that `steps` name.
+fn nest(steps: &[Step], value: &Literal) -> String {
+    steps.iter().rev().fold(value.json(), |inner, step| match step {
         Step::Name(name) => format!("{{{}:{inner}}}", serde_json::Value::from(name.as_str())),
         Step::Each => inner,
     })

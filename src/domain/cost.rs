@@ -1,69 +1,182 @@
-//! What a request reserves, and how much of that its response is charged.
+//! A route's price list, and the terms that it gives one request.
 
-use super::field::{Field, RequestField, Step};
-use super::json::{self, Document, Names};
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use http::HeaderName;
+use smallvec::smallvec;
+
+use super::condition::{Condition, Facts, Table};
+use super::count::{Count, Figure};
+use super::field::RequestField;
+use super::index::Lookup;
 use super::payload::Payload;
 use super::refusal::Refusal;
-use super::reserve::{self, units};
+use super::reserve;
+use super::terms::{Meter, PartTerms, Rate, Terms};
 
 /// The largest amount, balance or debt. The script's doubles are exact to nine times this.
 pub const MAX_CREDITS: i64 = 1_000_000_000_000_000;
 
-#[derive(Clone, Debug, Default)]
+/// The parts that fit a request are added up.
+#[derive(Debug, Default)]
 pub struct Cost {
-    /// Credits a unit. Without `reserve`, a request is one unit.
-    pub each: i64,
-    /// The request's field that says how many units it asks for.
-    pub reserve: Option<RequestField>,
-    /// That field is known to be a list, which a form cannot show of one item, or of numbers.
-    pub reserves_list: bool,
-    /// The response's field that says how many it got.
-    pub count: Option<Field>,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Debug)]
+pub struct Part {
+    pub when: Condition,
+    /// Credits a block of units.
+    pub each: Table<i64>,
+    /// Every one that fits is added to `each`.
+    pub extras: Vec<(Condition, i64)>,
+    pub base: i64,
+    pub included: i64,
+    pub per: i64,
+    pub reserve: Reserve,
+    /// With none, the units that were reserved are charged.
+    pub meter: Option<Arc<Meter>>,
+}
+
+/// How many units a request asks for.
+#[derive(Clone, Debug)]
+pub enum Reserve {
+    Units(i64),
+    Field {
+        field: RequestField,
+        /// It is known to be a list, which a form cannot show of one item, or of numbers.
+        is_list: bool,
+    },
 }
 
 impl Cost {
+    /// Whether no request can cost anything.
     pub fn is_free(&self) -> bool {
-        self.each == 0
+        self.parts.iter().all(|part| {
+            part.base == 0
+                && part.each.values().chain(part.extras.iter().map(|(_, extra)| extra)).all(|each| *each == 0)
+        })
+    }
+
+    /// The least that any request reserves.
+    pub fn least(&self) -> i64 {
+        let least = |part: &Part| {
+            let units = if let Reserve::Units(units) = part.reserve { units } else { 1 };
+            part.rate(part.each.values().copied().min().unwrap_or(0)).price(units)
+        };
+        self.parts
+            .iter()
+            .filter(|part| part.when.is_always())
+            .map(least)
+            .fold(0, i64::saturating_add)
+            .min(MAX_CREDITS + 1)
     }
 
     /// `payload` is the request after clamping.
-    pub fn reservation(&self, payload: &Payload) -> Result<i64, Refusal> {
-        let Some(field) = &self.reserve else {
-            return Ok(self.each);
-        };
-        let units = reserve::units_asked(payload, field, self.reserves_list)?;
-        Ok(self.each.saturating_mul(units).min(MAX_CREDITS + 1))
+    pub fn terms(&self, payload: &Payload, facts: Facts) -> Result<Terms, Refusal> {
+        let mut terms = Terms::default();
+        for part in self.parts.iter().filter(|part| part.when.fits(facts)) {
+            let asked = match &part.reserve {
+                Reserve::Units(units) => *units,
+                Reserve::Field { field, is_list } => reserve::units_asked(payload, field, *is_list)?,
+            };
+            let each =
+                part.extras(facts).fold(*part.each.select(facts).0, |each, (_, extra)| each.saturating_add(*extra));
+            terms.parts.push(PartTerms { rates: smallvec![part.rate(each)], asked, meter: part.meter.clone() });
+        }
+        Ok(terms)
     }
 
-    /// The charge for a chargeable response that was read whole. It has no document if it is not JSON after all.
-    pub fn charge(&self, reserved: i64, response: Option<&Document>) -> i64 {
-        let Some(field) = &self.count else { return reserved };
-        let units = response.and_then(|response| counted(response, field)).unwrap_or(1);
-        self.each.saturating_mul(units).min(reserved)
+    /// How the price came about, like `render_js, premium_proxy: 25 each`.
+    pub fn describe(&self, facts: Facts) -> CompactString {
+        let mut text = CompactString::default();
+        for part in self.parts.iter().filter(|part| part.when.fits(facts)) {
+            if !text.is_empty() {
+                text.push_str("; ");
+            }
+            // Writing to a string cannot fail.
+            let _ = part.describe(facts, &mut text);
+        }
+        if text.is_empty() { CompactString::const_new("free") } else { text }
     }
 
-    /// The charge for a stream that ends with nothing in it, if that is less than the reservation.
-    pub fn price_if_empty(&self, reserved: i64) -> Option<i64> {
-        Some(self.charge(reserved, None)).filter(|price| *price < reserved)
+    pub fn reserved_fields(&self) -> impl Iterator<Item = &RequestField> + Clone {
+        self.parts.iter().filter_map(|part| part.reserve.field())
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = &Count> {
+        self.meters().filter_map(|meter| meter.count.as_ref())
+    }
+
+    /// Whether a charge can depend on a response's body.
+    pub fn reads_body(&self) -> bool {
+        self.meters().any(Meter::reads_body)
+    }
+
+    pub fn reads_header(&self, name: &HeaderName) -> bool {
+        let is_it = |figure: &Figure| matches!(figure, Figure::Header(own) if own == name);
+        self.meters().filter_map(|meter| meter.reported.as_ref()).any(is_it)
+            || self.counts().any(|count| count.has(&is_it))
+    }
+
+    /// What it looks up in a response.
+    pub fn lookups(&self) -> impl Iterator<Item = Lookup> {
+        let reported = self.meters().filter_map(|meter| meter.reported.as_ref()?.field().cloned());
+        self.counts().flat_map(Count::lookups).chain(reported.map(Lookup::Value))
+    }
+
+    fn meters(&self) -> impl Iterator<Item = &Meter> {
+        self.parts.iter().filter_map(|part| part.meter.as_deref())
     }
 }
 
-/// The units in a response's field; for `a[].b`, those of all elements. `None` if the field is not there.
-pub fn counted(response: &Document, field: &Field) -> Option<i64> {
-    if let Some(units) = response.index.and_then(|index| index.units(field)) {
-        return *units;
+impl Part {
+    /// So many credits a request.
+    pub fn fixed(credits: i64) -> Self {
+        Self {
+            when: Condition::default(),
+            each: Table::only(credits),
+            extras: Vec::new(),
+            base: 0,
+            included: 0,
+            per: 1,
+            reserve: Reserve::Units(1),
+            meter: None,
+        }
     }
-    let (values, steps) = response.enter(field.steps(), Names::Exact);
-    delivered(values.first()?, steps)
+
+    fn rate(&self, each: i64) -> Rate {
+        Rate { base: self.base, each, included: self.included, per: self.per }
+    }
+
+    fn extras(&self, facts: Facts) -> impl Iterator<Item = &(Condition, i64)> {
+        self.extras.iter().filter(move |(when, _)| when.fits(facts))
+    }
+
+    fn describe(&self, facts: Facts, text: &mut CompactString) -> fmt::Result {
+        self.when.write_label(facts, text)?;
+        let (each, row) = self.each.select(facts);
+        let own = (*each > 0 || row.is_some() || self.base == 0).then_some((row, each));
+        let mut separator = "";
+        for (when, credits) in own.into_iter().chain(self.extras(facts).map(|(when, extra)| (Some(when), extra))) {
+            text.push_str(std::mem::replace(&mut separator, " + "));
+            when.map_or(Ok(()), |when| when.write_label(facts, text))?;
+            if self.per == 1 { write!(text, "{credits} each") } else { write!(text, "{credits} per {}", self.per) }?;
+        }
+        if self.included > 0 && !separator.is_empty() {
+            write!(text, " after the first {}", self.included)?;
+        }
+        if self.base > 0 {
+            write!(text, "{separator}{} base", self.base)?;
+        }
+        Ok(())
+    }
 }
 
-fn delivered(value: &str, steps: &[Step]) -> Option<i64> {
-    match steps {
-        // A list's units are its length, whether or not it is written with its `[]`.
-        [] | [Step::Each] => value.parse::<bool>().ok().map(i64::from).or_else(|| units(value)),
-        [step, later @ ..] => match &json::follow(value, step, Names::Exact)[..] {
-            [] if *step == Step::Each => Some(0),
-            values => values.iter().filter_map(|inner| delivered(inner, later)).reduce(i64::saturating_add),
-        },
+impl Reserve {
+    pub fn field(&self) -> Option<&RequestField> {
+        if let Self::Field { field, .. } = self { Some(field) } else { None }
     }
 }

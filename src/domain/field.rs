@@ -3,10 +3,12 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
+use http::HeaderName;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Field {
     written: String,
     steps: Vec<Step>,
@@ -25,6 +27,8 @@ pub struct RequestField {
     pub name: Field,
     /// With none, they look in both.
     pub location: Option<Location>,
+    /// From `split`: the parts of a text are its elements.
+    pub separator: Option<char>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -82,6 +86,31 @@ impl FromStr for Field {
     }
 }
 
+impl TryFrom<String> for Field {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        written.parse()
+    }
+}
+
+impl From<Field> for String {
+    fn from(field: Field) -> Self {
+        field.written
+    }
+}
+
+/// What follows `prefix` and a colon.
+pub fn after_prefix<'a>(prefix: &str, written: &'a str) -> Option<&'a str> {
+    written.split_once(':').filter(|(own, _)| own.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest.trim_start())
+}
+
+/// The name in `header:NAME`, if `written` has that form.
+pub fn header_in(written: &str) -> Option<Result<HeaderName, String>> {
+    let name = after_prefix("header", written)?.trim();
+    Some(name.parse().map_err(|_| format!("`{name}` cannot be used as a header's name")))
+}
+
 impl Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.written)
@@ -98,6 +127,11 @@ impl RequestField {
         self.name == other.name && other.location.is_none_or(|location| self.is_sought_in(location))
     }
 
+    /// `urls` for `urls[]`, and any other field as it is.
+    pub fn without_brackets(&self) -> Self {
+        Self { name: self.name.list().unwrap_or_else(|| self.name.clone()), ..*self }
+    }
+
     /// Gives it its route's location, unless it has its own.
     pub fn or_in(self, location: Option<Location>) -> Self {
         Self { location: self.location.or(location), ..self }
@@ -108,12 +142,9 @@ impl FromStr for RequestField {
     type Err = String;
 
     fn from_str(written: &str) -> Result<Self, String> {
-        let located = written.split_once(':').and_then(|(prefix, name)| {
-            let is_named = |location: &Location| prefix.eq_ignore_ascii_case(location.name());
-            Some(([Location::Query, Location::Body].into_iter().find(is_named)?, name.trim_start()))
-        });
-        let (location, name) = located.unzip();
-        Ok(Self { name: name.unwrap_or(written).parse()?, location })
+        let located = |location: Location| Some((location, after_prefix(location.name(), written)?));
+        let (location, name) = located(Location::Query).or_else(|| located(Location::Body)).unzip();
+        Ok(Self { name: name.unwrap_or(written).parse()?, location, separator: None })
     }
 }
 

@@ -112,6 +112,17 @@ pub fn escape_semicolons(form: &str, picks: impl Fn(Pair) -> bool) -> Option<Str
     Some(edited)
 }
 
+/// Writes each `;` in the value of a pair that `picks` as `%3B`, so that all backends read the value to its end.
+/// `None` if nothing changed.
+pub fn escape_values(form: &str, picks: impl Fn(Pair) -> bool) -> Option<String> {
+    let is_escaped = |text: &str| pairs(text).next().is_some_and(|pair| pair.runs_on && picks(pair));
+    if !form.contains(';') || !form.split('&').any(is_escaped) {
+        return None;
+    }
+    let escape = |text| if is_escaped(text) { Cow::Owned(text.replace(';', "%3B")) } else { Cow::Borrowed(text) };
+    Some(form.split('&').map(escape).collect::<Vec<_>>().join("&"))
+}
+
 impl<'a> Pair<'a> {
     pub fn sent_name(&self) -> &'a str {
         &self.text[..self.name_length]

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::cost;
+use super::count;
 use super::field::Field;
 use super::json::{self, Document, Member, Object};
+use super::outcome::Expected;
 
 /// An object with more members is parsed again when they are needed, since listing them would take as long.
 const MOST_MEMBERS: usize = 1000;
@@ -14,7 +15,7 @@ pub struct Index {
     /// The keys and values of the top-level object.
     members: Option<Vec<[Range<usize>; 2]>>,
     values: Vec<(Field, Option<Range<usize>>)>,
-    units: Vec<(Field, Option<i64>)>,
+    units: Vec<(Field, Option<Expected>, Option<i64>)>,
 }
 
 /// What a rule will want to know of a document.
@@ -22,6 +23,7 @@ pub struct Index {
 pub enum Lookup {
     Value(Field),
     Units(Field),
+    Matching(Field, Expected),
 }
 
 impl Index {
@@ -37,9 +39,13 @@ impl Index {
                     let value = document.get(&field).map(span);
                     index.values.push((field, value));
                 }
-                Lookup::Units(field) if index.units(&field).is_none() => {
-                    let units = cost::counted(document, &field);
-                    index.units.push((field, units));
+                Lookup::Units(field) if index.units(&field, None).is_none() => {
+                    let units = count::counted(document, &field);
+                    index.units.push((field, None, units));
+                }
+                Lookup::Matching(items, expected) if index.units(&items, Some(&expected)).is_none() => {
+                    let units = count::matching(document, &items, &expected);
+                    index.units.push((items, Some(expected), units));
                 }
                 _ => {}
             }
@@ -61,7 +67,7 @@ impl Index {
         self.values.iter().find(|(known, _)| known == field).map(|(_, value)| value)
     }
 
-    pub(super) fn units(&self, field: &Field) -> Option<&Option<i64>> {
-        self.units.iter().find(|(known, _)| known == field).map(|(_, units)| units)
+    pub(super) fn units(&self, field: &Field, expected: Option<&Expected>) -> Option<Option<i64>> {
+        self.units.iter().find(|(known, only, _)| known == field && only.as_ref() == expected).map(|(.., units)| *units)
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::counter::Counter;
 use super::id::{AccountId, TokenId};
 use super::job::{End, JobKey};
-use super::terms::Terms;
+use super::terms::{Bill, Measure, Terms};
 use super::time::Millis;
 
 /// A job that its own node has not known for this long has failed. A shorter gap may be a restart, or a queue.
@@ -41,21 +41,12 @@ pub struct Job {
     pub opened_at: Millis,
     pub deadline: Millis,
     pub next_poll: Millis,
-    /// Unset until a poll has shown anything.
-    pub delivered: Option<Delivered>,
+    /// For each part of its terms: the most units that any poll has shown, and what the last one reported.
+    pub delivered: Vec<Measure>,
     /// Since when its node has said only that it does not know the job.
     pub missing_since: Option<Millis>,
     /// The backend gave its id to a second account, so nobody may read it.
     pub contested: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Delivered {
-    /// The most that any poll has shown.
-    pub units: i64,
-    /// A poll was too large to count, and none has been counted since. That costs the whole reservation, or the
-    /// largest jobs would be free.
-    pub uncounted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,10 +66,11 @@ pub struct Observation {
     pub finding: Finding,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Finding {
     Report {
-        units: Option<i64>,
+        /// For each part of the job's terms.
+        measures: Vec<Measure>,
         end: Option<End>,
     },
     /// Its own node does not know it.
@@ -122,6 +114,8 @@ impl Job {
             (self.state, self.slots, self.next_poll) = (JobState::Open, later.slots, later.next_poll);
         }
         self.terms.raise_to(&later.terms);
+        // A figure from before this submit leaves out its work.
+        self.delivered.iter_mut().for_each(|measure| measure.reported = None);
         self.submits.reservations.extend(later.submits.reservations);
         (self.request, self.token, self.upstream, self.node) = (later.request, later.token, later.upstream, later.node);
         (self.deadline, self.missing_since) = (self.deadline.max(later.deadline), None);
@@ -145,12 +139,7 @@ impl Job {
             self.state = JobState::Failed;
             return true;
         }
-        let most = self.delivered.map_or(0, |delivered| delivered.units);
-        self.delivered = match *finding {
-            Finding::Report { units: Some(units), .. } => Some(Delivered { units: most.max(units), uncounted: false }),
-            Finding::TooLarge => Some(Delivered { units: most, uncounted: true }),
-            Finding::Report { units: None, .. } | Finding::Missing | Finding::Nothing => self.delivered,
-        };
+        self.note_delivery(finding);
         // An end that was seen before the latest submit is not the end of that submit's work.
         if *request != self.request {
             return false;
@@ -168,11 +157,32 @@ impl Job {
         !self.is_open()
     }
 
+    fn note_delivery(&mut self, finding: &Finding) {
+        let parts = self.terms.parts.len();
+        let measures = match finding {
+            Finding::Report { measures, .. } => measures,
+            Finding::TooLarge => &vec![Measure { units: None, reported: None, is_too_large: true }; parts],
+            Finding::Missing | Finding::Nothing => return,
+        };
+        // A poll that shows nothing must not change the job, or it would be written to the database.
+        if self.delivered.is_empty() && measures.iter().all(|measure| *measure == Measure::default()) {
+            return;
+        }
+        self.delivered.resize(parts, Measure::default());
+        for (known, new) in self.delivered.iter_mut().zip(measures) {
+            let is_too_large = new.is_too_large || (known.is_too_large && new.units.is_none());
+            *known = Measure { units: known.units.max(new.units), reported: new.reported, is_too_large };
+        }
+    }
+
+    /// What all its work costs, once it has ended, before the reservations cap that.
+    pub fn bill(&self) -> Bill {
+        self.terms.job_bill(&self.delivered, self.state == JobState::Done)
+    }
+
     /// What each submit costs, once the job has ended. The oldest pays first, up to its reservation.
     pub fn shares(&self) -> impl Iterator<Item = (&str, i64)> {
-        let units = self.delivered.map(|Delivered { units, uncounted }| if uncounted { i64::MAX } else { units });
-        let price = self.terms.price(units, self.state == JobState::Done);
-        let mut unpaid = (price - self.submits.settled).max(0);
+        let mut unpaid = (self.bill().credits - self.submits.settled).max(0);
         self.submits.reservations.iter().map(move |(request, reserved)| {
             let share = unpaid.min(*reserved);
             unpaid -= share;

@@ -88,6 +88,11 @@ pub fn string(value: &str) -> Option<Cow<'_, str>> {
     if inner.contains('\\') { serde_json::from_str(value).ok().map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
 }
 
+/// Whether `value` is a list or an object with nothing in it.
+pub fn is_empty(value: &str) -> bool {
+    value.strip_prefix(['[', '{']).is_some_and(|rest| matches!(rest.trim_start(), "]" | "}"))
+}
+
 pub fn is_number(value: &str) -> bool {
     value.starts_with(|c: char| c == '-' || c.is_ascii_digit())
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::field::Field;
@@ -26,10 +26,13 @@ pub struct Outcomes(pub Vec<OutcomeRule>);
 pub struct OutcomeRule {
     /// Any of these; none means any status.
     pub statuses: Vec<Statuses>,
-    /// Each field has one of its values.
-    pub body: Vec<(Field, Vec<Value>)>,
+    pub body: Expected,
     pub then: Outcome,
 }
+
+/// Fields of a response, each of which must have one of its values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Expected(pub Vec<(Field, Vec<Value>)>);
 
 /// `404` or `4xx`.
 #[derive(Clone, Debug)]
@@ -43,11 +46,11 @@ impl Outcomes {
 
     /// The fields that the rules look at.
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
-        self.0.iter().flat_map(|rule| &rule.body).map(|(field, _)| field)
+        self.0.iter().flat_map(|rule| &rule.body.0).map(|(field, _)| field)
     }
 
     pub fn read_bodies(&self) -> bool {
-        self.0.iter().any(|rule| !rule.body.is_empty())
+        self.0.iter().any(|rule| !rule.body.0.is_empty())
     }
 
     /// Whether bodies matter even where nothing is charged.
@@ -58,7 +61,11 @@ impl Outcomes {
 
 impl Default for Outcomes {
     fn default() -> Self {
-        Self(vec![OutcomeRule { statuses: vec![Statuses(200..=299)], body: Vec::new(), then: Outcome::Charge }])
+        Self(vec![OutcomeRule {
+            statuses: vec![Statuses(200..=299)],
+            body: Expected::default(),
+            then: Outcome::Charge,
+        }])
     }
 }
 
@@ -68,17 +75,24 @@ impl OutcomeRule {
         let has = |rule: &Self, status| {
             rule.statuses.is_empty() || rule.statuses.iter().any(|range| range.0.contains(&status))
         };
-        self.body.is_empty() && (100..=599).all(|status| has(self, status) || !has(other, status))
+        self.body.0.is_empty() && (100..=599).all(|status| has(self, status) || !has(other, status))
     }
 
     fn fits(&self, status: u16, body: Option<&Document>) -> bool {
         // An accepted WebSocket is a success.
         let has_status =
             |Statuses(range): &Statuses| range.contains(&status) || (status == 101 && *range == (200..=299));
-        let has_field = |(field, values): &(Field, Vec<Value>)| {
-            body.map(|body| body.get(field)).is_some_and(|found| values.iter().any(|value| json::equals(found, value)))
-        };
-        (self.statuses.is_empty() || self.statuses.iter().any(has_status)) && self.body.iter().all(has_field)
+        let has_fields = || self.body.0.is_empty() || body.is_some_and(|body| self.body.fits(body));
+        (self.statuses.is_empty() || self.statuses.iter().any(has_status)) && has_fields()
+    }
+}
+
+impl Expected {
+    pub fn fits(&self, document: &Document) -> bool {
+        self.0.iter().all(|(field, values)| {
+            let found = document.get(field);
+            values.iter().any(|value| json::equals(found, value))
+        })
     }
 }
 

@@ -14,6 +14,9 @@ pub const MAX_JSON_DEPTH: usize = 128;
 /// Far more than a real form has. Every rule passes over them all, while other requests wait.
 pub const MAX_FORM_PAIRS: usize = 250_000;
 
+/// JSON values on the way to one field. Each can need an edit, and a body of `{}`s has millions.
+pub const MAX_VALUES: usize = 250_000;
+
 const COMPRESSED: [&[u8]; 2] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd"];
 /// In any other, the backend would read letters that are not in the bytes.
 const CHARSETS: [&str; 7] = ["utf-8", "utf8", "us-ascii", "ascii", "iso-8859-1", "latin1", "windows-1252"];
@@ -102,12 +105,25 @@ impl<'a> Payload<'a> {
 
     /// Keeps a `;` inside a value, as in `url=/list;limit=500`, from beginning one of `fields` for any backend.
     pub fn escape_semicolons<'f>(&mut self, fields: impl Iterator<Item = &'f RequestField> + Clone) {
+        self.escape(fields, |text, is_ruled| form::escape_semicolons(text, is_ruled));
+    }
+
+    /// Keeps a `;` inside the value of one of `fields`, as in `proxy=premium;x`, from ending it for any backend.
+    pub fn escape_values<'f>(&mut self, fields: impl Iterator<Item = &'f RequestField> + Clone) {
+        self.escape(fields, |text, is_ruled| form::escape_values(text, is_ruled));
+    }
+
+    fn escape<'f>(
+        &mut self,
+        fields: impl Iterator<Item = &'f RequestField> + Clone,
+        escape: impl Fn(&str, &dyn Fn(Pair) -> bool) -> Option<String>,
+    ) {
         let body = (self.format == Format::Form).then_some((Location::Body, &mut self.body));
         for (location, text) in [(Location::Query, &mut self.query)].into_iter().chain(body) {
             let is_ruled = |pair: Pair| {
                 fields.clone().any(|field| field.is_sought_in(location) && pair.holds(&field.name).is_some())
             };
-            if let Some(escaped) = form::escape_semicolons(text, is_ruled) {
+            if let Some(escaped) = escape(text, &is_ruled) {
                 *text = escaped.into();
             }
         }

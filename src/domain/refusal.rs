@@ -1,9 +1,14 @@
 //! Why the gateway responds in the backend's place.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
+
+use super::spelling;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +38,16 @@ pub struct Refusal {
     pub message: Cow<'static, str>,
     /// In seconds.
     pub retry_after: Option<u64>,
+    /// That of the rule which refused. What it sets comes before `wire.errors`.
+    pub shape: Option<Arc<ErrorShape>>,
+}
+
+/// What the configuration puts in the place of an error's own code, status and message.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ErrorShape {
+    pub code: Option<Value>,
+    pub status: Option<StatusCode>,
+    pub message: Option<String>,
 }
 
 impl Reason {
@@ -66,13 +81,20 @@ impl Reason {
 
     pub fn because(self, message: impl Into<Cow<'static, str>>) -> Refusal {
         let passing = matches!(self, Self::RateLimited | Self::ConcurrencyLimited | Self::Busy | Self::Unavailable);
-        Refusal { reason: self, message: message.into(), retry_after: passing.then_some(1) }
+        Refusal { reason: self, message: message.into(), retry_after: passing.then_some(1), shape: None }
     }
 }
 
 impl Refusal {
     pub fn retry_after(self, seconds: u64) -> Self {
         Self { retry_after: Some(seconds.max(1)), ..self }
+    }
+
+    /// What other requests have reserved is not `available`.
+    pub fn insufficient_credits(needed: i64, available: i64) -> Self {
+        let (needed, available) = (spelling::counted(needed, "credit"), available.max(0));
+        Reason::InsufficientCredits
+            .because(format!("this request needs {needed}, and the account has {available} available"))
     }
 
     pub fn busy() -> Self {

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::field::{Field, Location, RequestField, Step};
 use super::form::{self, Pair, Shape};
 use super::json::{self, Document, Names, Object};
+use super::literal;
 use super::payload::{Format, Payload};
 use super::refusal::{Reason, Refusal};
 
@@ -25,10 +26,10 @@ pub fn units_asked(payload: &Payload, wanted: &RequestField, is_list: bool) -> R
 
     let forms = [Location::Query, Location::Body].into_iter().filter(|location| wanted.is_sought_in(*location));
     let pairs = forms.filter_map(|location| payload.form(location)).flat_map(form::pairs);
-    let in_forms = in_forms(pairs, field, is_list).ok_or_else(unusable)?;
+    let in_forms = in_forms(pairs, wanted, is_list).ok_or_else(unusable)?;
     let document = if wanted.is_sought_in(Location::Body) { payload.document()? } else { None };
     let in_json =
-        document.map_or(Some(Asked::default()), |document| in_document(&document, field)).ok_or_else(unusable)?;
+        document.map_or(Some(Asked::default()), |document| in_document(&document, wanted)).ok_or_else(unusable)?;
 
     // Without it, the backend would use a default of its own, which nobody has paid for.
     let has_it = |location| match payload.form(location) {
@@ -78,10 +79,11 @@ fn combine(field: &Field, a: i64, b: i64) -> i64 {
 }
 
 /// `None` if an occurrence has no units.
-fn in_forms<'a>(pairs: impl Iterator<Item = Pair<'a>>, field: &Field, is_list: bool) -> Option<i64> {
+fn in_forms<'a>(pairs: impl Iterator<Item = Pair<'a>>, wanted: &RequestField, is_list: bool) -> Option<i64> {
+    let field = &wanted.name;
     let (mut numbers, mut occurrences, mut has_item, mut has_word) = (0, 0, false, false);
     for (shape, value) in pairs.filter_map(|pair| Some((pair.holds(field)?, pair.value()))) {
-        occurrences += 1;
+        occurrences += wanted.separator.map_or(1, |separator| parts(&value, separator));
         match number(&value) {
             _ if is_list || shape == Shape::Element => has_item = true,
             None => has_word = true,
@@ -93,6 +95,16 @@ fn in_forms<'a>(pairs: impl Iterator<Item = Pair<'a>>, field: &Field, is_list: b
         return None;
     }
     Some(if has_item || has_word { combine(field, numbers, occurrences) } else { numbers })
+}
+
+fn parts(text: &str, separator: char) -> i64 {
+    literal::parts(text, separator).count() as i64
+}
+
+/// A JSON value's elements, where the parts of a text are elements too.
+pub fn items(value: &str, separator: Option<char>) -> Option<i64> {
+    let own = |element| separator.zip(json::string(element)).map_or(1, |(separator, text)| parts(&text, separator));
+    Some(json::each(value).ok()?.into_iter().map(own).sum())
 }
 
 /// What a backend would find that reads JSON as the form that it is labelled as, such as in a URL that it holds.
@@ -124,44 +136,57 @@ fn each_element_has(form: &str, list: &[Step], spells: impl Fn(&Pair) -> bool) -
     })
 }
 
-fn in_document(document: &Document, field: &Field) -> Option<Asked> {
-    match (&document.root, field.steps()) {
-        (Some(root), [Step::Name(name), later @ ..]) => in_object(root, name, later),
+fn in_document(document: &Document, wanted: &RequestField) -> Option<Asked> {
+    let search = Search { separator: wanted.separator };
+    match (&document.root, wanted.name.steps()) {
+        (Some(root), [Step::Name(name), later @ ..]) => search.in_object(root, name, later),
         // `[]` alone is the body as a list, whose units are its length.
-        (_, [Step::Each]) => in_value(json::trim(document.source), &[]),
-        (_, steps) => in_value(json::trim(document.source), steps),
+        (_, [Step::Each]) => search.in_value(json::trim(document.source), &[]),
+        (_, steps) => search.in_value(json::trim(document.source), steps),
     }
 }
 
-/// `None` if an occurrence has no units.
-fn in_value(value: &str, steps: &[Step]) -> Option<Asked> {
-    match steps {
-        [] => {
-            let units = json::string(value).map_or_else(|| units(value), |text| positive_number(&text));
-            units.filter(|units| *units > 0).map(|units| Asked { units, is_spelled_out: true })
+#[derive(Clone, Copy)]
+struct Search {
+    separator: Option<char>,
+}
+
+impl Search {
+    /// `None` if an occurrence has no units.
+    fn in_value(self, value: &str, steps: &[Step]) -> Option<Asked> {
+        match steps {
+            [] => {
+                let units = match self.separator {
+                    Some(_) if value.starts_with(['"', '[']) => items(value, self.separator),
+                    _ => json::string(value).map_or_else(|| units(value), |text| positive_number(&text)),
+                };
+                units.filter(|units| *units > 0).map(|units| Asked { units, is_spelled_out: true })
+            }
+            [Step::Each, later @ ..] => self.gather(json::each(value).ok()?, later, true, i64::saturating_add),
+            [Step::Name(name), later @ ..] => match Object::parse(value).ok()? {
+                Some(object) => self.in_object(&object, name, later),
+                None => Some(Asked::default()),
+            },
         }
-        [Step::Each, later @ ..] => gather(json::each(value).ok()?, later, true, i64::saturating_add),
-        [Step::Name(name), later @ ..] => match Object::parse(value).ok()? {
-            Some(object) => in_object(&object, name, later),
-            None => Some(Asked::default()),
-        },
     }
-}
 
-/// A backend may take any one of the members that have this name in some letter case, so each must hold the field.
-fn in_object(object: &Object, name: &str, later: &[Step]) -> Option<Asked> {
-    let has_exact_name = object.members.iter().any(|member| member.is_named(name, Names::Exact));
-    gather(object.values(name, Names::AnyCase), later, has_exact_name, i64::max)
-}
+    /// A backend may take any one of the members that have this name in some letter case, so each must hold the field.
+    fn in_object(self, object: &Object, name: &str, later: &[Step]) -> Option<Asked> {
+        let has_exact_name = object.members.iter().any(|member| member.is_named(name, Names::Exact));
+        self.gather(object.values(name, Names::AnyCase), later, has_exact_name, i64::max)
+    }
 
-fn gather<'a>(
-    values: impl IntoIterator<Item = &'a str>,
-    later: &[Step],
-    is_spelled_out: bool,
-    combine: fn(i64, i64) -> i64,
-) -> Option<Asked> {
-    values.into_iter().try_fold(Asked { units: 0, is_spelled_out }, |all, value| {
-        let one = in_value(value, later)?;
-        Some(Asked { units: combine(all.units, one.units), is_spelled_out: all.is_spelled_out && one.is_spelled_out })
-    })
+    fn gather<'a>(
+        self,
+        values: impl IntoIterator<Item = &'a str>,
+        later: &[Step],
+        is_spelled_out: bool,
+        combine: fn(i64, i64) -> i64,
+    ) -> Option<Asked> {
+        values.into_iter().try_fold(Asked { units: 0, is_spelled_out }, |all, value| {
+            let one = self.in_value(value, later)?;
+            let is_spelled_out = all.is_spelled_out && one.is_spelled_out;
+            Some(Asked { units: combine(all.units, one.units), is_spelled_out })
+        })
+    }
 }

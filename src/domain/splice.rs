@@ -1,4 +1,4 @@
-//! Changes parts of a JSON text and leaves every other byte as it was.
+//! Changes parts of a text, usually JSON, and leaves every other byte as it was.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::json::{self, Member, Object};
 
-/// Edits to `source`. Everything given to its methods is a slice of `source`, and edits do not overlap.
+/// Edits to `source`. Everything given to its methods is a slice of `source`. Of edits that overlap, the first is made.
 pub struct Splice<'a> {
     source: &'a str,
     edits: Vec<(Range<usize>, String)>,
@@ -61,7 +61,8 @@ impl<'a> Splice<'a> {
         let mut edited = String::with_capacity(self.source.len() + added);
         let mut copied = 0;
         for (span, text) in &self.edits {
-            edited.push_str(&self.source[copied..span.start]);
+            let Some(before) = self.source.get(copied..span.start) else { continue };
+            edited.push_str(before);
             edited.push_str(text);
             copied = span.end;
         }

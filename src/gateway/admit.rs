@@ -21,7 +21,7 @@ pub async fn admit<'a>(
 
 /// Refuses a request that could not be admitted whatever its body holds, so that the body need not be parsed.
 pub async fn refuse_early(admission: &Admission, routed: Routed<'_>, may_be_repeat: bool) -> Result<(), Denial> {
-    let requirements = requirements(routed, routed.route.cost.each, may_be_repeat);
+    let requirements = requirements(routed, routed.route.cost.least(), may_be_repeat);
     let decision = admission.preview(&requirements).await?;
     if decision.refusal.is_some() {
         report_full_buckets(routed, &requirements, &decision);

@@ -45,7 +45,11 @@ pub async fn forward(
     address(routed, reading, request, uri);
     request.outgoing.node = sale.jobs.node.clone();
     let began = Instant::now();
-    let reply = timeout_at((began + route.timeout).into(), fetch(routed, reading, &mut request.outgoing, permit)).await;
+    let reply = timeout_at(
+        (began + route.timeout).into(),
+        fetch(routed, sale.quote.upstream, reading, &mut request.outgoing, permit),
+    )
+    .await;
     timings.with_backend = Some(began.elapsed());
     reply.unwrap_or(Err(Failure::Timeout)).map_err(|failure| {
         if !matches!(failure, Failure::Client(_) | Failure::Target | Failure::OverBudget) {
@@ -75,6 +79,7 @@ fn address(Routed { live, route, .. }: Routed, reading: Reading, request: &mut C
 
 async fn fetch(
     routed: Routed<'_>,
+    upstream: usize,
     reading: Reading,
     outgoing: &mut Outgoing,
     permit: &mut Permit,
@@ -82,11 +87,12 @@ async fn fetch(
     let Routed { live, route, .. } = routed;
     let wants_upgrade = route.websocket && outgoing.headers.contains_key(header::UPGRADE);
     let identify = |headers: &mut _| identity::identify(headers, routed.caller, routed.id);
-    let (mut head, download) = live.backends.clients[route.upstream].send(outgoing, identify).await?.into_parts();
+    let (mut head, download) = live.backends.clients[upstream].send(outgoing, identify).await?.into_parts();
     if head.status == StatusCode::SWITCHING_PROTOCOLS && !wants_upgrade {
         return Err(Failure::Unusable("it switched protocols unasked"));
     }
-    headers::strip(&mut head.headers, |name| live.config.wire.headers.includes(name));
+    // The backend may report its cost under the name of the gateway's own header, which then replaces it.
+    headers::strip(&mut head.headers, |name| live.config.wire.headers.includes(name) && !route.cost.reads_header(name));
     head.version = Version::default();
 
     let mut content = match reading.looks || route.is_recorded() {

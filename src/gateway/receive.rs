@@ -86,21 +86,30 @@ pub async fn prepare(
         (sent.body, sent.content_type, sent.compressed) =
             (bytes.clone(), content_types(headers), is_compressed(headers));
     }
+    if route.tests.reads_headers() {
+        sent.headers = headers.clone();
+    }
     let (size, priced) = (sent.body.len(), routed.caller.map(|caller| &caller.account));
     let (changed, result) = if size <= offload::SMALL {
-        billing::quote(route, priced.map(|account| &**account), &sent)
+        billing::quote(route, priced.map(|account| account.entitlement()).unwrap_or_default(), &sent)
     } else {
         let (sent, config, index, priced) =
             (sent.into_owned(), routed.live.config.clone(), routed.index, priced.cloned());
-        let work = move || billing::quote(&config.routes[index], priced.as_deref(), &sent);
+        let work = move || {
+            let entitlement = priced.as_ref().map(|account| account.entitlement());
+            billing::quote(&config.routes[index], entitlement.unwrap_or_default(), &sent)
+        };
         Box::pin(offload::run(routed.call().account(), size, work)).await
     };
     *clamped = changed;
 
-    let (quote, Edits { query, body, has_new_json }) = result?;
+    let (quote, Edits { query, body, headers, has_new_json }) = result?;
     if let Some(body) = body {
         permit.buffer.hold(body.len().saturating_sub(size))?;
         request.outgoing.body = Upload::Whole(body.into());
+    }
+    for (name, value) in headers {
+        request.outgoing.headers.insert(name, value);
     }
     if has_new_json {
         request.outgoing.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

@@ -64,7 +64,7 @@ pub async fn refuse(admission: &Admission, Denial { refusal, status }: Denial, s
         None => Box::pin(look_up_status(admission, summary)).await.unwrap_or_default(),
     };
     let wire = &summary.live.config.wire;
-    let facts = summary.facts(wire.status_of(refusal.reason));
+    let facts = summary.facts(wire.status_of(&refusal));
     let mut response = ErrorResponse { refusal: &refusal, wire, facts }.into_response();
     response.headers_mut().extend(summary.extra_header.take().map(|extra| *extra));
     response
@@ -99,7 +99,7 @@ pub fn add_headers(response: &mut Response, summary: &mut Summary) {
         caching::make_private(headers);
     }
     if let Some(route) = route.filter(|route| route.serve.is_none()) {
-        location::rewrite(headers, &config.upstreams[route.upstream]);
+        route.upstream.values().for_each(|upstream| location::rewrite(headers, &config.upstreams[*upstream]));
     }
     if status == StatusCode::UNAUTHORIZED {
         // Some HTTP clients fail on a 401 that names no scheme. None is registered for a key outside `Authorization`.
@@ -111,12 +111,11 @@ pub fn add_headers(response: &mut Response, summary: &mut Summary) {
 
 impl IntoResponse for ErrorResponse<'_> {
     fn into_response(self) -> Response {
-        let Self { refusal: Refusal { reason, message, retry_after }, wire, facts } = self;
-        let (shape, status, usual_code) =
-            (wire.errors.get(reason), wire.status_of(*reason), Value::from(reason.name()));
+        let Self { refusal: refusal @ Refusal { reason, message, retry_after, .. }, wire, facts } = self;
+        let (status, usual_code) = (wire.status_of(refusal), Value::from(reason.name()));
         let body = wire.error.render(&Facts {
-            code: shape.and_then(|shape| shape.code.as_ref()).or(Some(&usual_code)),
-            message: shape.and_then(|shape| shape.message.as_deref()).or(Some(message)),
+            code: wire.shapes_of(refusal).find_map(|shape| shape.code.as_ref()).or(Some(&usual_code)),
+            message: wire.shapes_of(refusal).find_map(|shape| shape.message.as_deref()).or(Some(message)),
             retry_after: *retry_after,
             ..facts
         });

@@ -12,8 +12,8 @@ use super::{Result, Session};
 use crate::domain::counter::Counter;
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::job::JobKey;
-use crate::domain::job_record::{Delivered, Job, JobState, Submits};
-use crate::domain::terms::Terms;
+use crate::domain::job_record::{Job, JobState, Submits};
+use crate::domain::terms::{Measure, Terms};
 use crate::domain::time::Millis;
 
 const KEY: [Column; 2] = [Text("kind"), Text("id")];
@@ -31,10 +31,9 @@ const COLUMNS: &[Column] = &[
     Int("opened_at"),
     Int("deadline"),
     Int("next_poll"),
-    Int("delivered"),
+    Text("delivered"),
     Int("missing_since"),
     Int("contested"),
-    Int("uncounted"),
 ];
 /// If another replica has just opened the same id, the transaction fails, and its next attempt finds that job.
 const NEW_JOBS: Insert = Insert { table: "jobs", columns: COLUMNS, conflict: Conflict::Fail };
@@ -67,9 +66,8 @@ struct Row(
     Millis,
     Millis,
     Millis,
-    Option<i64>,
+    Option<JsonText<Vec<Measure>>>,
     Option<Millis>,
-    u8,
     u8,
 );
 
@@ -188,7 +186,7 @@ impl From<Row> for Job {
             opened_at: row.10,
             deadline: row.11,
             next_poll: row.12,
-            delivered: row.13.map(|units| Delivered { units, uncounted: row.16 != 0 }),
+            delivered: row.13.map(|JsonText(measures)| measures).unwrap_or_default(),
             missing_since: row.14,
             contested: row.15 != 0,
         }
@@ -215,10 +213,9 @@ impl From<Job> for Row {
             job.opened_at,
             job.deadline,
             job.next_poll,
-            job.delivered.map(|delivered| delivered.units),
+            (!job.delivered.is_empty()).then_some(JsonText(job.delivered)),
             job.missing_since,
             job.contested.into(),
-            job.delivered.is_some_and(|delivered| delivered.uncounted).into(),
         )
     }
 }

@@ -5,7 +5,7 @@ mod text;
 
 use anyhow::{Context as _, bail};
 use clap::Args;
-use http::{Method, Uri};
+use http::{HeaderName, HeaderValue, Method, Uri};
 
 use self::report::{Report, Request, Sender};
 use super::context::{Context, with_store};
@@ -30,6 +30,14 @@ pub struct Arguments {
     /// The request's body: JSON or a form
     #[arg(long, value_name = "JSON")]
     body: Option<String>,
+    /// A header of the request, for conditions that test one; may be repeated
+    #[arg(long, short = 'H', value_name = "NAME: VALUE", value_parser = header)]
+    header: Vec<(HeaderName, HeaderValue)>,
+}
+
+fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
+    let parsed = text.split_once(':').and_then(|(name, value)| name.trim().parse().ok().zip(value.trim().parse().ok()));
+    parsed.ok_or("write it like 'X-Engine: browser'")
 }
 
 pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<()> {
@@ -47,7 +55,9 @@ pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<()> {
         Err(refusal) => bail!("{}, so the response is `{}`", refusal.message, refusal.reason.name()),
     };
     let (query, body) = (url.query().unwrap_or_default(), arguments.body.as_deref().unwrap_or_default());
-    let report = Report::new(config, &Request { method: &method, selected, query, body }, &sender(arguments, config)?);
+    let headers = arguments.header.iter().cloned().collect();
+    let report =
+        Report::new(config, &Request { method: &method, selected, query, body, headers }, &sender(arguments, config)?);
     context.output.show(&report, text::describe)
 }
 

@@ -1,7 +1,8 @@
 //! The facts about one request.
 
 use bytes::Bytes;
-use http::Method;
+use http::{HeaderMap, Method};
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::admission::Subject;
@@ -9,7 +10,8 @@ use crate::billing::{self, Quote, Sent};
 use crate::config::{Config, Route, Serve};
 use crate::domain::account::{Account, Token};
 use crate::domain::bucket::{Kind, Origin, Scope};
-use crate::domain::clamp::{Range, Rule};
+use crate::domain::clamp::Entitlement;
+use crate::domain::cost::{Cost, Reserve};
 use crate::domain::limit::Limit;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selected;
@@ -21,6 +23,7 @@ pub struct Request<'a> {
     pub selected: Selected<'a>,
     pub query: &'a str,
     pub body: &'a str,
+    pub headers: HeaderMap,
 }
 
 /// With no account, a new one on the first plan.
@@ -67,6 +70,10 @@ pub struct AppliedLimit {
     pub from: Origin,
     pub units: u64,
     pub shadow: bool,
+    /// Whether its `when` and `plans` fit.
+    pub applies: bool,
+    /// The values of its `by`.
+    pub by: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -78,11 +85,17 @@ pub struct AppliedClamp {
 
 #[derive(Serialize)]
 pub struct AppliedCost {
+    #[serde(skip)]
+    pub is_free: bool,
+    /// Credits a block of units, in all parts. For a refused request, by the rows with no condition.
     pub each: i64,
     pub reserve: Option<String>,
     pub count: Option<String>,
-    /// Null if the request does not say how many units it asks for.
+    pub reported: Option<String>,
+    /// These are null if the request is refused before they are known.
     pub reserved: Option<i64>,
+    pub units: Option<i64>,
+    pub price: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -101,16 +114,17 @@ impl Report {
         let plan = account.map_or(config.default_plan(), |account| &account.plan);
         let subject = Subject { account, token: sender.token.as_ref(), plan: config.plans.get(plan) };
         let extended = account.is_some_and(|account| account.extended);
+        let entitlement = Entitlement { plan: if route.public { "" } else { plan }, extended };
         let clamps = route.clamps.iter().map(|clamp| AppliedClamp {
             field: clamp.field.to_string(),
-            rule: describe(clamp.rule(extended)),
+            rule: clamp.describe(entitlement),
             changed: false,
         });
         let mut report = Self {
             route: route.name.clone(),
             public: route.public,
             serve: route.serve,
-            upstream: config.upstreams.keys().nth(route.upstream).filter(|_| route.serve.is_none()).cloned(),
+            upstream: upstream_name(config, route, route.upstream.otherwise),
             starts_job: route.starts_job.as_ref().map(|job| job.name.clone()),
             reads_job: route.reads_job.as_ref().map(|job| job.name.clone()),
             account: account.map(|account| account.name.to_string()),
@@ -120,19 +134,14 @@ impl Report {
             clamps: clamps.collect(),
             allow_fields: route.allowlist.as_ref().map(|allowlist| allowlist.0.clone()),
             reads_body: route.reads_body(selected),
-            cost: AppliedCost {
-                each: route.cost.each,
-                reserve: route.cost.reserve.as_ref().map(ToString::to_string),
-                count: route.cost.count.as_ref().map(ToString::to_string),
-                reserved: route.cost.reserve.is_none().then_some(route.cost.each),
-            },
+            cost: AppliedCost::new(&route.cost),
             path: String::new(),
             query: query.to_string(),
             body: body.to_string(),
             refusal: None,
         };
         selected.pattern.render(&selected.segments, &mut report.path);
-        let read = report.quote(route, account, request);
+        let read = report.quote(config, route, entitlement, request);
         let refusal =
             sender.may_call(route).and(read).and_then(|quote| sender.could_afford(route, subject, &quote)).err();
         report.refusal =
@@ -140,16 +149,30 @@ impl Report {
         report
     }
 
-    fn quote(&mut self, route: &Route, account: Option<&Account>, request: &Request) -> Result<Quote, Refusal> {
+    fn quote(
+        &mut self,
+        config: &Config,
+        route: &Route,
+        entitlement: Entitlement,
+        request: &Request,
+    ) -> Result<Quote, Refusal> {
         if request.body.len() as u64 > route.max_body {
             return Err(UploadError::TooLarge(route.max_body).refusal());
         }
         let body = if self.reads_body { request.body.to_owned().into() } else { Bytes::new() };
-        let sent = Sent { body, ..Sent::new(route, &request.selected, request.method, request.query) };
-        let (clamped, result) = billing::quote(route, account, &sent);
+        let sent = Sent {
+            body,
+            headers: request.headers.clone(),
+            ..Sent::new(route, &request.selected, request.method, request.query)
+        };
+        let (clamped, result) = billing::quote(route, entitlement, &sent);
         clamped.into_iter().for_each(|index| self.clamps[index].changed = true);
         let (quote, edits) = result?;
-        self.cost.reserved = Some(quote.reserved);
+        self.cost.set(&quote);
+        self.upstream = upstream_name(config, route, quote.upstream);
+        for (index, limit) in self.limits.iter_mut().enumerate() {
+            (limit.applies, limit.by) = (quote.bucket_applies(index), quote.bucket_values(index).to_vec());
+        }
         edits.query.into_iter().for_each(|query| self.query = query);
         edits.body.into_iter().for_each(|body| self.body = body);
         Ok(quote)
@@ -166,7 +189,7 @@ impl Sender {
             );
         }
         if self.account.is_some() && quote.reserved > self.balance.max(0) {
-            return Err(Reason::InsufficientCredits.because(format!("the balance is {}", self.balance)));
+            return Err(Refusal::insufficient_credits(quote.reserved, self.balance));
         }
         Ok(())
     }
@@ -190,18 +213,45 @@ fn limits(route: &Route, subject: Subject) -> Vec<AppliedLimit> {
         from: applied.origin,
         units: bucket.units(route.weight),
         shadow: bucket.shadow,
+        applies: true,
+        by: Vec::new(),
     });
     limits.collect()
 }
 
-fn describe(rule: Rule) -> String {
-    match rule {
-        Rule::Leave => "allowed".to_owned(),
-        Rule::Remove => "removed".to_owned(),
-        Rule::MaxItems(most) => format!("at most {most} items"),
-        Rule::Number(Range { min, ceiling, default }) => {
-            let range = ceiling.map_or_else(|| format!("at least {min}"), |ceiling| format!("{min} to {ceiling}"));
-            range + &default.map(|default| format!(", by default {default}")).unwrap_or_default()
+fn upstream_name(config: &Config, route: &Route, index: usize) -> Option<String> {
+    config.upstreams.keys().nth(index).filter(|_| route.serve.is_none()).cloned()
+}
+
+impl AppliedCost {
+    fn new(cost: &Cost) -> Self {
+        let is_fixed = cost.parts.iter().all(|part| {
+            matches!(part.reserve, Reserve::Units(_))
+                && part.when.is_always()
+                && part.each.rows.is_empty()
+                && part.extras.is_empty()
+        });
+        Self {
+            is_free: cost.is_free(),
+            each: cost.parts.iter().map(|part| part.each.otherwise).fold(0, i64::saturating_add),
+            reserve: listed(cost.reserved_fields()),
+            count: listed(cost.counts()),
+            reported: None,
+            reserved: is_fixed.then(|| cost.least()),
+            units: None,
+            price: None,
         }
     }
+
+    fn set(&mut self, Quote { reserved, terms, price, .. }: &Quote) {
+        self.each = terms.parts.iter().flat_map(|part| &part.rates).map(|rate| rate.each).fold(0, i64::saturating_add);
+        self.count = listed(terms.parts.iter().filter_map(|part| part.count()));
+        self.reported = listed(terms.parts.iter().filter_map(|part| part.reported()));
+        (self.reserved, self.units, self.price) = (Some(*reserved), Some(terms.units()), Some(price.to_string()));
+    }
+}
+
+fn listed(names: impl Iterator<Item = impl ToString>) -> Option<String> {
+    let names: IndexSet<_> = names.map(|name| name.to_string()).collect();
+    (!names.is_empty()).then(|| Vec::from_iter(names).join(", "))
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::report::{AppliedClamp, AppliedCost, AppliedLimit, Refused, Report};
 use crate::cli::output;
 use crate::domain::bucket::Origin;
+use crate::domain::spelling::counted;
 
 pub fn describe(report: &Report) -> String {
     let mut sections = vec![summary(report)];
@@ -23,6 +24,7 @@ pub fn describe(report: &Report) -> String {
 
 fn summary(report: &Report) -> String {
     let mut fields = vec![("route", report.route.clone()), ("caller", caller(report)), ("cost", cost(&report.cost))];
+    fields.extend(report.cost.price.clone().filter(|_| !report.cost.is_free).map(|price| ("price", price)));
     fields.extend(report.allow_fields.as_ref().map(|names| ("allows", output::or_dash(names.join(", ")))));
     fields.extend(report.starts_job.clone().map(|job| ("starts job", job)));
     fields.extend(report.reads_job.clone().map(|job| ("reads job", job)));
@@ -47,14 +49,18 @@ fn caller(Report { public, account, plan, extended, .. }: &Report) -> String {
     }
 }
 
-fn cost(AppliedCost { each, reserve, count, reserved }: &AppliedCost) -> String {
-    let mut parts = vec![match (each, reserve) {
-        (0, _) => return "free".to_owned(),
-        (_, None) => output::counted(each.unsigned_abs() as usize, "credit"),
-        (_, Some(field)) => format!("{each} for each unit of the request's `{field}`"),
+fn cost(AppliedCost { is_free, reserve, count, reported, reserved, units, .. }: &AppliedCost) -> String {
+    if *is_free {
+        return "free".to_owned();
+    }
+    let mut parts = vec![match (reserved, units) {
+        (Some(credits), _) if reserve.is_none() && count.is_none() && reported.is_none() => counted(credits, "credit"),
+        (Some(credits), Some(units)) => format!("{credits} reserved for {}", counted(units, "unit")),
+        _ => "depends on the request".to_owned(),
     }];
-    parts.extend(reserved.filter(|_| reserve.is_some()).map(|credits| format!("{credits} reserved")));
+    parts.extend(reserve.as_ref().map(|field| format!("asked for in the request's `{field}`")));
     parts.extend(count.as_ref().map(|field| format!("charged by the response's `{field}`")));
+    parts.extend(reported.as_ref().map(|field| format!("replaced by the backend's figure in `{field}`")));
     parts.join("; ")
 }
 
@@ -71,6 +77,10 @@ fn limit_row(applied: &AppliedLimit, plan: &str) -> [String; 6] {
         applied.kind.name().to_owned(),
         format!("{}{}", applied.limit, if applied.shadow { " (shadow)" } else { "" }),
         whose,
-        applied.units.to_string(),
+        match &applied.by[..] {
+            _ if !applied.applies => "does not apply".to_owned(),
+            [] => applied.units.to_string(),
+            values => format!("{} for {}", applied.units, values.join(", ")),
+        },
     ]
 }

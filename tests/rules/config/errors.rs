@@ -113,7 +113,7 @@ fn a_missing_value_is_shown_at_its_section() {
         ("log: {}\nroutes: {} #!", "at least one"),
         ("routes:\n  a: { match: GET /a }\n  b: #!\n    cost: 1", "routes.b.match"),
         ("buckets:\n  b: #!\n    per: token\n    limit: 1/s", "buckets.b.kind"),
-        ("defaults:\n  cost: #!\n    each: 1", "defaults.cost.reserve"),
+        ("defaults:\n  cost: #!\n    reserve: n", "defaults.cost: needs `each`"),
         ("outcomes:\n  - then: free\n  - status: 404 #!", "outcomes[1].then"),
         ("jobs:\n  j: { id: id, poll: '/{id}', state: s } #!", "jobs.j.done"),
         ("log: {}\ntls: { cert: a } #!", "both"),

@@ -46,7 +46,7 @@ routes: { a: { match: "GET /v${V}", cost: "${V}" }, b: { match: GET /b, cost: { 
     assert_eq!((config.startup.threads, config.access_log), (Some(1), false));
     assert_eq!(config.trusted_proxies, ["10.0.0.1/32".parse().unwrap()]);
     assert_eq!(config.buckets["b"].queue, Some(Duration::from_secs(1)));
-    assert!(config.routes.values().all(|route| route.cost.each == 1));
+    assert!(config.routes.values().all(|route| route.cost.least() == 1));
 }
 
 #[test]
@@ -85,7 +85,7 @@ routes:
         assert_eq!(config.startup, unset.startup);
         assert_eq!(config.startup.database, Database::Sqlite("conf/metergate.db".into()));
         assert!(config.admin_token.is_none() && config.cors.is_none() && config.routes["a"].auth.is_none());
-        assert_eq!(config.routes["a"].cost.each, 2);
+        assert_eq!(config.routes["a"].cost.least(), 2);
         assert_eq!(config.wire.headers.limit, unset.wire.headers.limit, "{empty}");
         assert_eq!(format!("{:?}", config.wire.error), format!("{:?}", unset.wire.error), "{empty}");
     }

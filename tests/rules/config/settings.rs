@@ -31,9 +31,12 @@ fn a_file_with_every_section_loads() {
 
     let routes = &config.routes;
     assert!(routes["search"].uses_bucket("create") && routes["search"].uses_bucket("account"));
-    assert_eq!((routes["search"].cost.each, routes["search"].clamps.len()), (1, 2));
+    assert_eq!((routes["search"].cost.least(), routes["search"].clamps.len()), (1, 2));
     assert_eq!(routes["balance"].serve, Some(Serve::Balance));
-    assert_eq!((routes["logo"].upstream, &routes["logo"].auth), (1, &Some(vec![AuthSource::Query("key".into())])));
+    assert_eq!(
+        (routes["logo"].upstream.otherwise, &routes["logo"].auth),
+        (1, &Some(vec![AuthSource::Query("key".into())]))
+    );
     assert!(routes["browser"].websocket && routes["health"].public && routes["health"].buckets.is_empty());
 }
 
@@ -47,7 +50,7 @@ fn only_upstreams_and_routes_are_required() {
     assert!(config.access_log && config.trusted_proxies.is_empty());
     assert_eq!(config.default_plan(), "default");
     let route = &config.routes["search"];
-    assert_eq!((route.weight, route.cost.each, route.timeout.as_secs(), route.max_body), (1, 0, 120, 10 << 20));
+    assert_eq!((route.weight, route.cost.least(), route.timeout.as_secs(), route.max_body), (1, 0, 120, 10 << 20));
     assert_eq!(config.wire.headers.all().count(), 7);
 }
 
@@ -62,7 +65,7 @@ routes:
   public: { match: GET /c, public: true }
   served: { match: GET /d, serve: balance }",
     );
-    let facts = config.routes.values().map(|route| (route.buckets.len(), route.cost.each, route.max_body));
+    let facts = config.routes.values().map(|route| (route.buckets.len(), route.cost.least(), route.max_body));
     assert_eq!(facts.collect::<Vec<_>>(), [(1, 3, 65536), (0, 0, 1000), (0, 0, 65536), (1, 0, 65536)]);
     assert_eq!(config.shutdown_grace, Duration::from_mins(6));
 }
@@ -121,8 +124,8 @@ fn anchors_and_merge_keys_work() {
   c: { match: GET /c, cost: { <<: *cost, count: pages } }",
     );
     let (b, c) = (&config.routes["b"], &config.routes["c"]);
-    assert_eq!((b.weight, b.cost.each, b.clamps.len()), (3, 2, 1));
-    assert_eq!((c.cost.each, c.cost.count.as_ref().unwrap().as_str()), (2, "pages"));
+    assert_eq!((b.weight, b.cost.least(), b.clamps.len()), (3, 2, 1));
+    assert_eq!((c.cost.least(), &*c.cost.counts().next().unwrap().to_string()), (2, "pages"));
 }
 
 #[test]

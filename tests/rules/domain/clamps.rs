@@ -1,5 +1,7 @@
 //! Ceilings: nothing escapes one, and no other byte changes.
 
+use http::HeaderMap;
+use metergate::domain::clamp::Entitlement;
 use metergate::domain::form;
 use metergate::domain::payload::{Label, MAX_FORM_PAIRS, MAX_JSON_DEPTH, Payload};
 use metergate::domain::refusal::Reason;
@@ -17,7 +19,9 @@ fn apply(rules: &str, extended: bool, query: &str, body: &[u8], label: &str) -> 
     let label = Label { content_type: label, ..Label::default() };
     let mut payload = Payload::read(query, body, label).map_err(|refusal| refusal.reason)?;
     let mut changed = Vec::new();
-    config.routes["r"].enforce(&mut payload, extended, &mut changed).map_err(|refusal| refusal.reason)?;
+    config.routes["r"]
+        .enforce(&mut payload, &HeaderMap::new(), Entitlement { plan: "", extended }, &mut changed)
+        .map_err(|refusal| refusal.reason)?;
     Ok((payload.query.into_owned(), payload.body.into_owned(), !changed.is_empty()))
 }
 

@@ -1,17 +1,42 @@
 //! Reservations, charges, outcomes and prices.
 
-use metergate::domain::cost::{Cost, MAX_CREDITS, counted};
+use http::HeaderMap;
+use metergate::config::Config;
+use metergate::domain::cost::MAX_CREDITS;
+use metergate::domain::count::{Delivery, counted};
 use metergate::domain::json::Document;
 use metergate::domain::outcome::Outcome;
+use metergate::domain::payload::Payload;
 use metergate::domain::price::{Price, Prices};
+use metergate::domain::refusal::Refusal;
 use metergate::domain::terms::Terms;
 use proptest::prelude::*;
 
-use super::{FORM, JSON, payload, seeded};
+use super::{FORM, JSON, payload, seeded, terms};
 use crate::config::load;
 
-fn cost(each: i64, count: Option<&str>) -> Cost {
-    Cost { each, reserve: "n".parse().ok(), count: count.map(|field| field.parse().unwrap()), ..Cost::default() }
+/// The route `r`, which reserves the field `n`.
+struct Priced(Config);
+
+impl Priced {
+    fn reservation(&self, mut payload: Payload) -> Result<i64, Refusal> {
+        terms(&self.0, &mut payload).map(|terms| terms.reserved())
+    }
+
+    fn terms(&self, units: u64) -> Terms {
+        terms(&self.0, &mut payload(&format!("n={units}"), "", "")).unwrap()
+    }
+
+    fn charge(&self, units: u64, document: Option<&Document>) -> i64 {
+        self.terms(units).charge(Delivery { headers: &HeaderMap::new(), document, is_unread: false }).credits
+    }
+}
+
+fn cost(each: i64, count: Option<&str>) -> Priced {
+    let count = count.unwrap_or_default();
+    Priced(load(&format!(
+        "routes: {{ r: {{ match: ANY /, cost: {{ each: {each}, reserve: n, count: '{count}' }} }} }}"
+    )))
 }
 
 #[test]
@@ -36,7 +61,7 @@ fn a_request_reserves_for_its_largest_occurrence() {
         ("n=abc", "", None),
         ("n=-1", r#"{"n":[],"N":0,"n":null}"#, None),
     ] {
-        assert_eq!(cost(2, None).reservation(&payload(query, body, JSON)).ok(), credits, "{query} {body}");
+        assert_eq!(cost(2, None).reservation(payload(query, body, JSON)).ok(), credits, "{query} {body}");
     }
 }
 
@@ -44,7 +69,7 @@ fn a_request_reserves_for_its_largest_occurrence() {
 fn a_url_in_json_that_was_sent_as_a_form_can_only_raise_a_reservation() {
     for (query, units) in [("a=1&n=20", 5), ("a=1&n=0&b", 5), ("a=1&n=20&b", 20)] {
         let body = format!(r#"{{"n":5,"url":"https://shop.example/?{query}"}}"#);
-        assert_eq!(cost(1, None).reservation(&payload("", &body, FORM)), Ok(units), "{query}");
+        assert_eq!(cost(1, None).reservation(payload("", &body, FORM)), Ok(units), "{query}");
     }
 }
 
@@ -55,11 +80,13 @@ fn a_field_that_is_known_to_be_a_list_counts_its_items() {
         "cost: { each: 1, reserve: n, count: n }, clamp: { n: { max_items: 9 } }",
     ] {
         let config = load(&format!("routes: {{ r: {{ match: GET /, {route} }} }}"));
-        let cost = &config.routes["r"].cost;
+        let cost = Priced(config);
         for (query, body, units) in [("n=a", "", 1), ("n=700&n=800", "", 2), ("", r#"{"n":["a","b","c"]}"#, 3)] {
-            assert_eq!(cost.reservation(&payload(query, body, JSON)), Ok(units), "{route}: {query} {body}");
+            assert_eq!(cost.reservation(payload(query, body, JSON)), Ok(units), "{route}: {query} {body}");
         }
-        assert_eq!(cost.charge(9, Some(&Document::parse(r#"{"n":[{},{}]}"#).unwrap())), 2);
+        let (terms, response) = (terms(&cost.0, &mut payload("n=a&n=b&n=c", "", "")).unwrap(), r#"{"n":[{},{}]}"#);
+        let document = Some(&Document::parse(response).unwrap());
+        assert_eq!(terms.charge(Delivery { headers: &HeaderMap::new(), document, is_unread: false }).credits, 2);
     }
 }
 
@@ -68,14 +95,14 @@ fn a_response_is_charged_for_what_it_holds() {
     let counted = cost(2, Some("data.pages"));
     for (pages, credits) in [("3", 6), ("[1,2]", 4), ("2.5", 6), ("0", 0), ("-4", 0), ("99", 20), ("null", 2)] {
         let response = format!(r#"{{"data":{{"pages":{pages}}}}}"#);
-        assert_eq!(counted.charge(20, Some(&Document::parse(&response).unwrap())), credits, "{pages}");
+        assert_eq!(counted.charge(10, Some(&Document::parse(&response).unwrap())), credits, "{pages}");
     }
     let empty = Document::parse("{}").unwrap();
-    assert_eq!(counted.charge(20, Some(&empty)), 2);
-    assert_eq!(counted.charge(20, None), 2, "not JSON after all");
-    assert_eq!(cost(2, None).charge(20, Some(&empty)), 20);
+    assert_eq!(counted.charge(10, Some(&empty)), 2);
+    assert_eq!(counted.charge(10, None), 2, "not JSON after all");
+    assert_eq!(cost(2, None).charge(10, Some(&empty)), 20);
     let lists = Document::parse(r#"{"r":[{"n":1},{},{"n":[1,2]}]}"#).unwrap();
-    assert_eq!(cost(2, Some("r[].n")).charge(20, Some(&lists)), 6);
+    assert_eq!(cost(2, Some("r[].n")).charge(10, Some(&lists)), 6);
 }
 
 #[test]
@@ -104,8 +131,10 @@ fn lists_and_flags_are_counted() {
 fn a_failed_job_keeps_only_what_it_delivered() {
     let (some, none) = (Document::parse(r#"{"pages":3}"#).unwrap(), Document::parse("{}").unwrap());
     let kept = |count, done| {
-        let terms = Terms::new(&cost(2, count));
-        [&some, &none].map(|poll| terms.price(terms.units_in(poll), done).min(20))
+        let terms = cost(2, count).terms(10);
+        let measure =
+            |poll| terms.measure(Delivery { headers: &HeaderMap::new(), document: Some(poll), is_unread: false });
+        [&some, &none].map(|poll| terms.job_bill(&measure(poll), done).credits.min(20))
     };
     assert_eq!([kept(Some("pages"), true), kept(Some("pages"), false)], [[6, 2], [6, 0]]);
     assert_eq!([kept(None, true), kept(None, false)], [[20, 20], [0, 0]]);
@@ -152,10 +181,10 @@ proptest! {
     #[test]
     fn a_charge_is_between_nothing_and_the_reservation(each in 0..=MAX_CREDITS, asked in 1..u64::MAX, got: f64) {
         let cost = cost(each, Some("n"));
-        let reserved = cost.reservation(&payload(&format!("n={asked}"), "", "")).unwrap();
+        let reserved = cost.reservation(payload(&format!("n={asked}"), "", "")).unwrap();
         prop_assert_eq!(i128::from(reserved), (i128::from(each) * i128::from(asked)).min(i128::from(MAX_CREDITS) + 1));
         let response = serde_json::json!({ "n": got }).to_string();
-        prop_assert!((0..=reserved).contains(&cost.charge(reserved, Some(&Document::parse(&response).unwrap()))));
+        prop_assert!((0..=reserved).contains(&cost.charge(asked, Some(&Document::parse(&response).unwrap()))));
     }
 
     #[test]

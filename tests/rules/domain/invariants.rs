@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use http::Method;
-use metergate::domain::clamp::{Clamp, Range, Rule};
+use metergate::domain::clamp::{Clamp, Entitlement, Range, Rule, Rules};
 use metergate::domain::limit::Limit;
 use metergate::domain::payload::{Label, Payload};
 use metergate::domain::router::{Router, Selection};
@@ -35,7 +35,11 @@ static CLAMPS: LazyLock<[Clamp; 6]> = LazyLock::new(|| {
         ("urls", Rule::MaxItems(MOST_URLS as u64)),
         ("deep", Rule::Remove),
     ];
-    rules.map(|(field, rule)| Clamp { field: field.parse().unwrap(), standard: rule, extended: rule })
+    rules.map(|(field, rule)| Clamp {
+        field: field.parse().unwrap(),
+        rules: Rules { standard: rule.clone(), extended: rule },
+        by_plan: Vec::new(),
+    })
 });
 
 /// A limit that can be read is shown in a way that reads the same.
@@ -98,7 +102,7 @@ pub fn clamp(query: &str, body: &[u8], content_type: &str) -> Option<(String, St
     payload.scrub(SECRET.as_bytes()).ok()?;
     payload.escape_semicolons(CLAMPS.iter().map(|clamp| &clamp.field));
     for clamp in CLAMPS.iter() {
-        clamp.apply(&mut payload, false).ok()?;
+        clamp.apply(&mut payload, Entitlement::default()).ok()?;
     }
     Some((payload.query.into_owned(), payload.body.into_owned()))
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use metergate::domain::cost::Cost;
 use metergate::domain::id::{AccountId, TokenId};
 use metergate::domain::job::{End, JobKey};
 use metergate::domain::job_record::{Finding, Job, JobState, Observation, Submits};
-use metergate::domain::terms::Terms;
+use metergate::domain::terms::Measure;
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -45,14 +44,14 @@ fn submitted(request: &str, units: i64, now: i64) -> Job {
         request: request.into(),
         upstream: "default".into(),
         node: None,
-        terms: Terms::new(&Cost { each: EACH, count: "pages".parse().ok(), ..Cost::default() }),
+        terms: serde_json::from_value(serde_json::json!({ "each": EACH, "count": "pages" })).unwrap(),
         submits: Submits::one(request, units * EACH),
         slots: Vec::new(),
         state: JobState::Open,
         opened_at: now,
         deadline: now + TIME_LIMIT,
         next_poll: now,
-        delivered: None,
+        delivered: Vec::new(),
         missing_since: None,
         contested: false,
     }
@@ -71,9 +70,9 @@ impl History {
                 self.job.add(submitted(&request, units, self.now));
                 self.charges.insert(request, (units * EACH, units * EACH));
             }
-            Event::Poll { finding, is_stale } => {
+            Event::Poll { ref finding, is_stale } => {
                 let request = if is_stale { "earlier".into() } else { self.job.request.clone() };
-                if self.job.observe(&Observation { request, began: self.now, finding }) {
+                if self.job.observe(&Observation { request, began: self.now, finding: finding.clone() }) {
                     self.job.shares().for_each(|(request, share)| self.charges.get_mut(request).unwrap().0 = share);
                 }
             }
@@ -90,10 +89,14 @@ impl History {
     }
 }
 
+fn report(units: Option<i64>, end: Option<End>) -> Finding {
+    Finding::Report { measures: vec![Measure { units, ..Measure::default() }], end }
+}
+
 fn poll() -> impl Strategy<Value = Event> {
     let end = option::weighted(0.2, select(&[End::Done, End::Failed][..]));
-    let report = (option::weighted(0.9, 0..60_i64), end).prop_map(|(units, end)| Finding::Report { units, end });
-    let finding = prop_oneof![3 => report, 2 => select(&[Finding::Missing, Finding::TooLarge, Finding::Nothing][..])];
+    let reports = (option::weighted(0.9, 0..60_i64), end).prop_map(|(units, end)| report(units, end));
+    let finding = prop_oneof![3 => reports, 2 => select(vec![Finding::Missing, Finding::TooLarge, Finding::Nothing])];
     (finding, prop::bool::weighted(0.1)).prop_map(|(finding, is_stale)| Event::Poll { finding, is_stale })
 }
 
@@ -122,7 +125,7 @@ proptest! {
             let was_billable = history.job.is_billable();
             match event {
                 Event::Submit { units } => at_stake = units * EACH + if was_billable { at_stake } else { history.total() },
-                Event::Poll { finding: Finding::Report { units, .. }, .. } if was_billable => shown = shown.max(*units),
+                Event::Poll { finding: Finding::Report { measures, .. }, .. } if was_billable => shown = shown.max(measures[0].units),
                 Event::Poll { finding: Finding::TooLarge, .. } => was_too_large = true,
                 _ => {}
             }
@@ -141,8 +144,7 @@ proptest! {
 #[test]
 fn a_poll_that_is_too_large_to_count_does_not_erase_an_earlier_count() {
     let mut history = History::new(100);
-    let report = |units, end| Finding::Report { units: Some(units), end };
-    for finding in [report(40, None), Finding::TooLarge, report(0, Some(End::Failed))] {
+    for finding in [report(Some(40), None), Finding::TooLarge, report(Some(0), Some(End::Failed))] {
         history.apply(&Event::Poll { finding, is_stale: false }, 1);
     }
     assert_eq!(history.total(), 40 * EACH);

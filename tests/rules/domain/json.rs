@@ -1,6 +1,6 @@
 //! Reading JSON in place, splicing it, and merging fields into it.
 
-use metergate::domain::cost::counted;
+use metergate::domain::count::counted;
 use metergate::domain::field::Field;
 use metergate::domain::index::{Index, Lookup};
 use metergate::domain::json::{self, Document, Names, Object};

@@ -13,7 +13,12 @@ mod reservations;
 mod scrubbing;
 mod sniffing;
 
+use http::HeaderMap;
+use metergate::config::Config as Settings;
+use metergate::domain::clamp::Entitlement;
 use metergate::domain::payload::{Label, Payload};
+use metergate::domain::refusal::Refusal;
+use metergate::domain::terms::Terms;
 use proptest::test_runner::{Config, RngSeed};
 
 const JSON: &str = "application/json";
@@ -22,6 +27,11 @@ const FORM: &str = "application/x-www-form-urlencoded";
 /// The same cases on every run. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` choose others.
 fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), cases: 1000, failure_persistence: None, ..Config::default() }
+}
+
+/// Those of the route `r`.
+fn terms(config: &Settings, payload: &mut Payload) -> Result<Terms, Refusal> {
+    Ok(config.routes["r"].enforce(payload, &HeaderMap::new(), Entitlement::default(), &mut Vec::new())?.terms)
 }
 
 fn payload<'a>(query: &'a str, body: &'a str, content_type: &str) -> Payload<'a> {

@@ -4,7 +4,7 @@ use metergate::domain::payload::{Label, Payload};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::{FORM, JSON, seeded};
+use super::{FORM, JSON, seeded, terms};
 use crate::config::load;
 
 /// The units, or the refusal's message. `line` is like `POST limit=1`.
@@ -14,7 +14,7 @@ fn reserved(route: &str, line: &str, body: &str) -> Result<i64, String> {
     let content_type = if body.starts_with(['{', '[']) { JSON } else { FORM };
     let label = Label { content_type, is_get_or_head: method == "GET", ..Label::default() };
     let mut payload = Payload::read(query, body.as_bytes(), label).unwrap();
-    config.routes["r"].enforce(&mut payload, false, &mut Vec::new()).map_err(|refusal| refusal.message.into())
+    terms(&config, &mut payload).map(|terms| terms.reserved()).map_err(|refusal| refusal.message.into())
 }
 
 /// Each case has the units, or a part of the refusal's message.

@@ -1,0 +1,385 @@
+//! Reads a request for its route's conditions.
+//!
+//! The backend must run what was priced. So a value that fits is rewritten as the configuration spells it, and a request
+//! that two backends could read differently is refused.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use http::header::CONNECTION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use smallvec::{SmallVec, smallvec};
+
+use super::condition::{Input, Key, Reading, Source, Test, TestSet};
+use super::field::{Location, RequestField, Step};
+use super::form::{self, Shape};
+use super::host::Host;
+use super::json::{self, Document, Names, Object};
+use super::literal::{self, Literal, Sent};
+use super::payload::{Format, MAX_VALUES, Payload, not_json};
+use super::refusal::{Reason, Refusal};
+use super::spelling;
+use super::splice::Splice;
+
+impl TestSet {
+    pub fn read(&self, payload: &mut Payload, headers: &HeaderMap) -> Result<Reading, Refusal> {
+        if self.inputs.is_empty() {
+            return Ok(Reading::default());
+        }
+        let mut reading = Reading {
+            passed: smallvec![false; self.tests.len()],
+            keys: vec![Vec::new(); self.keys],
+            headers: Vec::new(),
+        };
+        let reads_body = self.fields().any(|field| field.is_sought_in(Location::Body));
+        let document = if reads_body { payload.document()? } else { None };
+        let mut edits = Edits { query: Splice::new(&payload.query), body: Splice::new(&payload.body) };
+        for input in &self.inputs {
+            let mut reader =
+                Reader { input, reading: &mut reading, seen: SmallVec::new(), visited: 0, is_repeat: false };
+            match &input.source {
+                Source::Field(field) => reader.field(field, payload, document.as_ref(), &mut edits)?,
+                Source::Header(name) => reader.header(name, headers)?,
+            }
+            reader.finish();
+        }
+        let (query, body) = (edits.query.finish(), edits.body.finish());
+        if let Some(query) = query {
+            payload.query = query.into();
+        }
+        if let Some(body) = body {
+            payload.body = body.into();
+        }
+        Ok(reading)
+    }
+}
+
+struct Edits<'a> {
+    query: Splice<'a>,
+    body: Splice<'a>,
+}
+
+/// Reads one field or header.
+struct Reader<'r, 'a> {
+    input: &'a Input,
+    reading: &'r mut Reading,
+    /// The value, or the elements, in the place that is being read.
+    seen: SmallVec<[Seen<'a>; 1]>,
+    visited: usize,
+    /// These values have been read elsewhere in the request, so keys must not take them again.
+    is_repeat: bool,
+}
+
+/// A value, for comparing with another occurrence of its field.
+struct Seen<'a> {
+    text: Cow<'a, str>,
+    is_present: bool,
+}
+
+impl PartialEq for Seen<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.is_present == other.is_present
+            && spelling::same_name(literal::trim(&self.text), literal::trim(&other.text))
+    }
+}
+
+enum Rewrite<'a> {
+    Value(&'a Literal),
+    /// A text whose parts are the elements.
+    Parts(String),
+}
+
+impl<'a> Reader<'_, 'a> {
+    fn field(
+        &mut self,
+        field: &RequestField,
+        payload: &'a Payload,
+        document: Option<&Document<'a>>,
+        edits: &mut Edits<'a>,
+    ) -> Result<(), Refusal> {
+        let here = payload.location_of(field);
+        self.place(field, here, payload, document, edits)?;
+        if !field.is_sought_in(here.other()) {
+            return Ok(());
+        }
+        let own = std::mem::take(&mut self.seen);
+        self.is_repeat = true;
+        self.place(field, here.other(), payload, document, edits)?;
+        let other = std::mem::replace(&mut self.seen, own);
+        if other.is_empty() || other == self.seen {
+            return Ok(());
+        }
+        let (here, there) = (here.name(), here.other().name());
+        Err(self.invalid(format_args!("is in the {there}, but is read from the {here}; send it only there")))
+    }
+
+    fn place(
+        &mut self,
+        field: &RequestField,
+        location: Location,
+        payload: &'a Payload,
+        document: Option<&Document<'a>>,
+        edits: &mut Edits<'a>,
+    ) -> Result<(), Refusal> {
+        let splice = if location == Location::Query { &mut edits.query } else { &mut edits.body };
+        if let Some(form) = payload.form(location) {
+            return self.form(field, form, splice);
+        }
+        let Some(document) = document else { return Ok(()) };
+        if payload.format == Format::JsonSentAsForm
+            && form::pairs(&payload.body).any(|pair| pair.holds(&field.name).is_some())
+        {
+            return Err(self.invalid("is also set if this JSON is read as a form; send it as application/json"));
+        }
+        match (&document.root, field.name.steps()) {
+            (Some(root), [Step::Name(name), later @ ..]) => self.object(root, name, later, false, splice),
+            (_, steps) => self.json(json::trim(document.source), steps, false, splice),
+        }
+    }
+
+    fn form(&mut self, field: &RequestField, text: &'a str, splice: &mut Splice<'a>) -> Result<(), Refusal> {
+        for pair in form::pairs(text) {
+            let Some(shape) = pair.holds(&field.name) else { continue };
+            if pair.spells(&field.name).is_none() {
+                return Err(self.misspelled());
+            }
+            let sent =
+                if shape == Shape::Scalar { Sent::Untyped(pair.value()) } else { Sent::Nested(pair.text.into()) };
+            if let Some(rewrite) = self.occurrence(sent)? {
+                splice.replace(pair.text, format!("{}={}", pair.sent_name(), form::encode(rewrite.text())));
+            }
+        }
+        Ok(())
+    }
+
+    fn json(&mut self, value: &'a str, steps: &[Step], in_list: bool, splice: &mut Splice<'a>) -> Result<(), Refusal> {
+        self.visit()?;
+        match steps {
+            [] => {
+                if let Some(rewrite) = self.occurrence(Sent::from_json(value))? {
+                    splice.replace(value, rewrite.json());
+                }
+                Ok(())
+            }
+            [Step::Each, ..] if value == "null" => Ok(()),
+            [Step::Each, later @ ..] => {
+                let elements = json::each(value).map_err(not_json)?;
+                elements.into_iter().try_for_each(|element| self.json(element, later, true, splice))
+            }
+            [Step::Name(name), later @ ..] => match Object::parse(value).map_err(not_json)? {
+                Some(object) => self.object(&object, name, later, in_list, splice),
+                None if !in_list && value.starts_with('[') && !json::is_empty(value) => {
+                    Err(self.invalid("must be in an object, and not in a list"))
+                }
+                None => Ok(()),
+            },
+        }
+    }
+
+    fn object(
+        &mut self,
+        object: &Object<'a>,
+        name: &str,
+        later: &[Step],
+        in_list: bool,
+        splice: &mut Splice<'a>,
+    ) -> Result<(), Refusal> {
+        let (mut first, was_repeat) = (None, self.is_repeat);
+        for member in object.members.iter().filter(|member| member.is_named(name, Names::AnyCase)) {
+            if !member.is_named(name, Names::Exact) {
+                return Err(self.misspelled());
+            }
+            // Single values are compared by what they mean. Anything larger must be repeated to the letter.
+            if first.is_some_and(|first| first != member.value) && (in_list || !later.is_empty()) {
+                return Err(self.sent_twice());
+            }
+            let known = self.seen.len();
+            self.json(member.value, later, in_list, splice)?;
+            if first.is_some() {
+                self.seen.truncate(known);
+            }
+            (first, self.is_repeat) = (Some(member.value), true);
+        }
+        self.is_repeat = was_repeat;
+        if first.is_none() && in_list && !later.contains(&Step::Each) {
+            self.pass_as_missing();
+        }
+        Ok(())
+    }
+
+    fn header(&mut self, name: &HeaderName, headers: &'a HeaderMap) -> Result<(), Refusal> {
+        // CGI and its heirs give a backend both spellings under one name.
+        let dashed = |byte| if byte == b'_' { b'-' } else { byte };
+        let is_alike = |other: &HeaderName| other.as_str().bytes().map(dashed).eq(name.as_str().bytes().map(dashed));
+        if headers.keys().any(|other| other != name && is_alike(other)) {
+            return Err(self.misspelled());
+        }
+        let mut dropped =
+            headers.get_all(CONNECTION).iter().flat_map(|names| names.as_bytes().split(|byte| *byte == b','));
+        if dropped.any(|dropped| dropped.trim_ascii().eq_ignore_ascii_case(name.as_ref())) {
+            return Err(self.invalid("is named in Connection, so it would not reach the backend"));
+        }
+        let mut replacement = None;
+        for (index, value) in headers.get_all(name).iter().enumerate() {
+            let text = str::from_utf8(value.as_bytes()).map_err(|_| self.invalid("must be UTF-8"))?;
+            replacement = match self.occurrence(Sent::Untyped(text.into()))? {
+                Some(rewrite) => HeaderValue::from_str(rewrite.text()).ok(),
+                // Some backends would join the repeats with commas.
+                None => (index > 0).then(|| value.clone()),
+            };
+        }
+        self.reading.headers.extend(replacement.map(|value| (name.clone(), value)));
+        Ok(())
+    }
+
+    fn occurrence(&mut self, sent: Sent<'a>) -> Result<Option<Rewrite<'a>>, Refusal> {
+        let separator = if let Source::Field(field) = &self.input.source { field.separator } else { None };
+        let (Some(separator), Sent::Untyped(text) | Sent::String(text)) = (separator, &sent) else {
+            return Ok(self.value(sent)?.map(Rewrite::Value));
+        };
+        if !self.is_list() {
+            let is_several = text.contains(separator);
+            return Ok(self.value(if is_several { Sent::Nested(text.clone()) } else { sent })?.map(Rewrite::Value));
+        }
+        let mut splice = Splice::new(text);
+        for part in literal::parts(text, separator) {
+            self.visit()?;
+            if let Some(value) = self.value(Sent::Untyped(part.to_owned().into()))? {
+                splice.replace(part, value.to_string());
+            }
+        }
+        Ok(splice.finish().map(Rewrite::Parts))
+    }
+
+    /// Runs the tests on one value, and returns what the backend must get in its place.
+    fn value(&mut self, sent: Sent<'a>) -> Result<Option<&'a Literal>, Refusal> {
+        let Input { tests, keys, .. } = self.input;
+        let Some(text) = sent.text() else {
+            let needs_text = !keys.is_empty() || tests.iter().any(|(_, test)| !matches!(test, Test::Present(_)));
+            if needs_text && !self.is_list() {
+                return Err(self.invalid("must be a single value, and not a list or an object"));
+            }
+            return self.note(sent, None).map(|_| None);
+        };
+        let meant = self.meaning(&sent, text)?;
+        let text = meant.map_or(text, Literal::text);
+        let wants_host =
+            self.has(|test| matches!(test, Test::Host(_))) || keys.iter().any(|(_, key)| *key == Key::Site);
+        let host = (wants_host && !text.is_empty()).then(|| Host::of_url(text));
+        let host = host.transpose().map_err(|problem| self.invalid(problem))?;
+        for (id, test) in tests {
+            self.reading.passed[id.0] |= match test {
+                Test::Is(value) => meant.is_some() && value.fits(text),
+                Test::Above(least) => sent.number().is_some_and(|number| number > *least),
+                Test::Host(pattern) => host.as_ref().is_some_and(|host| pattern.fits(host)),
+                Test::Present(_) => false,
+            };
+        }
+        if !self.is_repeat && (self.is_list() || self.seen.is_empty()) && !literal::trim(text).is_empty() {
+            for (id, key) in keys {
+                let site = host.as_ref().filter(|_| *key == Key::Site).map(Host::site);
+                self.reading.keys[id.0].push(site.unwrap_or_else(|| spelling::fold(literal::trim(text)).into_owned()));
+            }
+        }
+        let rewrite = meant.filter(|value| !value.is_spelled_by(&sent));
+        self.note(sent, meant).map(|()| rewrite)
+    }
+
+    /// The flag, or the configuration's value, that `sent` stands for.
+    fn meaning(&self, sent: &Sent, text: &str) -> Result<Option<&'a Literal>, Refusal> {
+        let values =
+            self.input.tests.iter().filter_map(|(_, test)| if let Test::Is(value) = test { Some(value) } else { None });
+        if let Some(value) = values.clone().find(|value| value.flag().is_none() && value.fits(text)) {
+            return Ok(Some(value));
+        }
+        if values.clone().any(|value| value.flag().is_some()) {
+            let flag = if sent.is_blank() { Some(false) } else { literal::flag(text) };
+            return flag.map(|flag| Some(Literal::of_flag(flag))).ok_or_else(|| self.invalid("must be true or false"));
+        }
+        if self.has(|test| matches!(test, Test::Above(_))) && sent.number().is_none() {
+            return Err(self.invalid("must be a number"));
+        }
+        Ok(None)
+    }
+
+    /// Keeps a value, to compare it with the field's other occurrences.
+    fn note(&mut self, sent: Sent<'a>, meant: Option<&'a Literal>) -> Result<(), Refusal> {
+        let is_present = meant.map_or_else(|| sent.is_present(), |value| value.flag() != Some(false));
+        let (text, is_single) = match (meant, sent) {
+            (Some(value), _) => (value.text().into(), true),
+            (_, Sent::Null) => ("".into(), true),
+            (_, Sent::Bare(text)) => (text.into(), true),
+            (_, Sent::Untyped(text) | Sent::String(text)) => (text, true),
+            // A form writes one list or object as many pairs.
+            (_, Sent::Nested(text)) => (text, false),
+        };
+        let seen = Seen { text, is_present };
+        match self.seen.first().filter(|_| !self.is_list()) {
+            None => self.seen.push(seen),
+            Some(first) if *first == seen || (!is_single && first.is_present && is_present) => {}
+            Some(_) => return Err(self.sent_twice()),
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) {
+        if self.seen.is_empty() && !self.is_list() {
+            self.pass_as_missing();
+        }
+        let is_present = self.seen.iter().any(|seen| seen.is_present);
+        for (id, test) in &self.input.tests {
+            self.reading.passed[id.0] |= *test == Test::Present(is_present);
+        }
+    }
+
+    /// A flag that is missing is false.
+    fn pass_as_missing(&mut self) {
+        for (id, test) in &self.input.tests {
+            self.reading.passed[id.0] |= matches!(test, Test::Is(value) if value.flag() == Some(false));
+        }
+    }
+
+    fn visit(&mut self) -> Result<(), Refusal> {
+        self.visited += 1;
+        if self.visited > MAX_VALUES {
+            return Err(self.invalid(format_args!("is in more than {MAX_VALUES} places")));
+        }
+        Ok(())
+    }
+
+    fn has(&self, is_wanted: impl Fn(&Test) -> bool) -> bool {
+        self.input.tests.iter().any(|(_, test)| is_wanted(test))
+    }
+
+    fn is_list(&self) -> bool {
+        matches!(&self.input.source, Source::Field(field) if field.name.is_in_a_list())
+    }
+
+    fn misspelled(&self) -> Refusal {
+        self.invalid("must be sent under exactly this name")
+    }
+
+    fn sent_twice(&self) -> Refusal {
+        self.invalid("is sent twice, with different values")
+    }
+
+    fn invalid(&self, problem: impl Display) -> Refusal {
+        Reason::InvalidRequest.because(format!("`{}` {problem}", self.input.source))
+    }
+}
+
+impl Rewrite<'_> {
+    fn text(&self) -> &str {
+        match self {
+            Self::Value(value) => value.text(),
+            Self::Parts(text) => text,
+        }
+    }
+
+    fn json(self) -> String {
+        match self {
+            Self::Value(value) => value.json(),
+            Self::Parts(text) => serde_json::Value::from(text).to_string(),
+        }
+    }
+}
