@@ -13,7 +13,9 @@ admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGAT
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
 redis: { url: "${REDIS_URL:-}" } # needed for more than one replica
 upstreams:
-  default: { url: "${UPSTREAM_URL:-http://127.0.0.1:6800}" }
+  default:
+    url: "${UPSTREAM_URL:-http://127.0.0.1:6800}" # or a list of nodes
+    health: { path: /daemonstatus.json }
 
 buckets:
   create: { per: token, kind: window, limit: 60/min }
@@ -24,6 +26,7 @@ jobs:
   crawl:
     id: jobid
     poll: /status.json?job={id}
+    cancel: POST /cancel.json?project=default&job={id} # at the deadline, or when you end the job; name your project
     state: currstate
     # A crawl that crashed, or was cancelled while it ran, is also `finished`, and is charged.
     done: [finished]

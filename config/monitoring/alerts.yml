@@ -32,6 +32,30 @@ groups:
         annotations:
           summary: "The backend fails {{ $value | humanizePercentage }} of requests on route {{ $labels.route }}"
 
+      - alert: MetergateNodeOut
+        expr: min by (upstream, url) (metergate_upstream_up) == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The node {{ $labels.url }} of upstream {{ $labels.upstream }} is out of service"
+
+      - alert: MetergateUpstreamOut
+        expr: max by (instance, upstream) (metergate_upstream_up and metergate_upstream_draining == 0) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has every node of upstream {{ $labels.upstream }} out of service"
+
+      - alert: MetergateJobsUnfinished
+        expr: |
+          sum by (kind) (increase(metergate_jobs_ended_total{result=~"deadline|forgotten"}[30m]))
+            / sum by (kind) (increase(metergate_jobs_ended_total[30m]))
+            > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.kind }} jobs reach their deadline or are forgotten by their node"
+
       - alert: MetergateAtCapacity
         expr: sum(rate(metergate_requests_total{outcome="busy"}[5m])) / sum(rate(metergate_requests_total[5m])) > 0.01
         for: 10m

@@ -43,6 +43,19 @@ ALTER TABLE jobs ADD COLUMN missing_since BIGINT;
 ALTER TABLE jobs ADD COLUMN contested BIGINT NOT NULL DEFAULT 0;
 UPDATE jobs SET state = 'expired' WHERE state = 'failed' AND next_poll > deadline;
 
+-- How a job ended, until a gateway has freed its slots, counted it and sent its cancel.
+ALTER TABLE jobs ADD COLUMN follow_up TEXT;
+CREATE INDEX ended_jobs_by_poll ON jobs (next_poll) WHERE follow_up IS NOT NULL;
+
+-- Further ids of jobs. One that two accounts have is nobody's.
+CREATE TABLE job_aliases (
+    kind TEXT NOT NULL,
+    id TEXT COLLATE "C" NOT NULL,
+    account_id BIGINT NOT NULL,
+    job_id TEXT NOT NULL,
+    PRIMARY KEY (kind, id, account_id)
+);
+
 -- A request has one charge, and any number of refunds and entries of the kind `late_charge`.
 DROP INDEX ledger_by_request;
 CREATE UNIQUE INDEX ledger_by_request ON ledger (request_id, (CASE WHEN kind = 'charge' THEN 0 ELSE id END))

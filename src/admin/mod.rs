@@ -25,6 +25,7 @@ use crate::admission::Admission;
 use crate::config::{Config, Startup};
 use crate::store::Store;
 use crate::telemetry::Metrics;
+use crate::upstream::Nodes;
 
 /// Room for an account with a thousand limits of its own.
 const LARGEST_BODY: usize = 64 * 1024;
@@ -40,6 +41,7 @@ pub struct State {
     pub config: Arc<ArcSwap<Config>>,
     pub store: Store,
     pub admission: Arc<Admission>,
+    pub nodes: Arc<Nodes>,
     pub metrics: Arc<Metrics>,
     pub ready: Arc<AtomicBool>,
 }

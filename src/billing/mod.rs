@@ -4,6 +4,7 @@
 //! `Receipt`. `ledger.rs` is how any of that is made durable, and `poller.rs` follows jobs to their ends.
 
 mod backlog;
+mod follow_up;
 mod jobs;
 mod keys;
 mod ledger;
@@ -21,6 +22,7 @@ mod uncounted;
 mod work;
 mod writer;
 
+pub use self::follow_up::end_job;
 pub use self::keys::Claim;
 pub use self::quote::{Edits, Quote, Sent, quote};
 pub use self::receipt::{OpenStream, Receipt, StreamEnd};

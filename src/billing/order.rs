@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
-use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
 use super::work::{Amendment, Recorded, Work};
 
@@ -30,6 +30,12 @@ pub struct Unrecorded {
 }
 
 impl Order {
+    /// For work that its caller posts in a transaction of its own.
+    pub fn unqueued(work: Work) -> Self {
+        let _unfinished = TaskTracker::new().token();
+        Self { work, reply: None, since: Instant::now(), in_doubt: false, is_stuck: false, _unfinished }
+    }
+
     /// Only a charge that a response waits for has one.
     pub fn deadline(&self) -> Option<Instant> {
         (matches!(self.work, Work::Charge(_)) && self.reply.is_some()).then(|| self.since + COMMIT_TIMEOUT)

@@ -1,12 +1,13 @@
 //! The gateway's own polls, which alone settle jobs. Replicas share them out through the database.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use futures_util::future::join_all;
-use http::header::{self, HeaderMap, HeaderValue};
+use http::Response;
+use http::header::{self, HeaderValue};
 use http::response::Parts;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, timeout_at};
 use tokio_util::task::TaskTracker;
 
 use super::state::Billing;
@@ -21,12 +22,12 @@ use crate::domain::job_record::{Finding, Job, Observation};
 use crate::domain::outcome::Outcome;
 use crate::limiter::{Release, Verdict};
 use crate::upstream::content::Content;
-use crate::upstream::{self, Backends, Failure, Outgoing, identity};
+use crate::upstream::{self, Backends, Download, Failure, Outgoing, identity};
 
 const ROUND: Duration = Duration::from_millis(200);
 /// On one replica. It allows 2,500 polls a second: 16,000 open jobs.
 const MOST_IN_A_ROUND: usize = 500;
-/// An upstream with this many polls under way gets no more, and so cannot hold up the jobs of the others.
+/// A node with this many polls under way gets no more, and so cannot hold up the jobs of the others.
 const CROWDED: usize = 250;
 const POLL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -39,18 +40,21 @@ impl Billing {
             if !self.store.is_up() {
                 continue;
             }
+            self.follow_up_ended_jobs().await;
+            under_way.retain(|_, polls| !polls.is_empty());
             let crowded: Vec<_> =
                 under_way.iter().filter(|(_, polls)| polls.len() >= CROWDED).map(|(name, _)| name.as_str()).collect();
             // A job's next poll may begin while this one hangs. Settling twice is harmless.
             for job in self.jobs.take_due(MOST_IN_A_ROUND, &crowded).await.unwrap_or_default() {
-                under_way.entry(job.upstream.clone()).or_default().spawn(self.poll_job(job));
+                let node = job.node.as_deref().unwrap_or(&job.upstream).to_owned();
+                under_way.entry(node).or_default().spawn(self.poll_job(job));
             }
         }
     }
 
     /// Polls jobs for a request that names them, whose response then shows the balance that this leaves.
     pub(super) async fn poll_for(&self, keys: &[JobKey], ticket: &mut Ticket<'_>) {
-        let poll = async |key| self.poll_job(self.jobs.find(key).await.ok()?.filter(Job::is_billable)?).await;
+        let poll = async |key| self.poll_job(self.jobs.find(key, false).await.ok()?.filter(Job::is_billable)?).await;
         let balances = join_all(keys.iter().map(poll)).await.into_iter().flatten();
         balances.max_by_key(|balance| balance.version).inspect(|latest| ticket.note_balance(*latest));
     }
@@ -85,7 +89,8 @@ impl Billing {
 
     async fn examine(&self, backends: &Backends, job: &Job) -> Result<Finding, Failure> {
         let kind = backends.config.jobs.get(&job.key.kind).ok_or(Failure::Unusable("its kind is not configured"))?;
-        let asked = timeout(POLL_TIMEOUT, self.ask_backend(backends, kind, job)).await;
+        let deadline = Instant::now() + POLL_TIMEOUT;
+        let asked = timeout_at(deadline.into(), self.ask_backend(backends, kind, job, deadline)).await;
         let (Parts { status, headers, .. }, content, is_own_node) = asked.map_err(|_| Failure::Timeout)??;
         if is_own_node && upstream::is_gone(status) {
             return Ok(Finding::Missing);
@@ -113,24 +118,35 @@ impl Billing {
         backends: &Backends,
         kind: &JobKind,
         job: &Job,
+        deadline: Instant,
     ) -> Result<(Parts, Content, bool), Failure> {
-        let mut caller = self.feed.directory.by_token(job.token);
-        if caller.is_none() {
-            caller = self.feed.catch_up().await.ok().and_then(|()| self.feed.directory.by_token(job.token));
-        }
-        let upstream = backends.config.upstreams.get_index_of(&job.upstream);
-        let client = &backends.clients[upstream.ok_or(Failure::Unusable("its upstream is not configured"))?];
-        let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
         let mut poll =
-            Outgoing { target: kind.poll.target(&job.key.id), headers, node: job.node.clone(), ..Outgoing::default() };
-        let id = RequestId::generate(self.store.now());
-        let identify = |headers: &mut _| identity::identify(headers, caller.as_ref(), id);
-        let (head, download) = client.send(&mut poll, identify).await?.into_parts();
+            Outgoing { target: kind.poll.target(&job.key.id), deadline: Some(deadline), ..Outgoing::default() };
+        let (head, download) = self.send_about(backends, job, &mut poll).await?.into_parts();
         let mut buffer = self.poll_buffers.buffer(job.account);
         let mut content = Content::read(download, |bytes| buffer.hold(bytes)).await?;
         content
             .decode(&head.headers, job.account, || backends.config.poll_fields(kind), |bytes| buffer.hold(bytes))
             .await?;
-        Ok((head, content, job.node.is_none() || poll.node == job.node))
+        Ok((head, content, !poll.went_elsewhere()))
+    }
+
+    /// Sends one of the gateway's own requests to a job's node, in the name of the job's owner.
+    pub(super) async fn send_about(
+        &self,
+        backends: &Backends,
+        job: &Job,
+        request: &mut Outgoing,
+    ) -> Result<Response<Download>, Failure> {
+        let mut caller = self.feed.directory.by_token(job.token);
+        if caller.is_none() {
+            caller = self.feed.catch_up().await.ok().and_then(|()| self.feed.directory.by_token(job.token));
+        }
+        let found = backends.of_job(&job.upstream, job.node.as_deref());
+        let (client, placement) = found.ok_or(Failure::Unusable("its upstream is not configured"))?;
+        request.placement = placement;
+        request.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+        let id = RequestId::generate(self.store.now());
+        client.send(request, |headers| identity::identify(headers, caller.as_ref(), id)).await
     }
 }

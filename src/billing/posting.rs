@@ -33,6 +33,8 @@ struct Posting<'a> {
     /// The requests that still hold their idempotency keys.
     key_holders: HashSet<String>,
     released_keys: Vec<Held<'a>>,
+    /// The submits that got an alias, or an id, which another account has as either.
+    shared_aliases: HashSet<&'a str>,
     /// As this batch leaves them.
     jobs: HashMap<JobKey, Result<Job>>,
 }
@@ -55,8 +57,17 @@ pub async fn apply(db: &mut Session, balances: Balances<'_>, orders: &[Order]) -
     }
     db.store_responses(&responses).await?;
     let key_holders = db.key_holders(&keys).await?;
+    let shared_aliases =
+        db.save_aliases(&ours.iter().filter_map(|order| order.work.aliases()).collect::<Vec<_>>()).await?;
 
-    let mut posting = Posting { balances, charged, key_holders, released_keys: Vec::new(), jobs: stored_jobs.clone() };
+    let mut posting = Posting {
+        balances,
+        charged,
+        key_holders,
+        shared_aliases,
+        released_keys: Vec::new(),
+        jobs: stored_jobs.clone(),
+    };
     let mut posted: Vec<_> = orders.iter().map(|order| posting.post(&order.work)).collect();
     db.release_keys(&posting.released_keys).await?;
     posting.balances.save(db).await?;
@@ -72,7 +83,7 @@ fn earlier_requests<'a>(orders: &[&'a Order], jobs: &'a HashMap<JobKey, Result<J
         Work::Charge(charge) => order.in_doubt.then(|| charge.request.as_str()),
         Work::Amendment(amendment) => match &**amendment {
             Amendment::Refund(refund) => Some(refund.request.as_str()),
-            Amendment::Poll { .. } => None,
+            Amendment::Poll { .. } | Amendment::End { .. } => None,
         },
     });
     let submits = jobs.values().flatten().flat_map(|job| &job.submits.reservations);
@@ -133,6 +144,7 @@ impl<'a> Posting<'a> {
             Work::Amendment(amendment) => match &**amendment {
                 Amendment::Refund(refund) => self.refund(refund),
                 Amendment::Poll { job, observation, .. } => self.poll(account, job, observation),
+                Amendment::End { job, refund, .. } => self.end(job, *refund),
             },
         }
         recorded.snapshots.extend(self.balances.balance(account));
@@ -142,7 +154,8 @@ impl<'a> Posting<'a> {
     fn charge(&mut self, charge: &'a Charge) -> Recorded {
         let (account, token, id) = (charge.account, charge.token, charge.request.as_str());
         let is_new = !self.charged.contains_key(id);
-        let rejection = if charge.job.as_ref().is_some_and(|job| self.contest(job)) {
+        let rejection = if charge.job.as_ref().is_some_and(|job| self.contest(job)) || self.shared_aliases.contains(id)
+        {
             self.released_keys.extend(charge.key.as_ref().map(|key| (key.digest.as_str(), id)));
             Some(Rejection::Contested)
         } else {
@@ -189,6 +202,13 @@ impl<'a> Posting<'a> {
             for (request, share) in job.clone().shares() {
                 self.set_charge(request, share, EntryKind::Refund);
             }
+        }
+    }
+
+    fn end(&mut self, key: &JobKey, refund: bool) {
+        let Some(Ok(job)) = self.jobs.get_mut(key) else { return };
+        for request in job.end_by_operator(refund, self.balances.now) {
+            self.set_charge(&request, 0, EntryKind::Refund);
         }
     }
 

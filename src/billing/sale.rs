@@ -12,11 +12,10 @@ use crate::config::{Config, Route};
 use crate::domain::account::Caller;
 use crate::domain::id::{AccountId, RequestId};
 use crate::domain::job::{JobKey, no_such_job};
-use crate::domain::job_record::JobState;
+use crate::domain::job_record::{Job, JobState};
 use crate::domain::refusal::{Reason, Refusal};
 use crate::limiter::Release;
 use crate::store::idempotency::KeyRow;
-use crate::upstream::Node;
 
 /// Who is calling which route.
 #[derive(Clone, Copy)]
@@ -41,8 +40,8 @@ pub struct Purchase<'a> {
 pub struct NamedJobs {
     /// Those that a poll can still bill.
     pub billable: Vec<JobKey>,
-    /// The node that has the first.
-    pub node: Option<Node>,
+    /// The request goes where this one is.
+    pub first: Option<Box<Job>>,
     must_poll_first: bool,
 }
 
@@ -98,7 +97,7 @@ impl Billing {
     ) -> Result<Purchase<'a>, Refusal> {
         let mut purchase = Purchase { call, quote, jobs: NamedJobs::default(), key, earlier: None };
         if !purchase.quote.jobs.is_empty() {
-            purchase.jobs = Box::pin(self.own_jobs(call.account(), &purchase.quote.jobs, method)).await?;
+            purchase.jobs = Box::pin(self.own_jobs(call, &purchase.quote.jobs, method)).await?;
         }
         if let Some(key) = &purchase.key {
             let prior = Box::pin(self.keys.look_up(key)).await.map_err(|_| Refusal::unavailable())?;
@@ -133,16 +132,18 @@ impl Billing {
         Ok(Begun::Sale(Sale { call, quote, ticket, key, jobs }))
     }
 
-    async fn own_jobs(&self, account: AccountId, keys: &[JobKey], method: &Method) -> Result<NamedJobs, Refusal> {
+    async fn own_jobs(&self, call: Call<'_>, keys: &[JobKey], method: &Method) -> Result<NamedJobs, Refusal> {
         // A request that changes a job may make the backend forget what it had delivered.
         let mut named = NamedJobs { must_poll_first: !method.is_safe(), ..NamedJobs::default() };
-        for job in try_join_all(keys.iter().map(|key| self.jobs.find(key))).await.map_err(|_| Refusal::unavailable())? {
+        let has_aliases = |key: &JobKey| call.config.jobs.get(&key.kind).is_some_and(|kind| !kind.aliases.is_empty());
+        let found = try_join_all(keys.iter().map(|key| self.jobs.find(key, has_aliases(key))));
+        for job in found.await.map_err(|_| Refusal::unavailable())? {
             // Another's job and no job get the same response.
-            let job = job.filter(|job| job.account == account && !job.contested).ok_or_else(no_such_job)?;
-            named.node = named.node.or(job.node.clone());
+            let job = job.filter(|job| job.account == call.account() && !job.contested).ok_or_else(no_such_job)?;
             // The gateway no longer follows it, and what it has delivered since would be free.
             named.must_poll_first |= job.state == JobState::Expired;
-            named.billable.extend(job.is_billable().then_some(job.key));
+            named.billable.extend(job.is_billable().then(|| job.key.clone()));
+            named.first.get_or_insert_with(|| Box::new(job));
         }
         Ok(named)
     }

@@ -75,6 +75,8 @@ impl Billing {
         let mut charge = entry(sale.call, head.status, bill.credits).ok_or_else(Refusal::unavailable)?;
         charge.job = document.and_then(|document| self.job(sale, reply, document));
         if charge.job.is_some() {
+            charge.aliases =
+                route.starts_job.iter().zip(document).flat_map(|(kind, found)| kind.aliases_in(found)).collect();
             (charge.credits, release) = (sale.quote.reserved, Release::CreditsAndSlots);
         } else if bill.is_uncounted && !(content.is_readable() && content.is_empty()) {
             uncounted::note(&self.metrics, route);
@@ -84,6 +86,7 @@ impl Billing {
         charge.key = sale.key.as_ref().map(|key| Box::new(KeyedResponse { digest: key.digest().to_owned(), response }));
         let refund = content.rest.is_some().then(|| Box::new(Refund { kind: EntryKind::Refund, ..charge.reversal() }));
 
+        let opens_job = charge.job.is_some();
         let recorded = match self.ledger.charge(charge).await {
             Ok(recorded) => recorded,
             Err(refusal) => {
@@ -91,6 +94,7 @@ impl Billing {
                 return Err(sale.ticket.deny(refusal));
             }
         };
+        reply.node.iter().filter(|_| opens_job).for_each(|node| node.note_job_opened());
         sale.key.take().into_iter().for_each(|key| key.keep());
         stored.inspect(|bytes| self.keys.note_stored(sale.call.account(), *bytes, config.idempotency_quota));
         let release = if recorded.rejection.is_some() { Release::CreditsAndSlots } else { release };
@@ -131,15 +135,16 @@ impl Billing {
 
     /// The job that this response opens, which takes over the request's slots.
     fn job(&self, sale: &Sale, reply: &Reply, document: &Document) -> Option<Box<Job>> {
-        let (Call { config, id, route, caller }, now) = (sale.call, self.store.now());
+        let (Call { id, route, caller, .. }, now) = (sale.call, self.store.now());
         let (kind, caller) = route.starts_job.as_ref().zip(caller)?;
+        let node = reply.node.as_ref()?;
         let mut job = Box::new(Job {
             key: kind.key(kind.id_in(document)?),
             account: caller.account.id,
             token: caller.token.id,
             request: id.to_string(),
-            upstream: config.upstreams.get_index(sale.quote.upstream)?.0.clone(),
-            node: reply.node.clone(),
+            upstream: node.upstream.clone(),
+            node: Some(node.url.clone()),
             terms: sale.quote.terms.clone(),
             submits: Submits::one(id.as_str(), sale.quote.reserved),
             slots: sale.ticket.slots().collect(),
@@ -150,6 +155,7 @@ impl Billing {
             delivered: Vec::new(),
             missing_since: None,
             contested: false,
+            follow_up: None,
         });
         job.schedule_poll(now, jobs::poll_interval());
         Some(job)
@@ -174,6 +180,7 @@ fn entry(Call { id, route, caller, .. }: Call, status: StatusCode, credits: i64)
         status: status.as_u16(),
         credits,
         job: None,
+        aliases: Vec::new(),
         key: None,
     })
 }

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use super::jobs::Jobs;
 use super::keys::Keys;
 use super::ledger::Ledger;
-use super::uncounted;
+use super::{follow_up, uncounted};
 use crate::budget::Budget;
 use crate::limiter::{Limiter, SharedMap};
 use crate::store::Store;
@@ -43,6 +43,7 @@ impl Billing {
         metrics: Arc<Metrics>,
     ) -> Self {
         uncounted::start_at_zero(&metrics, &backends.config);
+        follow_up::start_at_zero(&metrics, &backends.config);
         Self {
             store: store.clone(),
             backends: ArcSwap::new(backends),
@@ -58,6 +59,7 @@ impl Billing {
 
     pub fn reconfigure(&self, backends: Arc<Backends>) {
         uncounted::start_at_zero(&self.metrics, &backends.config);
+        follow_up::start_at_zero(&self.metrics, &backends.config);
         self.backends.store(backends);
     }
 }

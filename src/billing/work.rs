@@ -23,6 +23,8 @@ pub struct Charge {
     pub credits: i64,
     /// The job that it opens, or adds to if the account already has that id.
     pub job: Option<Box<Job>>,
+    /// Further ids of that job.
+    pub aliases: Vec<String>,
     pub key: Option<Box<KeyedResponse>>,
 }
 
@@ -37,7 +39,17 @@ pub struct KeyedResponse {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Amendment {
     Refund(Refund),
-    Poll { account: AccountId, job: JobKey, observation: Observation },
+    Poll {
+        account: AccountId,
+        job: JobKey,
+        observation: Observation,
+    },
+    /// An operator ends a job.
+    End {
+        account: AccountId,
+        job: JobKey,
+        refund: bool,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,7 +94,9 @@ impl Work {
         match self {
             Self::Charge(charge) => charge.account,
             Self::Amendment(amendment) => match **amendment {
-                Amendment::Refund(Refund { account, .. }) | Amendment::Poll { account, .. } => account,
+                Amendment::Refund(Refund { account, .. })
+                | Amendment::Poll { account, .. }
+                | Amendment::End { account, .. } => account,
             },
         }
     }
@@ -92,9 +106,15 @@ impl Work {
             Self::Charge(charge) => charge.job.as_ref().map(|job| &job.key),
             Self::Amendment(amendment) => match &**amendment {
                 Amendment::Refund(refund) => refund.job.as_ref(),
-                Amendment::Poll { job, .. } => Some(job),
+                Amendment::Poll { job, .. } | Amendment::End { job, .. } => Some(job),
             },
         }
+    }
+
+    /// The job that it opens, if that has aliases.
+    pub fn aliases(&self) -> Option<(&Job, &[String])> {
+        let Self::Charge(Charge { job: Some(job), aliases, .. }) = self else { return None };
+        (!aliases.is_empty()).then_some((job, aliases))
     }
 
     /// The size of the response that it stores.

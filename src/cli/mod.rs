@@ -6,6 +6,7 @@ mod credits;
 mod demo;
 mod explain;
 mod import;
+mod job;
 mod output;
 mod reload;
 mod serve;
@@ -74,6 +75,9 @@ enum Command {
     /// Grant, remove, price and verify credits
     #[command(subcommand)]
     Credits(credits::Command),
+    /// List and end open jobs
+    #[command(subcommand)]
+    Job(job::Command),
     /// Bring in accounts, tokens and balances from JSON Lines, all or nothing
     Import(import::Arguments),
     /// Print the configuration's JSON Schema, for editors
@@ -109,6 +113,7 @@ fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::Account(command) => account::run(command, context),
         Command::Token(command) => token::run(command, context),
         Command::Credits(command) => credits::run(command, context),
+        Command::Job(command) => job::run(command, context),
         Command::Import(arguments) => import::run(&arguments, context),
         Command::Schema => context.output.show(&Config::schema(), |schema| format!("{schema:#}")),
         Command::Completions { shell } => {

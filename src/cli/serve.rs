@@ -114,6 +114,7 @@ impl Server {
             config: Arc::new(ArcSwap::new(config)),
             store: store.for_purpose(Purpose::Reports),
             admission: gateway.admission.clone(),
+            nodes: gateway.nodes.clone(),
             metrics,
             ready,
         };

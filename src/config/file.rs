@@ -10,7 +10,7 @@ use super::setting::{Choice, Described, Either, Flag, Listen, Many, Network, One
 use crate::domain::bucket::{Kind, Scope};
 use crate::domain::count::Figure;
 use crate::domain::field::{Field, Location};
-use crate::domain::job::Poll;
+use crate::domain::job::{Cancel, Poll};
 use crate::domain::limit::Limit;
 use crate::domain::outcome::{Outcome, Statuses};
 use crate::domain::price::Price;
@@ -159,11 +159,20 @@ sections! {
     }
 
     Upstream {
-        /// One URL or several, used in turn. A path in it is put before the request's.
+        /// One URL or several. A request goes to the one with the least work. A path in it is put before the request's.
         url: Many<String>,
         /// Set on every request to this backend.
         #[serde(deserialize_with = "section")]
         headers: IndexMap<String, Text>,
+        health: Option<Health>,
+    }
+
+    /// Two failed checks take a URL out of service, and one that gets a 2xx brings it back.
+    Health {
+        /// Like /health.
+        path: Text,
+        /// Default: 5s.
+        every: Setting<Span>,
     }
 
     Bucket {
@@ -398,6 +407,10 @@ sections! {
         deadline: Setting<Span>,
         /// The field of a submit that names one of the account's jobs, to add work to it.
         continues: Setting<Field>,
+        /// Fields of the submit's response with further ids, which `reads_job` accepts for that job.
+        aliases: Many<Field>,
+        /// Sent when a job reaches its deadline or an operator ends it. Like DELETE /v1/jobs/{id}.
+        cancel: Setting<Cancel>,
     }
 }
 
@@ -465,4 +478,5 @@ impl Described for Figure {}
 impl Described for Statuses {}
 impl Described for Price {}
 impl Described for Poll {}
+impl Described for Cancel {}
 impl Described for tracing::Level {}

@@ -29,6 +29,8 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<JobKind>>> {
             poll: job.poll.required(&place.key("poll"))?.clone(),
             state: job.state.required(&place.key("state"))?.clone(),
             continues: job.continues.get().cloned(),
+            aliases: job.aliases.values().cloned().collect(),
+            cancel: job.cancel.get().cloned(),
             done,
             failed,
             deadline: job.deadline.positive(&place.key("deadline"))?.unwrap_or(DEFAULT_DEADLINE),

@@ -34,7 +34,7 @@ pub use self::file::{LogFormat, OnFailure, Serve};
 pub use self::load::{ConfigError, Source};
 pub use self::route::{BucketUse, Route, RouteBucket, Ruling};
 pub use self::stores::{Database, Private, Redis, RedisNodes, RedisTls};
-pub use self::upstreams::{Address, Upstream};
+pub use self::upstreams::{Address, Health, Upstream};
 pub use self::wire::{AuthSource, Cors, Wire};
 use crate::domain::bucket::{Bucket, Limits};
 use crate::domain::job::JobKind;

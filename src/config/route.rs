@@ -49,6 +49,9 @@ pub struct Route {
     pub serve: Option<Serve>,
     pub starts_job: Option<Arc<JobKind>>,
     pub reads_job: Option<Arc<JobKind>>,
+    /// It reads jobs from an upstream of its own that starts none, such as a file server with their results.
+    /// Any other request that names a job goes where that job is.
+    pub has_other_service: bool,
 }
 
 /// One route's use of one bucket.
@@ -184,8 +187,8 @@ impl RouteBucket {
 impl Config {
     /// What rules look up in a response to `route`.
     pub fn response_fields(&self, route: &Route) -> Vec<Lookup> {
-        let for_jobs =
-            route.starts_job.iter().map(|kind| &kind.id).chain(route.reads_job.iter().map(|kind| &kind.state));
+        let ids = route.starts_job.iter().flat_map(|kind| kind.aliases.iter().chain([&kind.id]));
+        let for_jobs = ids.chain(route.reads_job.iter().map(|kind| &kind.state));
         let values = self.outcomes.fields().chain(for_jobs).cloned().map(Lookup::Value);
         values.chain(route.cost.lookups()).collect()
     }

@@ -1,5 +1,6 @@
 //! Compiles routes: fills in defaults, and follows references.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,10 +50,26 @@ impl Parts<'_> {
             !self.file.routes.is_empty(),
             "at least one is required, like `search: { match: GET /v1/search }`",
         )?;
-        section.each(&self.file.routes, |name, route, place| {
+        let mut routes = section.each(&self.file.routes, |name, route, place| {
             let route = self.route(name, route, place)?;
             check_combination(&route, place).map(|()| route)
-        })
+        })?;
+        self.mark_other_services(&mut routes);
+        Ok(routes)
+    }
+
+    fn mark_other_services(&self, routes: &mut IndexMap<String, Route>) {
+        let mut starting = HashSet::new();
+        for (route, kind) in routes.values().filter_map(|route| Some((route, route.starts_job.as_ref()?))) {
+            starting.extend(route.upstream.values().map(|upstream| (kind.name.clone(), *upstream)));
+        }
+        for (route, written) in routes.values_mut().zip(self.file.routes.values()) {
+            let is_named = !matches!(&written.upstream, Either::Short(name) if name.get().is_none());
+            let starts_none = |kind: &Arc<JobKind>| {
+                route.upstream.values().all(|upstream| !starting.contains(&(kind.name.clone(), *upstream)))
+            };
+            route.has_other_service = is_named && route.reads_job.as_ref().is_some_and(starts_none);
+        }
     }
 
     fn route(&self, name: &str, route: &file::Route, place: &Place) -> Checked<Route> {
@@ -98,6 +115,7 @@ impl Parts<'_> {
             serve,
             starts_job: job("starts_job", route.starts_job.get())?,
             reads_job,
+            has_other_service: false,
         })
     }
 

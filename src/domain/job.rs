@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::str::FromStr;
 use std::time::Duration;
 
+use http::Method;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -32,6 +33,16 @@ pub struct JobKind {
     pub deadline: Duration,
     /// The field of a submit that names a job to add its work to.
     pub continues: Option<Field>,
+    /// Fields of a submit's response with further ids of the job, such as that of its results.
+    pub aliases: Vec<Field>,
+    pub cancel: Option<Cancel>,
+}
+
+/// The request that stops a job: `DELETE /v1/jobs/{id}`.
+#[derive(Clone, Debug)]
+pub struct Cancel {
+    pub method: Method,
+    place: Poll,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -62,7 +73,14 @@ impl JobKind {
 
     /// The id in a submit's response, if it has one that can be polled.
     pub fn id_in(&self, response: &Document) -> Option<String> {
-        id_text(response.get(&self.id)?).filter(|id| is_usable(id)).map(Cow::into_owned)
+        id_at(response, &self.id)
+    }
+
+    /// The aliases in a submit's response. A kind that has any counts the job's own id among them, since that must
+    /// not be another account's alias either.
+    pub fn aliases_in(&self, response: &Document) -> Vec<String> {
+        let own = (!self.aliases.is_empty()).then_some(&self.id);
+        self.aliases.iter().chain(own).filter_map(|field| id_at(response, field)).collect()
     }
 
     /// The end that a poll shows. An error has no state, so in one a missing state is not `null`.
@@ -95,6 +113,10 @@ impl JobKind {
     pub fn ids_continued(&self, payload: &Payload) -> Result<Vec<String>, Refusal> {
         distinct(ids_in(self.continues.as_ref(), payload)?.into_iter().flatten().collect())
     }
+}
+
+fn id_at(response: &Document, field: &Field) -> Option<String> {
+    id_text(response.get(field)?).filter(|id| is_usable(id)).map(Cow::into_owned)
 }
 
 /// `None` stands for null or empty text, and an empty id for a value that cannot be one.
@@ -157,5 +179,27 @@ impl FromStr for Poll {
         let query = text.split_once('?').map_or("", |(_, query)| query);
         let field = form::pairs(query).find(|pair| pair.value() == ID).map(|pair| pair.name().parse()).transpose()?;
         Ok(Self { template: text.to_owned(), field })
+    }
+}
+
+impl Cancel {
+    pub fn target(&self, id: &str) -> String {
+        self.place.target(id)
+    }
+}
+
+impl FromStr for Cancel {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (method, place) = text.trim().split_once(char::is_whitespace)?;
+            let methods = [Method::DELETE, Method::POST, Method::PUT, Method::PATCH, Method::GET];
+            let method = methods.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(method))?;
+            Some(Self { method, place: place.trim_start().parse().ok()? })
+        };
+        parse().ok_or_else(|| {
+            format!("`{text}` is not a method and a path; write it like DELETE /v1/jobs/{ID} or POST /cancel?job={ID}")
+        })
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::counter::Counter;
 use super::id::{AccountId, TokenId};
 use super::job::{End, JobKey};
+use super::job_ending::{FollowUp, JobEnding};
 use super::terms::{Bill, Measure, Terms};
 use super::time::Millis;
 
@@ -47,6 +48,8 @@ pub struct Job {
     pub missing_since: Option<Millis>,
     /// The backend gave its id to a second account, so nobody may read it.
     pub contested: bool,
+    /// Set from its end until a gateway has dealt with that. It is due at `next_poll`.
+    pub follow_up: Option<FollowUp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,7 +121,7 @@ impl Job {
         self.delivered.iter_mut().for_each(|measure| measure.reported = None);
         self.submits.reservations.extend(later.submits.reservations);
         (self.request, self.token, self.upstream, self.node) = (later.request, later.token, later.upstream, later.node);
-        (self.deadline, self.missing_since) = (self.deadline.max(later.deadline), None);
+        (self.deadline, self.missing_since, self.follow_up) = (self.deadline.max(later.deadline), None, None);
     }
 
     /// Takes back a submit whose client was told that it had failed.
@@ -136,7 +139,7 @@ impl Job {
         }
         // A poll of a contested id may have shown the other account's job.
         if self.contested {
-            self.state = JobState::Failed;
+            self.end(JobEnding::Failed, *began);
             return true;
         }
         self.note_delivery(finding);
@@ -147,14 +150,46 @@ impl Job {
         self.missing_since = (*finding == Finding::Missing).then(|| self.missing_since.unwrap_or(*began));
         let is_forgotten = self.missing_since.is_some_and(|since| began - since >= FORGOTTEN_AFTER);
         let is_last = *began >= self.deadline || self.state == JobState::Expired;
-        self.state = match finding {
-            Finding::Report { end: Some(End::Done), .. } => JobState::Done,
-            Finding::Report { end: Some(End::Failed), .. } => JobState::Failed,
-            Finding::TooLarge if is_last => JobState::Done,
-            _ if is_last || is_forgotten => JobState::Expired,
-            _ => JobState::Open,
+        let ending = match finding {
+            Finding::Report { end: Some(End::Done), .. } => JobEnding::Done,
+            Finding::Report { end: Some(End::Failed), .. } => JobEnding::Failed,
+            Finding::TooLarge if is_last => JobEnding::Done,
+            _ if is_forgotten => JobEnding::Forgotten,
+            _ if is_last => JobEnding::Deadline,
+            _ => return false,
         };
-        !self.is_open()
+        self.end(ending, *began);
+        true
+    }
+
+    /// Ends it for good, whatever it has delivered. Returns the submits whose charges are to be given back.
+    pub fn end_by_operator(&mut self, refund: bool, now: Millis) -> Vec<String> {
+        if !self.is_open() {
+            return Vec::new();
+        }
+        self.end(if refund { JobEnding::Refunded } else { JobEnding::Kept }, now);
+        self.submits.settled = self.submits.settled.saturating_add(if refund { 0 } else { self.submits.reserved() });
+        self.submits.reservations.drain(..).filter(|_| refund).map(|(request, _)| request).collect()
+    }
+
+    fn end(&mut self, ending: JobEnding, now: Millis) {
+        if self.is_open() {
+            (self.follow_up, self.next_poll) = (Some(FollowUp::new(ending)), now);
+        }
+        self.state = match ending {
+            JobEnding::Done | JobEnding::Kept => JobState::Done,
+            JobEnding::Failed | JobEnding::Refunded => JobState::Failed,
+            JobEnding::Deadline | JobEnding::Forgotten => JobState::Expired,
+        };
+    }
+
+    /// Whether it has ended here, and its backend may not know. A contested id may by now be another account's job.
+    pub fn may_still_run(&self) -> bool {
+        match self.follow_up.filter(|_| !self.contested).map(|follow_up| follow_up.ending) {
+            Some(JobEnding::Refunded | JobEnding::Kept) => true,
+            Some(JobEnding::Deadline) => self.state == JobState::Expired,
+            _ => false,
+        }
     }
 
     fn note_delivery(&mut self, finding: &Finding) {

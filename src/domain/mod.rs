@@ -16,6 +16,7 @@ pub mod host;
 pub mod id;
 pub mod index;
 pub mod job;
+pub mod job_ending;
 pub mod job_record;
 pub mod json;
 pub mod limit;

@@ -55,7 +55,11 @@ impl Outcomes {
 
     /// Whether bodies matter even where nothing is charged.
     pub fn read_bodies_for_busy(&self) -> bool {
-        self.read_bodies() && self.0.iter().any(|rule| rule.then == Outcome::Busy)
+        self.read_bodies() && self.can_be_busy()
+    }
+
+    pub fn can_be_busy(&self) -> bool {
+        self.0.iter().any(|rule| rule.then == Outcome::Busy)
     }
 }
 

@@ -12,6 +12,9 @@ const UNSAFE_IN_PATH: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'
 /// The router recurses once for each segment of a route, so a longer one could overflow the stack.
 const MAX_ROUTE_SEGMENTS: usize = 128;
 const ODD_CHARACTER: &str = "holds a backslash or a control character";
+const ONLY_PATHS: &str = "holds ?, #, ; or a space, and only paths are matched";
+/// Four bytes of UTF-8, each written as an escape.
+const LONGEST_SPELLING: usize = 12;
 
 /// One segment of a request's path.
 #[derive(Debug)]
@@ -21,6 +24,36 @@ pub struct Segment<'a> {
     pub onward: &'a str,
     /// What routes are matched on: decoded, without `;parameters`, in one letter case.
     pub key: Cow<'a, str>,
+}
+
+impl<'a> Segment<'a> {
+    /// Whether it is something followed by this ending, which is given as a key.
+    pub fn has_ending(&self, ending: &str) -> bool {
+        self.key.len() > ending.len() && self.key.ends_with(ending)
+    }
+
+    /// Whether its `;parameters` have this ending, which only a backend that keeps them would see.
+    pub fn parameters_have_ending(&self, ending: &str) -> bool {
+        self.without_parameters().len() < self.sent.len() && folded(self.sent).ends_with(ending)
+    }
+
+    /// What comes before an ending that it has, as sent, however the ending was spelled.
+    fn before(&self, ending: &str) -> &'a str {
+        let name = self.without_parameters();
+        let is_in_escape = |at: usize| name.as_bytes()[at.saturating_sub(2)..at].contains(&b'%');
+        let starts = name.char_indices().rev().map(|(at, _)| at).take(ending.len() * LONGEST_SPELLING);
+        starts.filter(|at| !is_in_escape(*at)).find(|at| folded(&name[*at..]) == ending).map_or(name, |at| &name[..at])
+    }
+
+    fn without_parameters(&self) -> &'a str {
+        let begins = |text: &str| text.starts_with(';') || text.starts_with("%3B") || text.starts_with("%3b");
+        let start = self.sent.match_indices([';', '%']).find(|(at, _)| begins(&self.sent[*at..]));
+        start.map_or(self.sent, |(at, _)| &self.sent[..at])
+    }
+}
+
+fn folded(sent: &str) -> String {
+    fold(&percent_decode_str(sent).decode_utf8_lossy()).into_owned()
 }
 
 /// How to read `%2F`. Backends differ.
@@ -121,8 +154,15 @@ pub struct Pattern {
 #[derive(Clone, Debug)]
 pub enum Part {
     Literal { written: String, key: String },
-    Parameter(String),
+    Parameter { name: String, ending: Option<Ending> },
     Rest(String),
+}
+
+/// The literal text after a parameter: the `.jl` of `{id}.jl`.
+#[derive(Clone, Debug)]
+pub struct Ending {
+    written: String,
+    pub key: String,
 }
 
 impl Pattern {
@@ -131,6 +171,9 @@ impl Pattern {
         for (part, segment) in self.parts.iter().zip(segments) {
             into.push('/');
             into.push_str(part.sent(segment));
+            if let Part::Parameter { ending: Some(ending), .. } = part {
+                into.push_str(&ending.written);
+            }
         }
         if self.trailing_slash {
             into.push('/');
@@ -158,33 +201,48 @@ impl Part {
     fn sent<'a>(&'a self, segment: &Segment<'a>) -> &'a str {
         match self {
             Self::Literal { written, .. } => written,
-            Self::Parameter(_) => segment.sent,
+            Self::Parameter { ending: None, .. } => segment.sent,
+            Self::Parameter { ending: Some(ending), .. } => segment.before(&ending.key),
             Self::Rest(_) => segment.onward,
         }
     }
 
     fn is_named(&self, wanted: &str) -> bool {
-        matches!(self, Self::Parameter(name) | Self::Rest(name) if name == wanted)
+        matches!(self, Self::Parameter { name, .. } | Self::Rest(name) if name == wanted)
     }
 
     fn parse(text: &str) -> Result<Self, String> {
         let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-        match text.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')) {
-            Some(name) if is_name(name) => Ok(Self::Parameter(name.to_owned())),
-            Some(name) if name.strip_prefix('*').is_some_and(is_name) => Ok(Self::Rest(name[1..].to_owned())),
-            _ if text.contains(['{', '}', '*']) || text.starts_with(':') => {
-                Err(format!("has `{text}`; a parameter is a whole segment, written {{name}} or {{*rest}}"))
+        match text.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
+            Some((name, ending)) if is_name(name) && !ending.contains(['{', '}', '*']) => {
+                let ending = (!ending.is_empty()).then(|| Ending::parse(ending)).transpose()?;
+                Ok(Self::Parameter { name: name.to_owned(), ending })
             }
-            _ if text.contains(['?', '#', ';', ' ']) => {
-                Err("holds ?, #, ; or a space, and only paths are matched".to_owned())
-            }
-            _ if has_odd_escape(text) => Err(ODD_CHARACTER.to_owned()),
-            _ => Ok(Self::Literal {
-                written: utf8_percent_encode(text, UNSAFE_IN_PATH).to_string(),
-                key: key_of(text)?.into_owned(),
-            }),
+            Some((name, "")) if name.strip_prefix('*').is_some_and(is_name) => Ok(Self::Rest(name[1..].to_owned())),
+            _ if text.contains(['{', '}', '*']) || text.starts_with(':') => Err(format!(
+                "has `{text}`; a parameter is a whole segment, written {{name}} or {{*rest}}, or has an ending, as in {{name}}.json"
+            )),
+            _ => literal(text).map(|(written, key)| Self::Literal { written, key }),
         }
     }
+}
+
+impl Ending {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (written, key) = literal(text)?;
+        if key.is_empty() { Err(ONLY_PATHS.to_owned()) } else { Ok(Self { written, key }) }
+    }
+}
+
+/// Literal text of a route, as the backend gets it and as it is matched.
+fn literal(text: &str) -> Result<(String, String), String> {
+    if text.contains(['?', '#', ';', ' ']) {
+        return Err(ONLY_PATHS.to_owned());
+    }
+    if has_odd_escape(text) {
+        return Err(ODD_CHARACTER.to_owned());
+    }
+    Ok((utf8_percent_encode(text, UNSAFE_IN_PATH).to_string(), key_of(text)?.into_owned()))
 }
 
 impl FromStr for Pattern {

@@ -40,6 +40,8 @@ pub struct Selected<'a> {
 #[derive(Default, Debug)]
 struct Node {
     literals: HashMap<String, Node>,
+    /// For parameters with an ending, longest first.
+    endings: Vec<(String, Node)>,
     parameter: Option<Box<Node>>,
     rest: Option<Box<Node>>,
     endpoints: Vec<Endpoint>,
@@ -57,7 +59,8 @@ impl Router {
     pub fn add(&mut self, matcher: &Matcher, route: usize) -> Result<(), usize> {
         let node = matcher.pattern.parts.iter().fold(&mut self.root, |node, part| match part {
             Part::Literal { key, .. } => node.literals.entry(key.clone()).or_default(),
-            Part::Parameter(_) => node.parameter.get_or_insert_default(),
+            Part::Parameter { ending: Some(ending), .. } => node.with_ending(&ending.key),
+            Part::Parameter { ending: None, .. } => node.parameter.get_or_insert_default(),
             Part::Rest(_) => node.rest.get_or_insert_default(),
         });
         for method in &matcher.methods {
@@ -116,7 +119,7 @@ impl Router {
 
     fn read<'a>(&'a self, method: &Method, path: &'a str, slash: EncodedSlash) -> Result<Selection<'a>, Refusal> {
         let segments = path::segments(path, slash)?;
-        let Some(node) = self.root.find(&segments) else {
+        let Some(node) = self.root.find(&segments)? else {
             return Ok(Selection::Nothing);
         };
         let as_get = || node.endpoint(Some(&Method::GET)).filter(|_| method == Method::HEAD);
@@ -128,13 +131,29 @@ impl Router {
 }
 
 impl Node {
-    /// The most specific path: from the left, a literal beats a parameter, which beats a rest.
-    fn find(&self, segments: &[Segment]) -> Option<&Self> {
+    fn with_ending(&mut self, key: &str) -> &mut Self {
+        let at = self.endings.partition_point(|(other, _)| (other.len(), other.as_str()) > (key.len(), key));
+        if self.endings.get(at).is_none_or(|(other, _)| other != key) {
+            self.endings.insert(at, (key.to_owned(), Self::default()));
+        }
+        &mut self.endings[at].1
+    }
+
+    /// The most specific path. From the left, the order is a literal, the longest ending, a plain parameter and a rest.
+    fn find(&self, segments: &[Segment]) -> Result<Option<&Self>, Refusal> {
         let Some((first, later)) = segments.split_first() else {
-            return (!self.endpoints.is_empty()).then_some(self);
+            return Ok((!self.endpoints.is_empty()).then_some(self));
         };
-        let literal = self.literals.get(&*first.key).and_then(|node| node.find(later));
-        literal.or_else(|| self.parameter.as_ref()?.find(later)).or(self.rest.as_deref())
+        if self.endings.iter().any(|(ending, _)| first.parameters_have_ending(ending)) {
+            return Err(Reason::InvalidRequest.because("the path has a ; that could mean either of two routes"));
+        }
+        let endings = self.endings.iter().filter(|(ending, _)| first.has_ending(ending)).map(|(_, node)| node);
+        for node in self.literals.get(&*first.key).into_iter().chain(endings).chain(self.parameter.as_deref()) {
+            if let Some(found) = node.find(later)? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(self.rest.as_deref())
     }
 
     fn endpoint(&self, method: Option<&Method>) -> Option<&Endpoint> {

@@ -7,6 +7,7 @@ use http::header::{self, HeaderValue};
 use http::response::Parts;
 use http::{StatusCode, Uri, Version};
 use http_body::Body;
+use http_body_util::BodyExt;
 use tokio::time::timeout_at;
 
 use super::request::{ClientRequest, Timings};
@@ -15,11 +16,17 @@ use super::{forwarded, websocket};
 use crate::billing::Sale;
 use crate::billing::replay::LARGEST_STORED;
 use crate::budget::Permit;
+use crate::domain::outcome::Outcome;
 use crate::domain::refusal::Refusal;
 use crate::upstream::content::{Content, LARGEST_DOCUMENT};
 use crate::upstream::media::{Coding, Media};
 use crate::upstream::sniff::sniff;
-use crate::upstream::{Download, Failure, Outgoing, Reply, gzip, headers, identity};
+use crate::upstream::{
+    Client, Download, Failure, Outgoing, Placement, Reply, Upload, gzip, headers, identity, location,
+};
+
+/// A body of up to this many bytes that no rule has read is kept all the same, if a second node may need it.
+const LARGEST_KEPT_FOR_RETRY: u64 = 64 << 10;
 
 /// What is wanted of a response's body.
 #[derive(Clone, Copy)]
@@ -43,17 +50,24 @@ pub async fn forward(
     let looks = judges || routed.live.config.wire.success_fields.is_some();
     let reading = Reading { judges, looks, stores: sale.stores_response() };
     address(routed, reading, request, uri);
-    request.outgoing.node = sale.jobs.node.clone();
-    let began = Instant::now();
-    let reply = timeout_at(
-        (began + route.timeout).into(),
-        fetch(routed, sale.quote.upstream, reading, &mut request.outgoing, permit),
-    )
-    .await;
+    let (backends, outgoing, began) = (&routed.live.backends, &mut request.outgoing, Instant::now());
+    let of_job = sale.jobs.first.as_ref().filter(|_| !route.has_other_service);
+    let of_job = of_job.and_then(|job| backends.of_job(&job.upstream, job.node.as_deref()));
+    let (client, placement) = of_job.unwrap_or((&backends.clients[sale.quote.upstream], Placement::Any));
+    let may_go_elsewhere = client.has_several_nodes() && matches!(placement, Placement::Any);
+    (outgoing.placement, outgoing.deadline) = (placement, Some(began + route.timeout));
+    let fetched = async {
+        match may_go_elsewhere && routed.live.config.outcomes.can_be_busy() {
+            true => Box::pin(fetch_unless_busy(routed, reading, client, outgoing, permit)).await,
+            false => fetch(routed, reading, client, outgoing, permit).await,
+        }
+    };
+    let reply = timeout_at((began + route.timeout).into(), fetched).await;
     timings.with_backend = Some(began.elapsed());
     reply.unwrap_or(Err(Failure::Timeout)).map_err(|failure| {
         if !matches!(failure, Failure::Client(_) | Failure::Target | Failure::OverBudget) {
-            tracing::warn!(route = route.name, request_id = routed.id.as_str(), error = %failure, "the backend failed");
+            let (request_id, url) = (routed.id.as_str(), outgoing.node.as_ref().map(|node| &*node.url));
+            tracing::warn!(route = route.name, request_id, url, error = %failure, "the backend failed");
         }
         failure.refusal()
     })
@@ -77,22 +91,46 @@ fn address(Routed { live, route, .. }: Routed, reading: Reading, request: &mut C
     }
 }
 
+/// Tries one other node if the first is busy and the body is still at hand.
+async fn fetch_unless_busy(
+    routed: Routed<'_>,
+    reading: Reading,
+    client: &Client,
+    outgoing: &mut Outgoing,
+    permit: &mut Permit,
+) -> Result<Reply, Failure> {
+    let is_small = outgoing.body.size_hint().exact().is_some_and(|size| size <= LARGEST_KEPT_FOR_RETRY);
+    if is_small && matches!(outgoing.body, Upload::Streamed(_)) {
+        outgoing.body = Upload::Whole((&mut outgoing.body).collect().await.map_err(Failure::Client)?.to_bytes());
+    }
+    let spare = outgoing.try_clone();
+    let first = fetch(routed, reading, client, outgoing, permit).await?;
+    let outcome = routed.live.config.outcomes.judge(first.head.status.as_u16(), first.content.document().as_ref());
+    let (Some(Outcome::Busy), Some(spare), Some(busy)) = (outcome, spare, &first.node) else { return Ok(first) };
+    *outgoing = Outgoing { placement: Placement::NotOn(busy.clone()), ..spare };
+    match fetch(routed, reading, client, outgoing, permit).await {
+        Err(Failure::NoNode | Failure::Unreachable(_)) => Ok(first),
+        second => second,
+    }
+}
+
 async fn fetch(
     routed: Routed<'_>,
-    upstream: usize,
     reading: Reading,
+    client: &Client,
     outgoing: &mut Outgoing,
     permit: &mut Permit,
 ) -> Result<Reply, Failure> {
     let Routed { live, route, .. } = routed;
     let wants_upgrade = route.websocket && outgoing.headers.contains_key(header::UPGRADE);
     let identify = |headers: &mut _| identity::identify(headers, routed.caller, routed.id);
-    let (mut head, download) = live.backends.clients[upstream].send(outgoing, identify).await?.into_parts();
+    let (mut head, download) = client.send(outgoing, identify).await?.into_parts();
     if head.status == StatusCode::SWITCHING_PROTOCOLS && !wants_upgrade {
         return Err(Failure::Unusable("it switched protocols unasked"));
     }
     // The backend may report its cost under the name of the gateway's own header, which then replaces it.
     headers::strip(&mut head.headers, |name| live.config.wire.headers.includes(name) && !route.cost.reads_header(name));
+    location::rewrite(&mut head.headers, client, outgoing.node.as_deref());
     head.version = Version::default();
 
     let mut content = match reading.looks || route.is_recorded() {

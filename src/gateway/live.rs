@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use crate::config::{Config, RedisNodes, Route};
 use crate::domain::account::Account;
 use crate::domain::bucket::{Limits, Scope};
-use crate::domain::outcome::Outcome;
 use crate::domain::spelling::counted;
 use crate::store::directory::Directory;
 use crate::telemetry::{Metrics, RouteMetrics};
@@ -81,7 +80,7 @@ impl Live {
 /// Units go back after a backend's `busy`, a `serve` route's refusal, or that of a `per: gateway` bucket on another shard.
 fn refusals_last(config: &Config) -> Vec<bool> {
     let is_cluster = config.startup.redis.as_ref().is_some_and(|redis| matches!(redis.nodes, RedisNodes::Cluster(_)));
-    let any_route_can = config.outcomes.0.iter().any(|rule| rule.then == Outcome::Busy)
+    let any_route_can = config.outcomes.can_be_busy()
         || (is_cluster && config.buckets.values().any(|bucket| bucket.scope == Scope::Gateway));
     let served = config.routes.values().filter(|route| route.serve.is_some()).flat_map(|route| &route.buckets);
     let served: HashSet<_> = served.map(|draw| &draw.bucket.name).collect();

@@ -43,7 +43,7 @@ impl ClientRequest {
     pub fn new(request: Request, peer: Peer) -> (Self, Uri) {
         let (mut head, body) = request.into_parts();
         let body = Upload::new(&head, body);
-        let outgoing = Outgoing { method: head.method, target: String::new(), headers: head.headers, body, node: None };
+        let outgoing = Outgoing { method: head.method, headers: head.headers, body, ..Outgoing::default() };
         (Self { outgoing, version: head.version, peer, upgrade: head.extensions.remove() }, head.uri)
     }
 

@@ -20,7 +20,7 @@ use crate::domain::refusal::Refusal;
 use crate::domain::template::Facts;
 use crate::telemetry::Ending;
 use crate::upstream::media::Media;
-use crate::upstream::{Reply, headers, location};
+use crate::upstream::{Reply, headers};
 
 /// A settled response, with what it holds until its last byte.
 pub struct Delivery {
@@ -97,9 +97,6 @@ pub fn add_headers(response: &mut Response, summary: &mut Summary) {
     let is_refused = matches!(summary.ending, Some(Ending::Refused(_)));
     if summary.identity.as_ref().map_or(is_refused, |identity| !identity.is_in_authorization) {
         caching::make_private(headers);
-    }
-    if let Some(route) = route.filter(|route| route.serve.is_none()) {
-        route.upstream.values().for_each(|upstream| location::rewrite(headers, &config.upstreams[*upstream]));
     }
     if status == StatusCode::UNAUTHORIZED {
         // Some HTTP clients fail on a 401 that names no scheme. None is registered for a key outside `Authorization`.

@@ -19,14 +19,14 @@ use crate::store::{Store, StoreError};
 use crate::supervisor;
 use crate::telemetry::Metrics;
 use crate::telemetry::access::AccessLog;
-use crate::upstream::{Backends, Connector};
+use crate::upstream::{Backends, Nodes};
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(100);
 const JOB_COUNT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Gateway {
     pub(super) live: ArcSwap<Live>,
-    connector: Arc<Connector>,
+    pub nodes: Arc<Nodes>,
     pub(super) store: Store,
     pub(super) feed: Arc<Feed>,
     pub admission: Arc<Admission>,
@@ -58,8 +58,8 @@ impl Gateway {
     ) -> Result<&'static Self, StoreError> {
         let admission = Arc::new(Admission::new(limiter.clone(), &store));
         let publish: Publish = Arc::new(move |snapshots| limiter.publish(snapshots));
-        let (feed, connector) = (Arc::new(Feed::start(&store, publish.clone()).await?), Arc::default());
-        let backends = Backends::new(config, &connector);
+        let (feed, nodes) = (Arc::new(Feed::start(&store, publish.clone()).await?), Arc::default());
+        let backends = Backends::new(config, &nodes);
         let gateway = &*Box::leak(Box::new(Self {
             live: ArcSwap::from_pointee(Live::new(backends.clone(), metrics.clone())),
             billing: Billing::start(
@@ -73,13 +73,14 @@ impl Gateway {
             ),
             capacity: Capacity::new(capacity, metrics.in_flight.clone()),
             closing: CancellationToken::new(),
-            connector,
+            nodes,
             store,
             feed,
             admission,
             metrics,
             access_log,
         }));
+        gateway.metrics.watch_nodes(|| gateway.nodes.statuses());
         supervisor::spawn("job poller", gateway.billing.poll_jobs());
         supervisor::spawn("store gauges", gateway.report_health());
         supervisor::spawn("job gauge", gateway.report_open_jobs());
@@ -88,7 +89,7 @@ impl Gateway {
 
     /// Requests in flight keep the configuration that they began with.
     pub fn reconfigure(&self, config: Arc<Config>) {
-        let backends = Backends::new(config, &self.connector);
+        let backends = Backends::new(config, &self.nodes);
         self.billing.reconfigure(backends.clone());
         self.live.store(Arc::new(Live::new(backends, self.metrics.clone())));
     }
@@ -122,7 +123,8 @@ impl Gateway {
 
     async fn report_open_jobs(&self) {
         loop {
-            if let Ok(open) = async { self.store.session().await?.count_open_jobs().await }.await {
+            let counts = async { self.store.session().await?.count_open_jobs().await };
+            if let Ok(open) = self.nodes.recount_jobs(counts).await {
                 self.metrics.open_jobs.set(open);
             }
             sleep(JOB_COUNT_INTERVAL).await;

@@ -4,6 +4,7 @@ pub mod accounts;
 pub mod credits;
 pub mod import;
 pub mod input;
+pub mod jobs;
 mod paging;
 pub mod reports;
 mod schema;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::session::Unreadable;
@@ -12,6 +13,7 @@ use super::{Result, Session};
 use crate::domain::counter::Counter;
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::job::JobKey;
+use crate::domain::job_ending::FollowUp;
 use crate::domain::job_record::{Job, JobState, Submits};
 use crate::domain::terms::{Measure, Terms};
 use crate::domain::time::Millis;
@@ -34,6 +36,7 @@ const COLUMNS: &[Column] = &[
     Text("delivered"),
     Int("missing_since"),
     Int("contested"),
+    Text("follow_up"),
 ];
 /// If another replica has just opened the same id, the transaction fails, and its next attempt finds that job.
 const NEW_JOBS: Insert = Insert { table: "jobs", columns: COLUMNS, conflict: Conflict::Fail };
@@ -49,6 +52,13 @@ const SLOTS: Insert = Insert {
 
 /// Each job that was found, or why it cannot be read.
 pub type JobRows = Vec<(JobKey, Result<Job>)>;
+
+pub struct JobFilter<'a> {
+    pub account: Option<AccountId>,
+    pub node: Option<&'a str>,
+    /// Only jobs whose latest submit has a lower request id.
+    pub before: Option<&'a str>,
+}
 
 /// In the order of `COLUMNS`.
 #[derive(Serialize, Deserialize)]
@@ -69,6 +79,7 @@ struct Row(
     Option<JsonText<Vec<Measure>>>,
     Option<Millis>,
     u8,
+    Option<JsonText<FollowUp>>,
 );
 
 #[derive(Serialize, Deserialize)]
@@ -96,13 +107,30 @@ impl Session {
         self.jobs_among(keys, &format!("ORDER BY kind, id {}", self.dialect().for_update)).await
     }
 
-    /// Locks up to `most` open jobs whose polls are due, and which no other transaction has. If there are any, it
-    /// leaves a transaction open.
-    pub async fn lock_due_jobs(&mut self, most: usize, except_upstreams: &[&str]) -> Result<JobRows> {
-        let (excepted, upstreams) = self.dialect().among(Text("upstream"), except_upstreams.iter())?;
-        let due = format!("state = 'open' AND NOT {excepted} AND next_poll <= $2 ORDER BY next_poll LIMIT $3");
+    /// Locks up to `most` open jobs whose polls are due, apart from those at these nodes. A job with no node goes by
+    /// its upstream's name.
+    pub async fn lock_due_jobs(&mut self, most: usize, except_nodes: &[&str]) -> Result<JobRows> {
+        let nodes = sql::rows(except_nodes.iter().map(|node| (node,)))?;
+        let given = self.dialect().given(&[Text("place")]);
+        self.lock_due(
+            &format!("state = 'open' AND COALESCE(node, upstream) NOT IN ({given})"),
+            &[(&nodes).into()],
+            most,
+        )
+        .await
+    }
+
+    /// Locks up to `most` jobs that have ended, and whose follow-up is due.
+    pub async fn lock_ended_jobs(&mut self, most: usize) -> Result<JobRows> {
+        self.lock_due("follow_up IS NOT NULL", &[], most).await
+    }
+
+    /// Passes over jobs that another transaction has. If it finds any, it leaves a transaction open.
+    async fn lock_due(&mut self, condition: &str, args: &[Arg<'_>], most: usize) -> Result<JobRows> {
+        let due =
+            format!("{condition} AND next_poll <= ${} ORDER BY next_poll LIMIT ${}", args.len() + 1, args.len() + 2);
         let now = self.store.now();
-        let up_to = |count: usize| [(&upstreams).into(), now.into(), (count as i64).into()];
+        let up_to = |count: usize| [args, &[now.into(), (count as i64).into()]].concat();
         if self.jobs_where(&due, &up_to(1)).await?.is_empty() {
             return Ok(Vec::new());
         }
@@ -123,14 +151,45 @@ impl Session {
         self.run(&update, &[(&rows).into()]).await.map(drop)
     }
 
-    pub async fn count_open_jobs(&mut self) -> Result<i64> {
-        self.value("COUNT(*)", "jobs WHERE state = 'open'", &[]).await
+    /// For a job whose cancel has arrived, unless a later submit has opened it again.
+    pub async fn finish_follow_up(&mut self, job: &Job) -> Result<()> {
+        let update = "UPDATE jobs SET follow_up = NULL WHERE kind = $1 AND id = $2 AND request_id = $3";
+        self.begin().await?;
+        self.run(update, &[(&job.key.kind).into(), (&job.key.id).into(), (&job.request).into()]).await?;
+        self.commit().await
     }
 
-    pub async fn open_jobs_of(&mut self, account: AccountId, most: i64) -> Result<Vec<Job>> {
-        let condition = "state = 'open' AND account_id = $1 ORDER BY opened_at DESC LIMIT $2";
-        let rows = self.jobs_where(condition, &[account.into(), most.into()]).await?;
-        Ok(rows.into_iter().flat_map(|(_, job)| job).collect())
+    /// By upstream and node.
+    pub async fn count_open_jobs(&mut self) -> Result<Vec<(String, Option<String>, i64)>> {
+        let counts = "(SELECT upstream, node, COUNT(*) AS jobs FROM jobs WHERE state = 'open' GROUP BY upstream, node)";
+        self.select("upstream, node, jobs", &format!("{counts} AS counts"), &[]).await
+    }
+
+    /// By their latest submit, newest first.
+    pub async fn open_jobs(&mut self, filter: JobFilter<'_>, most: usize) -> Result<JobRows> {
+        let tests = [
+            ("account_id =", filter.account.map(Arg::from)),
+            ("node =", filter.node.map(Arg::from)),
+            ("request_id <", filter.before.map(Arg::from)),
+        ];
+        let (mut condition, mut args) = ("state = 'open'".to_owned(), vec![(most as i64).into()]);
+        for (test, arg) in tests.into_iter().filter_map(|(test, arg)| Some((test, arg?))) {
+            args.push(arg);
+            condition += &format!(" AND {test} ${}", args.len());
+        }
+        self.jobs_where(&format!("{condition} ORDER BY request_id DESC LIMIT $1"), &args).await
+    }
+
+    /// Those with this id, of any kind, or whose latest submit has this request id.
+    pub async fn open_jobs_named(&mut self, id: &str) -> Result<JobRows> {
+        self.jobs_where("state = 'open' AND (id = $1 OR request_id = $1)", &[id.into()]).await
+    }
+
+    pub async fn owner_names(&mut self, jobs: &[Job]) -> Result<HashMap<AccountId, String>> {
+        let (condition, ids) = self.dialect().among(Int("id"), jobs.iter().map(|job| job.account))?;
+        let names: Vec<(AccountId, String)> =
+            self.select("id, name", &format!("accounts WHERE {condition}"), &[(&ids).into()]).await?;
+        Ok(names.into_iter().collect())
     }
 
     pub async fn save_jobs(&mut self, new: &[&Job], changed: &[&Job]) -> Result<()> {
@@ -189,6 +248,7 @@ impl From<Row> for Job {
             delivered: row.13.map(|JsonText(measures)| measures).unwrap_or_default(),
             missing_since: row.14,
             contested: row.15 != 0,
+            follow_up: row.16.map(|JsonText(follow_up)| follow_up),
         }
     }
 }
@@ -216,6 +276,7 @@ impl From<Job> for Row {
             (!job.delivered.is_empty()).then_some(JsonText(job.delivered)),
             job.missing_since,
             job.contested.into(),
+            job.follow_up.map(JsonText),
         )
     }
 }

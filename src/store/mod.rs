@@ -9,6 +9,7 @@ pub mod feed;
 pub mod history;
 pub mod idempotency;
 pub mod imports;
+pub mod job_aliases;
 pub mod jobs;
 pub mod ledger;
 pub mod lock;

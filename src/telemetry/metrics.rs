@@ -11,6 +11,8 @@ use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
+use super::nodes::{NodeCollector, NodeStatus};
+use crate::domain::job_ending::JobEnding;
 use crate::domain::refusal::Reason;
 
 /// Scrapes take from milliseconds to minutes.
@@ -161,6 +163,15 @@ impl Metrics {
     pub fn uncounted_responses(&self, route: &str) -> Option<IntCounter> {
         let help = "Responses that lacked the route's `count` field, and so cost one unit.";
         self.counter("metergate_uncounted_responses_total", help, &[("route", route)])
+    }
+
+    pub fn jobs_ended(&self, kind: &str, ending: JobEnding) -> Option<IntCounter> {
+        let help = "Jobs that have ended. Each is counted by one replica.";
+        self.counter("metergate_jobs_ended_total", help, &[("kind", kind), ("result", ending.name())])
+    }
+
+    pub fn watch_nodes(&self, statuses: impl Fn() -> Vec<NodeStatus> + Send + Sync + 'static) {
+        let _ = self.registry.register(Box::new(NodeCollector(statuses)));
     }
 
     fn counter(&self, name: &str, help: &str, labels: &[(&str, &str)]) -> Option<IntCounter> {

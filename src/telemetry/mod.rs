@@ -3,6 +3,8 @@
 pub mod access;
 pub mod logs;
 mod metrics;
+mod nodes;
 mod writer;
 
 pub use self::metrics::{Ending, Metrics, RouteMetrics};
+pub use self::nodes::NodeStatus;

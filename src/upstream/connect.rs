@@ -15,7 +15,6 @@ use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Upload;
-use super::pool::Pools;
 use super::socket::Socket;
 use crate::config::Address;
 use crate::net;
@@ -41,7 +40,6 @@ pub struct Link {
 pub struct Connector {
     /// Made when first needed, since reading the system's certificates takes time and memory.
     tls: OnceLock<Result<TlsConnector, rustls::Error>>,
-    pub(super) pools: Pools,
 }
 
 impl Connector {

@@ -8,18 +8,18 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 use super::Failure;
+use super::node::Attempt;
 use super::pool::Connection;
-use super::upload::ErrorNote;
 
 pub struct Download {
     body: Incoming,
-    connection: Option<Connection>,
-    upload: ErrorNote,
+    /// Until the body ends.
+    source: Option<(Connection, Attempt)>,
 }
 
 impl Download {
-    pub(super) fn new(body: Incoming, connection: Connection, upload: ErrorNote) -> Self {
-        let mut download = Self { body, connection: Some(connection), upload };
+    pub(super) fn new(body: Incoming, connection: Connection, attempt: Attempt) -> Self {
+        let mut download = Self { body, source: Some((connection, attempt)) };
         if download.is_end_stream() {
             download.finish();
         }
@@ -27,7 +27,7 @@ impl Download {
     }
 
     fn finish(&mut self) {
-        if let Some(connection) = self.connection.take() {
+        if let Some((connection, _)) = self.source.take() {
             connection.recycle();
         }
     }
@@ -39,10 +39,12 @@ impl Body for Download {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        let upload = self.source.as_ref().and_then(|(_, attempt)| attempt.upload.as_deref());
+        let frame = frame.map(|frame| frame.map_err(|error| Failure::blame(error, upload)));
         if frame.is_none() || self.is_end_stream() {
             self.finish();
         }
-        Poll::Ready(frame.map(|frame| frame.map_err(|error| Failure::blame(error, &self.upload))))
+        Poll::Ready(frame)
     }
 
     fn is_end_stream(&self) -> bool {

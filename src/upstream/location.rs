@@ -4,21 +4,23 @@
 use http::header::{self, HeaderMap, HeaderValue};
 use url::{Position, Url};
 
-use crate::config::{Address, Upstream};
+use super::{Client, Node};
+use crate::config::Address;
 
-pub fn rewrite(headers: &mut HeaderMap, upstream: &Upstream) {
+/// `node` gave the response. It is not among the client's own if it is draining.
+pub fn rewrite(headers: &mut HeaderMap, client: &Client, node: Option<&Node>) {
     if let Some(location) = headers.get_mut(header::LOCATION)
-        && let Some(path) = on_gateway(location, upstream)
+        && let Some(path) = on_gateway(location, client, node)
     {
         *location = path;
     }
 }
 
-fn on_gateway(location: &HeaderValue, upstream: &Upstream) -> Option<HeaderValue> {
+fn on_gateway(location: &HeaderValue, client: &Client, node: Option<&Node>) -> Option<HeaderValue> {
     let location = str::from_utf8(location.as_bytes()).ok()?;
     // A backend also knows itself by the `Host` that it is sent.
-    let set_host = upstream.headers.iter().find(|(name, _)| name == header::HOST).map(|(_, host)| host);
-    let paths = upstream.addresses.iter().flat_map(|address| {
+    let set_host = client.headers().iter().find(|(name, _)| name == header::HOST).map(|(_, host)| host);
+    let paths = client.addresses().chain(node.map(Node::address)).flat_map(|address| {
         [Some(&address.authority), set_host].into_iter().filter_map(|authority| below(location, address, authority?))
     });
     // Where one URL's path continues another's, the longer one is meant.

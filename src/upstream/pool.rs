@@ -4,11 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::connect::Link;
-use super::{Connector, Failure};
+use super::Failure;
+use super::connect::{Connector, Link};
 use crate::config::Address;
 
 /// Backends close idle connections after as little as 2 s. A request that loses that race cannot be
@@ -20,19 +19,12 @@ const LONGEST_LIFE: Duration = Duration::from_secs(30);
 /// For the rest of a body, after the backend has responded without it.
 const LATE_UPLOAD: Duration = Duration::from_secs(2);
 const MOST_IDLE: usize = 1024;
-/// An address that could not be reached is tried last for this long.
-const REST: Duration = Duration::from_secs(3);
-
-/// The pools in use, so that a reloaded configuration finds the connections to the URLs that it still has.
-#[derive(Default)]
-pub struct Pools(Mutex<HashMap<Address, Weak<Pool>>>);
 
 pub struct Pool {
-    address: Address,
+    pub address: Address,
     connector: Arc<Connector>,
     /// The most recently used is last.
     idle: Mutex<Vec<Idle>>,
-    failed_at: Mutex<Option<Instant>>,
 }
 
 pub struct Connection {
@@ -49,20 +41,9 @@ struct Idle {
 }
 
 impl Pool {
-    /// The address's pool, which is started unless it is running already.
     pub fn start(address: Address, connector: Arc<Connector>) -> Arc<Self> {
-        let mut pools = connector.pools.0.lock();
-        if let Some(running) = pools.get(&address).and_then(Weak::upgrade) {
-            return running;
-        }
-        let pool = Arc::new(Self {
-            address,
-            connector: connector.clone(),
-            idle: Mutex::default(),
-            failed_at: Mutex::default(),
-        });
-        pools.insert(pool.address.clone(), Arc::downgrade(&pool));
-        tokio::spawn(close_idle(Arc::downgrade(&pool), connector.clone(), pool.address.clone()));
+        let pool = Arc::new(Self { address, connector, idle: Mutex::default() });
+        tokio::spawn(close_idle(Arc::downgrade(&pool)));
         pool
     }
 
@@ -79,26 +60,12 @@ impl Pool {
     }
 
     pub async fn connect(self: &Arc<Self>) -> Result<Connection, Failure> {
-        let connected = self.connector.connect(&self.address).await;
-        *self.failed_at.lock() = connected.is_err().then(Instant::now);
-        Ok(Connection {
-            link: connected.map_err(Failure::Unreachable)?,
-            reused: false,
-            opened: Instant::now(),
-            pool: self.clone(),
-        })
-    }
-
-    pub fn is_resting(&self) -> bool {
-        self.failed_at.lock().is_some_and(|at| at.elapsed() < REST)
+        let link = self.connector.connect(&self.address).await.map_err(Failure::Unreachable)?;
+        Ok(Connection { link, reused: false, opened: Instant::now(), pool: self.clone() })
     }
 }
 
 impl Connection {
-    pub fn address(&self) -> &Address {
-        &self.pool.address
-    }
-
     /// For when its response has been read to the end.
     pub fn recycle(mut self) {
         if self.link.sender.is_ready() {
@@ -121,16 +88,11 @@ impl Connection {
     }
 }
 
-/// Ends with its pool, which it then takes off the list.
-async fn close_idle(pool: Weak<Pool>, connector: Arc<Connector>, address: Address) {
+/// Ends with its pool.
+async fn close_idle(pool: Weak<Pool>) {
     loop {
         tokio::time::sleep(LONGEST_IDLE / 3).await;
         let Some(pool) = pool.upgrade() else { break };
         pool.idle.lock().retain(|idle| idle.since.elapsed() < LONGEST_IDLE && !idle.link.sender.is_closed());
-    }
-    let mut pools = connector.pools.0.lock();
-    // A later reload may have brought the address back.
-    if pools.get(&address).is_some_and(|listed| listed.ptr_eq(&pool)) {
-        pools.remove(&address);
     }
 }

@@ -1,5 +1,7 @@
 //! A backend's response, with as much of its body as has been read.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::response::Parts;
 use http::{Response, StatusCode};
@@ -11,7 +13,7 @@ pub struct Reply {
     pub head: Parts,
     pub content: Content,
     /// Unset if the gateway made the response itself.
-    pub node: Option<Node>,
+    pub node: Option<Arc<Node>>,
 }
 
 impl Reply {

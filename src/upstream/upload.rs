@@ -1,6 +1,7 @@
 //! A request's body, held to its size limit and kept from stalling.
 
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -31,7 +32,7 @@ pub struct Stream {
     limit: u64,
     read: u64,
     idle_timeout: IdleTimeout,
-    error: ErrorNote,
+    progress: Option<Arc<Progress>>,
     /// The connection can carry another request after this one.
     is_reusable: bool,
     /// The client waits to be asked for the body.
@@ -39,8 +40,12 @@ pub struct Stream {
     guard: Option<UploadGuard>,
 }
 
-/// Where a streamed body notes why it failed.
-pub(super) type ErrorNote = Option<Arc<OnceLock<UploadError>>>;
+/// What a streamed body notes while a connection sends it, so that a client's faults are not blamed on the backend.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub error: OnceLock<UploadError>,
+    pub waits_for_client: AtomicBool,
+}
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum UploadError {
@@ -63,7 +68,7 @@ impl Upload {
             limit: 0,
             read: 0,
             idle_timeout: IdleTimeout::new(LONGEST_PAUSE),
-            error: None,
+            progress: None,
             is_reusable: head.version != Version::HTTP_10,
             expects_continue: head.headers.contains_key(header::EXPECT),
             guard: head.extensions.get().cloned(),
@@ -78,9 +83,9 @@ impl Upload {
         if self.size_hint().lower() > limit { Err(UploadError::TooLarge(limit)) } else { Ok(()) }
     }
 
-    pub(super) fn error_note(&mut self) -> ErrorNote {
+    pub(super) fn progress(&mut self) -> Option<Arc<Progress>> {
         let Self::Streamed(stream) = self else { return None };
-        Some(stream.error.get_or_insert_default().clone())
+        Some(stream.progress.get_or_insert_default().clone())
     }
 
     /// Nothing, if it is streamed.
@@ -105,7 +110,11 @@ impl Default for Upload {
 impl Stream {
     fn poll_data(&mut self, context: &mut Context) -> Poll<Option<Result<Bytes, UploadError>>> {
         let Some(body) = &mut self.body else { return Poll::Ready(None) };
-        let data = match Pin::new(body).poll_frame(context) {
+        let frame = Pin::new(body).poll_frame(context);
+        if let Some(progress) = &self.progress {
+            progress.waits_for_client.store(frame.is_pending(), Relaxed);
+        }
+        let data = match frame {
             Poll::Pending if self.idle_timeout.has_run_out(context) => Some(Err(UploadError::Stalled)),
             Poll::Pending => return Poll::Pending,
             Poll::Ready(Some(Err(_))) => Some(Err(UploadError::Broken)),
@@ -116,8 +125,8 @@ impl Stream {
             }),
         };
         self.idle_timeout.renew();
-        if let (Some(Err(error)), Some(note)) = (&data, &self.error) {
-            let _ = note.set(*error);
+        if let (Some(Err(error)), Some(progress)) = (&data, &self.progress) {
+            let _ = progress.error.set(*error);
         }
         Poll::Ready(data)
     }

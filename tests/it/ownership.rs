@@ -98,3 +98,47 @@ fn of_accounts_that_are_given_one_id_at_once_one_is_charged_and_none_can_read_it
         assert_eq!(results, [(0, 404), (0, 404), (0, 404), (20, 404)]);
     }
 }
+
+fn with_aliases() -> Blueprint {
+    let items = "      items: { match: 'GET /items/{id}.jl', reads_job: crawl, buckets: [], cost: 0 }";
+    Fleet::with(
+        &(crate::jobs::CONFIG.replace("crawl: { id: job.id,", "crawl: { aliases: [data.set, log], id: job.id,")
+            + items),
+    )
+}
+
+fn submit_with_alias(fleet: &Fleet, token: &Token, id: &str, alias: &str) -> Reply {
+    let response = Mock::ok().json(json!({ "job": { "id": id }, "data": { "set": alias } }));
+    fleet.call(token, "POST /crawl").json(json!({ "limit": 10 })).mock(response).send()
+}
+
+#[test]
+fn an_alias_reads_its_job_for_its_owner_alone_and_a_range_is_passed_on() {
+    for fleet in with_aliases().replicas(2).on_each_database() {
+        let (acme, other) = (fleet.funded("acme", 100), fleet.funded("other", 100));
+        assert_eq!(["a", "b"].map(|id| submit_with_alias(&fleet, &acme, id, "set").charged()), [20; 2]);
+        let part = Mock::status(206).json(json!([1])).header("Content-Range", "bytes 5-7/10");
+        let reply = fleet.call(&acme, "GET /items/set.JL").header("Range", "bytes=5-7").mock(part).on(1).send();
+        assert_eq!((reply.status, &*reply.text(), reply.header("Content-Range")), (206, "[1]", Some("bytes 5-7/10")));
+        assert_eq!(fleet.backend.seen_at("/items/set.jl")[0].header("Range"), Some("bytes=5-7"));
+        for (token, name) in [(&other, "set.jl"), (&acme, "set"), (&acme, "set.jl.jl"), (&acme, "c.jl")] {
+            assert_eq!(fleet.call(token, &format!("GET /items/{name}")).send().status, 404, "{name}");
+        }
+    }
+}
+
+#[test]
+fn an_id_that_two_accounts_get_is_nobodys_whether_or_not_it_is_an_alias() {
+    for fleet in with_aliases().on_each_database() {
+        let (acme, other) = (fleet.funded("acme", 100), fleet.funded("other", 100));
+        submit_with_alias(&fleet, &acme, "a", "set-a");
+        submit_with_alias(&fleet, &acme, "b", "set-b");
+        for (id, alias, shared) in [("x", "set-a", "set-a"), ("y", "b", "b"), ("set-b", "z", "set-b")] {
+            assert_eq!(submit_with_alias(&fleet, &other, id, alias).verdict(), "502 upstream_error");
+            let statuses =
+                [&acme, &other].map(|token| fleet.call(token, &format!("GET /items/{shared}.jl")).send().status);
+            assert_eq!(statuses, [404; 2], "{shared}");
+        }
+        assert_eq!((fleet.call(&acme, "GET /items/a.jl").send().status, fleet.balance("other")), (200, 100));
+    }
+}

@@ -10,20 +10,20 @@ use super::forms::Forms;
 use super::session::Operator;
 use super::tokens::TokenList;
 use super::widgets::{self, account_path, badge, card, figure, moment, number, request_link, table};
-use super::{ACCOUNTS, accounts, chart, layout, limits};
+use super::{ACCOUNTS, accounts, backends, chart, layout, limits};
 use crate::admin::failure::Failure;
 use crate::admin::input::{Named, Query};
 use crate::admin::{App, State};
-use crate::domain::job_record::Job;
 use crate::domain::time;
 use crate::manage::accounts::AccountView;
+use crate::manage::jobs;
 use crate::manage::reports::{self, EntryView};
 use crate::store::history::UsageRow;
 use crate::store::ledger::EntryKind;
 use crate::store::overview::Spending;
 
 const ENTRIES_SHOWN: &str = "15";
-const JOBS_SHOWN: i64 = 20;
+const JOBS_SHOWN: &str = "20";
 
 /// Where each of the page's lists begins, and what the last form did.
 #[derive(Default, Deserialize)]
@@ -71,10 +71,11 @@ pub async fn page(
     let (account, today) = (stored.account.clone(), time::day_of(store.now()));
     let month = chart::days_up_to(today);
     let entries = reports::ledger(store, account.id, Some(ENTRIES_SHOWN), view.ledger.as_deref()).await?;
-    let (usage, jobs, tokens) = {
+    let jobs = jobs::list(store, Some(name), None, Some(JOBS_SHOWN), None).await?;
+    let (usage, tokens) = {
         let mut db = store.session().await?;
         let usage = db.usage(account.id, month.clone()).await?;
-        (usage, db.open_jobs_of(account.id, JOBS_SHOWN).await?, db.tokens_of(account.id).await?)
+        (usage, db.tokens_of(account.id).await?)
     };
     let tokens = TokenList::new(tokens, view.token.as_deref(), store.now());
     let positions = limits::positions(state, &config, &account, tokens.working()).await;
@@ -104,7 +105,7 @@ pub async fn page(
                 (card("Credits charged", "Last 30 days", chart::daily(&days, today)))
                 (card("Buckets", "Right now", positions))
                 div #tokens { (card("Tokens", "", tokens.render(&forms))) }
-                (card("Open jobs", if jobs.len() as i64 == JOBS_SHOWN { "The newest" } else { "" }, open_jobs(&jobs)))
+                (card("Open jobs", "Newest first", backends::of_account(operator, name, jobs)))
                 div #ledger {
                     (card("Ledger", "Newest first", html! {
                         (ledger(&entries.entries))
@@ -143,21 +144,6 @@ fn spent(usage: &[UsageRow], days: RangeInclusive<i64>) -> Spending {
         requests: sum.requests + row.requests as f64,
         credits: sum.credits + row.credits as f64,
     })
-}
-
-fn open_jobs(jobs: &[Job]) -> Markup {
-    let headings = html! { th { "Job" } th.wide { "Opened" } th.wide { "Deadline" } th.number { "Credits" } };
-    let rows = html! {
-        @for job in jobs {
-            tr {
-                td.name { (job.key.kind) " " code { (job.key.id) } small { (request_link(&job.request)) } }
-                td.wide.soft { (moment(time::timestamp(job.opened_at))) }
-                td.wide.soft { (moment(time::timestamp(job.deadline))) }
-                td.number { (number(job.submits.reserved())) }
-            }
-        }
-    };
-    table(headings, rows, "No job is open.")
 }
 
 fn ledger(entries: &[EntryView]) -> Markup {

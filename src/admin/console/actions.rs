@@ -46,6 +46,7 @@ pub enum Done {
     Saved,
     Unchanged,
     Revoked,
+    JobEnded,
 }
 
 enum NextPage {
@@ -61,6 +62,7 @@ impl Done {
             Self::Saved => "Saved. It holds on every replica within a second.",
             Self::Unchanged => "No field was edited, so the account stays as it is.",
             Self::Revoked => "The token is revoked.",
+            Self::JobEnded => "The job has ended. The ledger shows any refund.",
         }
     }
 }

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, html};
 
 use super::session::Operator;
-use super::{ACCOUNTS, HOME};
+use super::{ACCOUNTS, BACKENDS, HOME};
 
 /// A page with the navigation. `section` is the path of the tab that it belongs to.
 pub fn page(operator: &Operator, section: &str, title: &str, content: Markup) -> Markup {
@@ -13,7 +13,7 @@ pub fn page(operator: &Operator, section: &str, title: &str, content: Markup) ->
             header.top { div {
                 a.brand href=(HOME) aria-label="metergate" { (logo()) span.wide { "metergate" } }
                 nav {
-                    @for (path, label) in [(HOME, "Overview"), (ACCOUNTS, "Accounts")] {
+                    @for (path, label) in [(HOME, "Overview"), (ACCOUNTS, "Accounts"), (BACKENDS, "Backends")] {
                         a href=(path) aria-current=[(path == section).then_some("page")] { (label) }
                     }
                 }

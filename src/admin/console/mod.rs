@@ -3,6 +3,7 @@
 mod account;
 mod accounts;
 mod actions;
+mod backends;
 mod chart;
 mod digest;
 mod forms;
@@ -34,6 +35,8 @@ use super::{App, State};
 
 const HOME: &str = "/console";
 const ACCOUNTS: &str = "/console/accounts";
+const BACKENDS: &str = "/console/backends";
+const END_JOB: &str = "/console/jobs/end";
 
 pub fn router(state: &State) -> Router<State> {
     let asset = |kind, text| get(([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=300")], text));
@@ -41,6 +44,8 @@ pub fn router(state: &State) -> Router<State> {
         .route(HOME, get(overview::show).layer(Extension(Arc::<Digests>::default())))
         .route(ACCOUNTS, get(accounts::list).post(accounts::create))
         .route("/console/accounts/{name}", get(account::show).post(actions::perform))
+        .route(BACKENDS, get(backends::show))
+        .route(END_JOB, post(backends::end_job))
         .route("/console/find", get(lookup::find))
         .route("/console/requests/{id}", get(lookup::request))
         .route("/console/sign-out", post(session::sign_out))

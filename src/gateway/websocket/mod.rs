@@ -19,7 +19,7 @@ use super::state::Gateway;
 use crate::config::Config;
 use crate::domain::frame::Close;
 use crate::domain::secret::SecretHash;
-use crate::upstream::headers;
+use crate::upstream::{Attempt, headers};
 
 /// A change takes up to a second to reach a replica, and a connection is closed within two.
 const ACCESS_CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -54,7 +54,9 @@ pub fn connect(
     let (timeout, backend) = (routed.route.timeout, head.extensions.remove::<OnUpgrade>());
     let access =
         identity.map(|known| Access { config: routed.live.config.clone(), route: routed.index, secret: known.secret });
+    let in_flight = head.extensions.remove::<Arc<Attempt>>();
     tokio::spawn(async move {
+        let _in_flight = in_flight;
         if let Some(backend) = backend
             && let (Ok(client), Ok(backend)) = tokio::join!(client, backend)
         {

@@ -272,3 +272,19 @@ fn saving_keeps_a_plan_that_the_configuration_has_lost() {
     let saved = browser.press(&form_with("Save", &browser.get(ACME)), &[("extended", "true")]);
     assert_says(&saved, 200, &["acme old Extended"]);
 }
+
+#[test]
+fn the_backends_page_shows_nodes_with_their_jobs_and_ends_one() {
+    let fleet = Fleet::with(crate::jobs::CONFIG).start();
+    crate::jobs::submit(&fleet, &fleet.funded("acme", 100), "crawl", "<b>1");
+    let (browser, url) = (Browser::signed_in(&fleet), fleet.backend.url());
+    eventually("the node is shown", || {
+        words(&browser.get("/console/backends")).contains(&format!("{url} default Up 0 1"))
+    });
+    let page = browser.get(&format!("/console/backends?url={url}")).text();
+    assert!(page.contains("&lt;b&gt;1"), "{page}");
+    let form = between(&page, "<details>", "</details>");
+    assert_says(&browser.press(&form, &[("refund", "true")]), 200, &["The job has ended", "No job is open"]);
+    assert_says(&browser.press(&form, &[("refund", "false")]), 404, &["no open job"]);
+    assert_eq!(fleet.balance("acme"), 100);
+}

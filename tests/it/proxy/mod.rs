@@ -6,6 +6,7 @@ mod compression;
 mod headers;
 mod http1;
 mod http2;
+mod nodes;
 mod overload;
 mod responses;
 mod streams;

@@ -116,6 +116,10 @@ fn a_missing_value_is_shown_at_its_section() {
         ("defaults:\n  cost: #!\n    reserve: n", "defaults.cost: needs `each`"),
         ("outcomes:\n  - then: free\n  - status: 404 #!", "outcomes[1].then"),
         ("jobs:\n  j: { id: id, poll: '/{id}', state: s } #!", "jobs.j.done"),
+        ("upstreams:\n  a: { url: http://a, health: { every: 1s } } #!", "upstreams.a.health.path"),
+        ("upstreams:\n  a: { url: http://a, health: { path: health } } #!", "like /health"),
+        ("upstreams:\n  a: { url: http://a, health: { path: /h, every: 1ms } } #!", "at least 100ms"),
+        ("jobs:\n  j: { id: id, poll: '/{id}', state: s, done: a, cancel: '/{id}' } #!", "not a method and a path"),
         ("log: {}\ntls: { cert: a } #!", "both"),
     ]);
 }

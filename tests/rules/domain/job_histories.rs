@@ -54,6 +54,7 @@ fn submitted(request: &str, units: i64, now: i64) -> Job {
         delivered: Vec::new(),
         missing_since: None,
         contested: false,
+        follow_up: None,
     }
 }
 

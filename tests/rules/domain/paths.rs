@@ -101,6 +101,27 @@ fn a_route_has_at_most_128_segments_and_a_request_any_number() {
     }
 }
 
+#[test]
+fn a_parameter_may_have_a_literal_ending_and_the_longest_wins() {
+    let routes = ["GET /i/{id}", "GET /i/{id}.gz", "GET /i/{id}.Jl.gz", "GET /i/all.gz", "POST /i/{id}:stop/now"];
+    for (request, expected) in [
+        ("GET /i/A.gz", "1 /i/A.gz"),
+        ("GET /i/A%20b%2EJ%4c.GZ;v=1", "2 /i/A%20b.Jl.gz"),
+        ("GET /i/ALL.gz", "3 /i/all.gz"),
+        ("GET /i/.gz", "0 /i/.gz"),
+        ("GET /i/.jl.gz", "1 /i/.jl.gz"),
+        ("GET /i/a.gzip", "0 /i/a.gzip"),
+        ("POST /i/a%3A%C5%BFtop/now", "4 /i/a:stop/now"),
+        ("GET /i/a;.gz", "400"),
+        ("GET /i/a%3Bx.GZ", "400"),
+    ] {
+        assert_eq!(select_among(&routes, request), expected, "{request}");
+    }
+    for path in ["/x{id}", "/{a}.{b}", "/{*rest}.gz", "/{id};x", "/{id}%3Bx", "/{id}.*"] {
+        assert!(format!("GET {path}").parse::<Matcher>().is_err(), "{path}");
+    }
+}
+
 /// How well `pattern` fits `path`, lowest first.
 fn rank(pattern: &[&str], path: &[&str]) -> Option<Vec<u8>> {
     match (pattern, path) {
@@ -134,6 +155,14 @@ proptest! {
         path in "/{1,3}(v|V|%76|%56)(1|%31)(;[a-z=]{0,3})?(/{1,3}|%2[fF])(s|S|%73|%C5%BF)[eE](a|%41)rch(;[a-z=]{0,3})?/{0,2}",
     ) {
         prop_assert_eq!(select_among(&ROUTES, &format!("GET {path}")), "0 /v1/Search");
+    }
+
+    #[test]
+    fn an_ending_is_split_off_however_it_is_spelled(
+        id in "([a-cJ2e.]|é|%2[5eE]|%C3%A9){0,5}x",
+        ending in "(\\.|%2[eE])(j|J|%6A|%4a)(s|S|%73|%C5%BF)(;v=1|%3Bv)?",
+    ) {
+        prop_assert_eq!(select_among(&["GET /{id}.js"], &format!("GET /{id}{ending}")), format!("0 /{id}.js"));
     }
 
     #[test]

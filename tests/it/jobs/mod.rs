@@ -1,5 +1,7 @@
 //! A job holds its credits and slots until it ends, and is billed once for what it delivered.
 
+mod endings;
+
 use std::time::Duration;
 
 use crate::support::*;
