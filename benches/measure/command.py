@@ -12,12 +12,12 @@ import signal
 import sys
 from pathlib import Path
 
-from . import chart, peers, scale, wide
+from . import chart, limits, peers, scale, wide
 from .gateway import BINARY
 from .lab import CORES, Failure
 from .load import Pace
 
-GROUPS = {"peers": list(peers.WORKLOADS), "wide": list(wide.CASES), "scale": list(scale.TRIALS)}
+GROUPS = {"peers": list(peers.WORKLOADS), "wide": list(wide.CASES), "scale": list(scale.TRIALS), "limits": limits.NAMES}
 
 
 def positive(text: str) -> int:
@@ -33,8 +33,9 @@ def read_options() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="a group or one of its members (default: all)")
-    parser.add_argument("--rounds", type=positive, metavar="N", help="default: 5 for peers, 3 for wide")
+    parser.add_argument("--rounds", type=positive, metavar="N", help="default: 5 for peers, 3 for wide and limits")
     parser.add_argument("--seconds", type=positive, default=2, metavar="S", help="of a round; default: 2")
+    parser.add_argument("--counters", type=positive, default=10**6, metavar="N", help="in a flood; default: a million")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the results of peers")
     options = parser.parse_args()
     asked = set(options.names or GROUPS)
@@ -75,6 +76,8 @@ def main() -> int:
             wide.run(names, Pace(options.rounds or 3, options.seconds))
         if names := options.chosen["scale"]:
             passed &= scale.run(names)
+        if names := options.chosen["limits"]:
+            passed &= limits.run(names, Pace(options.rounds or 3, options.seconds), options.counters)
     except Failure as failure:
         print(f"benches/run: {failure}", file=sys.stderr)
         return 2

@@ -11,6 +11,7 @@ from .lab import HOST, Failure, Lab, Server, output_of, tool
 
 # See load.lua.
 UNIQUE = "<unique-in-each-request>"
+ADDRESS = "<new-address>"
 STREAMS_PER_CONNECTION = 16
 
 
@@ -27,6 +28,8 @@ class Traffic:
     accounts: int = ACCOUNTS
     in_flight: int = 128
     idempotency_key: str = ""
+    # Like `Name: value`.
+    header: str = ""
     http2: bool = False
     status: int = 200
     # What a response's headers or body must hold, to show that the feature being measured is at work.
@@ -114,8 +117,9 @@ class Subject:
             "-s",
             Path(__file__).parent / "load.lua",
         ]
-        key = [traffic.idempotency_key] if traffic.idempotency_key else []
-        printed = output_of(tool("wrk", "wrk"), *options, self._url(), "--", tokens, traffic.method, body, *key)
+        headers = [f"Idempotency-Key: {traffic.idempotency_key}"] * bool(traffic.idempotency_key)
+        headers += [traffic.header] * bool(traffic.header)
+        printed = output_of(tool("wrk", "wrk"), *options, self._url(), "--", tokens, traffic.method, body, *headers)
         return Tally(*map(float, printed.splitlines()[-1].split()))
 
     def _h2load(self, seconds: int) -> Tally:

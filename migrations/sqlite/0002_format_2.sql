@@ -8,14 +8,19 @@ CREATE TABLE window_counts (
     account_id INTEGER NOT NULL,
     counter INTEGER NOT NULL,
     period INTEGER NOT NULL, -- 0 is the calendar month
+    slot INTEGER NOT NULL, -- for a sliding window, `ends_at` again; otherwise 0
     ends_at INTEGER NOT NULL,
     used INTEGER NOT NULL,
     added INTEGER NOT NULL, -- only tells an upsert what to add
     seen_at INTEGER NOT NULL, -- on Redis's clock
     saved_at INTEGER NOT NULL,
-    PRIMARY KEY (account_id, counter, period)
+    PRIMARY KEY (account_id, counter, period, slot)
 );
-CREATE INDEX window_counts_by_saving ON window_counts (saved_at, account_id, counter, period);
+CREATE INDEX window_counts_by_saving ON window_counts (saved_at, account_id, counter, period, slot);
+CREATE INDEX window_counts_by_end ON window_counts (ends_at);
+
+-- Part of the name of each of the account's rate counters, so that a reset leaves them all behind.
+ALTER TABLE accounts ADD COLUMN limit_resets INTEGER NOT NULL DEFAULT 0;
 
 -- An import's checked lines, until they are applied. They count only once `import_runs` has accepted their stage.
 CREATE TABLE import_steps (

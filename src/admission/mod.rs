@@ -8,24 +8,29 @@ mod quota_status;
 mod refusal_cache;
 mod replica;
 mod requirements;
+mod subject;
 mod ticket;
+mod values;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
 pub use self::positions::Position;
-use self::queue::{Queues, Waiter};
+use self::queue::{GiveUp, Queues, Waiter};
 pub use self::quota_status::{Quota, QuotaStatus};
 use self::refusal_cache::RefusalCache;
 pub use self::replica::Replica;
-pub use self::requirements::{Requirements, Subject};
+pub use self::requirements::{Requirements, Uses};
+pub use self::subject::Subject;
 pub use self::ticket::{Denial, Ticket};
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;
+use crate::domain::time::millis;
 use crate::limiter::{Action, Claim, Limiter, Measure, Verdict};
 use crate::store::Store;
 use crate::store::snapshots::Snapshots;
@@ -62,18 +67,19 @@ impl Admission {
     pub async fn admit(
         &self,
         requirements: &Requirements<'_>,
+        uses: Uses<'_>,
         arrived: std::time::Instant,
     ) -> Result<Decision, Refusal> {
-        let claims = requirements.claims(Action::Take)?;
+        let claims = requirements.claims(Action::Take, uses)?;
         if requirements.can_queue() {
             // Boxed, so that the many requests that cannot queue do not carry its state.
-            return Box::pin(self.admit_in_turn(requirements, claims)).await;
+            return Box::pin(self.admit_in_turn(requirements, uses, claims)).await;
         }
         let repeated = requirements.refusals_last.then(|| self.refusal_cache.repeat(&claims)).flatten();
         let is_fresh = repeated.is_none();
         let verdict = match repeated {
             Some(verdict) => verdict,
-            None => self.ask(claims).await?,
+            None => self.take(requirements, uses, claims).await?,
         };
         let refusal = if verdict.is_granted() { None } else { requirements.refusal(&verdict) };
         if is_fresh && refusal.is_some() && requirements.refusals_last {
@@ -90,9 +96,9 @@ impl Admission {
         }
     }
 
-    /// Reads the same counters, and takes nothing.
+    /// Reads the counters that do not depend on what the request holds, and takes nothing.
     pub async fn peek(&self, requirements: &Requirements<'_>) -> Result<Verdict, Refusal> {
-        self.ask(requirements.claims(Action::Peek)?).await
+        self.ask(requirements.claims(Action::Peek, None)?).await
     }
 
     /// The ledger's balance, and how much of it requests in flight have reserved.
@@ -105,36 +111,69 @@ impl Admission {
         Ok((reading.mark, reading.mark - reading.left))
     }
 
-    /// Waits, oldest first, for slots of buckets that have a queue.
-    async fn admit_in_turn(&self, requirements: &Requirements<'_>, claims: Vec<Claim>) -> Result<Decision, Refusal> {
-        let arrived = Instant::now();
+    /// Waits for its turn at the buckets that have a queue.
+    async fn admit_in_turn(
+        &self,
+        requirements: &Requirements<'_>,
+        uses: Uses<'_>,
+        claims: Vec<Claim>,
+    ) -> Result<Decision, Refusal> {
+        let (arrived, account) = (Instant::now(), requirements.subject.account_id());
         let mut waiter: Option<Waiter> = None;
         loop {
             // Behind others, a request only looks: it may yet be refused for something else, but must not overtake.
-            let is_behind =
-                |claim: &&Claim| requirements.queue(claim).is_some() && self.queues.has_queue(claim.counter);
-            let behind = claims.iter().find(is_behind).filter(|_| waiter.is_none());
+            let is_behind = |claim: &&Claim| {
+                claim.amount > 0 && requirements.queue(claim).is_some() && self.queues.has_queue(claim.counter)
+            };
+            let behind = if waiter.is_none() { claims.iter().find(is_behind) } else { None };
             let queued = arrived.elapsed();
-            let verdict =
-                if behind.is_some() { self.peek(requirements).await? } else { self.ask(claims.clone()).await? };
+            let verdict = match behind {
+                Some(_) => {
+                    self.ask(claims.iter().map(|claim| Claim { action: Action::Peek, ..*claim }).collect()).await?
+                }
+                None => self.take(requirements, uses, claims.clone()).await?,
+            };
+            let reading_of = |counter| verdict.claims().find(|claim| claim.counter == counter);
+            let behind = behind.map(|claim| reading_of(claim.counter).unwrap_or(claim));
             let Some(obstacle) = requirements.obstacle(&verdict).or(behind).copied() else {
                 if let Some(waiter) = &mut waiter {
-                    let slots = verdict.claims().find(|claim| claim.counter == waiter.counter);
-                    waiter.free_slots = slots.and_then(|claim| claim.reading.left.try_into().ok()).unwrap_or(0);
+                    let room = reading_of(waiter.counter).map(|claim| claim.reading.left / claim.amount.max(1));
+                    waiter.room_for = room.and_then(|room| room.try_into().ok()).unwrap_or(0);
                 }
                 return Ok(Decision { verdict, refusal: None, queued });
             };
-            let waited_in_vain =
-                match requirements.queue(&obstacle).filter(|_| requirements.only_queues_refuse(&verdict)) {
-                    Some(longest_wait) => {
-                        self.queues.wait(obstacle.counter, &mut waiter, arrived + longest_wait).await.is_err()
-                    }
-                    None => true,
-                };
-            if waited_in_vain {
-                let refusal = requirements.refusal(&verdict).or_else(|| Some(requirements.refusal_by(&obstacle, 0)));
+            let waited = match requirements.queue(&obstacle).filter(|_| requirements.only_queues_refuse(&verdict)) {
+                Some(longest_wait) => self.queues.wait(&obstacle, account, &mut waiter, arrived + longest_wait).await,
+                None => Err(GiveUp(Duration::ZERO)),
+            };
+            if let Err(GiveUp(until_turn)) = waited {
+                let wait = requirements.longest_wait(&verdict).unwrap_or(0).max(millis(until_turn));
+                let refusal = Some(requirements.refusal_by(&obstacle, wait));
                 return Ok(Decision { verdict, refusal, queued: arrived.elapsed() });
             }
+        }
+    }
+
+    /// Asks to take `claims`. If the account has no room for some of their values, those then share a counter.
+    async fn take(
+        &self,
+        requirements: &Requirements<'_>,
+        uses: Uses<'_>,
+        mut claims: Vec<Claim>,
+    ) -> Result<Verdict, Refusal> {
+        let mut crowded = None;
+        loop {
+            let verdict = self.ask(claims).await?;
+            if verdict.is_granted() || requirements.obstacle(&verdict).is_some() {
+                return Ok(verdict);
+            }
+            let crowded: &mut HashSet<_> = crowded.get_or_insert_default();
+            let known = crowded.len();
+            crowded.extend(verdict.claims().filter(|claim| claim.is_crowded()).map(|claim| claim.counter));
+            if crowded.len() == known {
+                return Err(Refusal::unavailable());
+            }
+            claims = requirements.claims_sharing(uses, crowded)?;
         }
     }
 
@@ -169,9 +208,14 @@ impl Admission {
             claims.iter().filter(|claim| claim.needs_snapshot()).map(|claim| self.snapshots.read(claim.counter));
         let read = timeout(longest_wait, join_all(reads)).await.ok();
         if let Some(snapshots) = read.and_then(|results| results.into_iter().collect::<Result<Vec<_>, _>>().ok()) {
-            let publish = |snapshot: Snapshot| {
-                let untrusted = last.claims().find(|claim| claim.counter == snapshot.counter && claim.is_unknown());
-                Claim { limit: untrusted.map_or(0, |claim| claim.reading.mark), ..Claim::publish(snapshot) }
+            let untrusted: HashMap<_, _> = last
+                .claims()
+                .filter(|claim| claim.is_unknown())
+                .map(|claim| (claim.counter, claim.reading.mark))
+                .collect();
+            let publish = |snapshot: Snapshot| Claim {
+                limit: untrusted.get(&snapshot.counter).copied().unwrap_or(0),
+                ..Claim::publish(snapshot)
             };
             return Ok(snapshots.into_iter().map(publish).chain(claims).collect());
         }

@@ -9,8 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use crate::config;
-use crate::domain::counter::WindowCount;
-use crate::domain::time::Millis;
+use crate::domain::time::{Millis, millis};
 use crate::limiter::{Limiter, LocalHash, long_windows_in};
 use crate::store::{Result, Store};
 
@@ -18,7 +17,7 @@ use crate::store::{Result, Store};
 pub const SAVE_INTERVAL: Duration = Duration::from_secs(4);
 /// A row is stamped before its commit, so reading goes back this far for those that committed late.
 const OVERLAP: Millis = 5000;
-const CLEANUP_INTERVAL: Millis = 3_600_000;
+const CLEANUP_INTERVAL: Millis = 60_000;
 
 pub struct Persistence {
     store: Store,
@@ -48,22 +47,29 @@ impl Persistence {
                 (Limiter::local(local_hash.clone()).await, Some(local_hash))
             }
         };
-        limiter.merge_windows(windows, true);
+        limiter.merge_windows(&windows, true).await;
         Ok(Self { store: store.clone(), limiter: limiter.into(), local, read_at: now, cleaned_at: 0 })
     }
 
-    /// What cannot be saved now is kept for the next time.
-    pub async fn save(&mut self) {
+    /// What cannot be saved now is kept for the next time, which is `next_in` from now.
+    pub async fn save(&mut self, next_in: Duration) {
         let saved = match &self.local {
             Some(local_hash) => {
-                let changes = local_hash.take_unsaved();
-                self.store.save_counters(&changes).await.inspect_err(|_| local_hash.put_back(&changes))
+                let now = self.store.now();
+                let changes = local_hash.take_unsaved(now, now + millis(next_in)).await;
+                let saved = self.store.save_counters(&changes).await;
+                if saved.is_err() {
+                    local_hash.put_back(&changes).await;
+                }
+                saved
             }
             None => {
-                let mut counts = self.limiter.take_unsaved_windows().await;
-                // One order for all replicas, so that their transactions cannot deadlock.
-                counts.sort_unstable_by_key(WindowCount::key);
-                self.store.save_windows(&counts).await.inspect_err(|_| self.limiter.put_back_windows(counts))
+                let counts = self.limiter.take_unsaved_windows().await;
+                let saved = self.store.save_windows(&counts).await;
+                if saved.is_err() {
+                    self.limiter.put_back_windows(&counts).await;
+                }
+                saved
             }
         };
         if let Err(error) = saved {
@@ -71,16 +77,16 @@ impl Persistence {
         }
     }
 
-    /// Reads what other replicas have saved, and now and then deletes windows that have ended.
+    /// Reads what other replicas have saved, and now and then deletes counters that are unused.
     pub async fn refresh(&mut self) -> Result<()> {
         let now = self.store.now();
         if self.local.is_none() {
-            self.limiter.merge_windows(self.store.load_windows(self.read_at - OVERLAP).await?, false);
+            self.limiter.merge_windows(&self.store.load_windows(self.read_at - OVERLAP).await?, false).await;
             self.read_at = now;
         }
         if now - self.cleaned_at > CLEANUP_INTERVAL {
             self.cleaned_at = now;
-            self.store.delete_ended_windows().await?;
+            self.store.delete_unused_counters().await?;
         }
         Ok(())
     }

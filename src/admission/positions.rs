@@ -1,5 +1,6 @@
 //! Where an account or a token stands in each of its buckets.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -8,7 +9,7 @@ use futures_util::future::join_all;
 use super::{Admission, Quota, Subject};
 use crate::config::{Config, RouteBucket};
 use crate::domain::account::{Account, Token};
-use crate::domain::bucket::{Kind, Limits, Origin, Scope};
+use crate::domain::bucket::{Counts, Kind, Limits, Origin, Scope};
 use crate::domain::limit::Limit;
 use crate::domain::refusal::Refusal;
 use crate::limiter::Action;
@@ -21,6 +22,9 @@ pub struct Position {
     pub bucket: String,
     pub scope: Scope,
     pub kind: Kind,
+    pub counts: Counts,
+    /// With this, the position is that of requests without the value.
+    pub by: Option<String>,
     pub limit: Limit,
     pub origin: Origin,
     pub shadow: bool,
@@ -30,17 +34,27 @@ pub struct Position {
 }
 
 impl Admission {
-    /// The account's limited buckets; with a token, the token's too, on the routes that it may call.
+    /// The account's limited buckets; with a token, the token's too, on the routes that it may call. With an
+    /// address, also the `per: ip` ones.
     pub async fn positions(
         &self,
         config: &Config,
         account: &Account,
         token: Option<&Token>,
+        address: Option<IpAddr>,
     ) -> Result<Vec<Position>, Refusal> {
-        let subject = Subject { account: Some(account), token, plan: config.plans.get(account.plan.as_str()) };
+        let subject = Subject { account: Some(account), token, address, plan: config.plans.get(account.plan.as_str()) };
         let allowed: HashSet<_> = token.iter().flat_map(|token| &token.routes).map(|name| name.as_str()).collect();
         let routes = config.routes.values().filter(|route| allowed.is_empty() || allowed.contains(route.name.as_str()));
-        let is_theirs = |scope| scope == Scope::Account || (scope == Scope::Token && token.is_some());
+        let is_theirs = |draw: &&RouteBucket| {
+            draw.when.allows_plan(&account.plan)
+                && match draw.bucket.scope {
+                    Scope::Account => true,
+                    Scope::Token => token.is_some(),
+                    Scope::Ip => address.is_some(),
+                    Scope::Gateway => false,
+                }
+        };
         let (mut positions, mut claims) = (Vec::new(), HashMap::default());
         let limits = [token.map(|token| &token.limits), Some(&account.limits), subject.plan];
         let limited_by_route: HashSet<_> = limits
@@ -56,7 +70,7 @@ impl Admission {
                 || limited_by_route.contains(bucket.name.as_str())
                 || seen.insert(Arc::as_ptr(bucket).addr())
         };
-        for draw in routes.flat_map(|route| &route.buckets).filter(|draw| is_theirs(draw.bucket.scope)).filter(is_new) {
+        for draw in routes.flat_map(|route| &route.buckets).filter(is_theirs).filter(is_new) {
             let Some((mut claim, applied)) = subject.claim(draw, Action::Peek, 1) else { continue };
             let name = draw.name(applied);
             claims.entry(name).or_insert_with(|| {
@@ -67,6 +81,8 @@ impl Admission {
                     bucket: name.clone(),
                     scope,
                     kind,
+                    counts: bucket.counts,
+                    by: bucket.by.clone(),
                     limit,
                     origin,
                     shadow,

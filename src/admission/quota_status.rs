@@ -24,6 +24,8 @@ impl QuotaStatus {
     pub fn of(requirements: &Requirements, verdict: &Verdict, refused: Option<Reason>) -> Self {
         let is_shown = |claim: &&Claim| {
             claim.is_rate()
+                && !claim.is_budget
+                && !claim.is_crowded()
                 && requirements.bucket(claim).is_some_and(|bucket| bucket.scope != Scope::Gateway && !bucket.shadow)
         };
         let shown = match refused {

@@ -66,9 +66,11 @@ fn is_settled(claim: &Claim) -> bool {
     match claim.measure {
         // A lack of credits is refused first, and the balance is shown.
         Measure::Balance => false,
+        // Any response can give credits back.
+        _ if claim.is_budget && claim.is_over_limit() => false,
         _ if !claim.is_over_limit() => claim.action == Action::Take,
         Measure::Window => claim.reading.left <= 0 && claim.action == Action::Take,
-        Measure::TokenBucket => claim.amount == 1 && claim.action == Action::Take,
+        Measure::SlidingWindow | Measure::TokenBucket => claim.amount == 1 && claim.action == Action::Take,
         Measure::Slots | Measure::JobSlots => false,
     }
 }

@@ -54,7 +54,7 @@ impl Replica {
             loop {
                 sleep(SAVE_INTERVAL).await;
                 let mut persistence = persistence.lock().await;
-                persistence.save().await;
+                persistence.save(SAVE_INTERVAL).await;
                 let _ = persistence.refresh().await;
             }
         });
@@ -71,7 +71,7 @@ impl Replica {
 
     /// Saves the counters, and then makes way for the next gateway.
     pub async fn stop(&self) {
-        self.persistence.lock().await.save().await;
+        self.persistence.lock().await.save(Duration::ZERO).await;
         if let Some(Membership { store, id: Some(id), .. }) = self.membership.lock().await.take() {
             let _ = store.remove_replica(id).await;
         }

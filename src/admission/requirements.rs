@@ -2,74 +2,32 @@
 
 use std::time::Duration;
 
-use crate::config::{Route, RouteBucket};
-use crate::domain::account::{Account, Token};
-use crate::domain::bucket::{Applied, Bucket, Kind, Limits, Overrides, Scope};
-use crate::domain::counter::Counter;
-use crate::domain::id::{AccountId, TokenId};
+use foldhash::HashSet;
+
+use super::{Subject, values};
+use crate::config::{BucketUse, Route, RouteBucket};
+use crate::domain::bucket::{Bucket, Counts, Reservation, Scope};
+use crate::domain::counter::{Counter, Part};
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::time::{Millis, seconds_up, timestamp};
 use crate::limiter::{Action, Claim, Measure, Verdict};
-
-/// Who is asking. A public route's caller has none of these.
-#[derive(Clone, Copy, Default)]
-pub struct Subject<'a> {
-    pub account: Option<&'a Account>,
-    pub token: Option<&'a Token>,
-    pub plan: Option<&'a Limits>,
-}
 
 #[derive(Clone, Copy)]
 pub struct Requirements<'a> {
     pub subject: Subject<'a>,
     pub route: &'a Route,
-    /// Credits to reserve. Zero only reads the balance.
-    pub credits: Option<i64>,
+    pub reservation: Reservation,
+    /// Even a request that reserves no credits may have to show the balance.
+    pub reads_balance: bool,
     /// A replayed response needs no slots.
     pub takes_slots: bool,
     /// No replica ever gives rate units back, so an empty bucket stays empty until its time.
     pub refusals_last: bool,
 }
 
-impl Subject<'_> {
-    pub fn limit(&self, draw: &RouteBucket) -> Applied {
-        let (token, account) = (self.token.map(|token| &token.limits), self.account.map(|account| &account.limits));
-        draw.applied(Overrides { token, account, plan: self.plan })
-    }
-
-    /// The first of the route's buckets that could not admit this request even if nothing had been used.
-    pub fn never_fits<'r>(&self, route: &'r Route) -> Option<(&'r RouteBucket, Applied)> {
-        let claims =
-            route.buckets.iter().filter_map(|draw| Some((draw, self.claim(draw, Action::Take, route.weight)?)));
-        claims.filter(|(_, (claim, _))| can_never_fit(claim)).map(|(draw, (_, applied))| (draw, applied)).next()
-    }
-
-    /// The claim on one bucket, unless its limit is lifted.
-    pub(super) fn claim(&self, draw: &RouteBucket, action: Action, weight: u64) -> Option<(Claim, Applied)> {
-        let bucket = &*draw.bucket;
-        let applied = self.limit(draw);
-        let limit = applied.limit.count()?;
-        let account = self.account.map_or(AccountId::NOBODY, |account| account.id);
-        let counter = Counter::of_bucket(
-            draw.key(applied),
-            bucket.scope,
-            account,
-            self.token.map_or(TokenId::NONE, |token| token.id),
-        );
-        let measure = match bucket.kind {
-            Kind::Window => Measure::Window,
-            Kind::TokenBucket => Measure::TokenBucket,
-            Kind::Concurrency if bucket.holds_jobs => Measure::JobSlots,
-            Kind::Concurrency => Measure::Slots,
-        };
-        let action = if action == Action::Take && bucket.shadow { Action::Shadow } else { action };
-        let claim = Claim::new(counter, measure, action, bucket.units(weight).cast_signed());
-        Some((
-            Claim { limit: limit.cast_signed(), period: applied.limit.period().unwrap_or(claim.period), ..claim },
-            applied,
-        ))
-    }
-}
+/// How a request meets each of its route's buckets, as its quote says. Until the request has been read it is unset,
+/// and the buckets that depend on what it holds are left out.
+pub type Uses<'a> = Option<&'a [BucketUse]>;
 
 impl<'a> Requirements<'a> {
     /// The bucket of a claim. The balance has none.
@@ -77,20 +35,56 @@ impl<'a> Requirements<'a> {
         self.route.buckets.get(claim.tag).map(|draw| &*draw.bucket)
     }
 
-    pub(super) fn claims(&self, action: Action) -> Result<Vec<Claim>, Refusal> {
-        let mut claims = Vec::with_capacity(self.route.buckets.len() + usize::from(self.credits.is_some()));
+    /// The first of the route's buckets that could not admit this request even if nothing had been used.
+    pub fn never_fits(&self, uses: Uses) -> Result<Option<&'a RouteBucket>, Refusal> {
+        let claims = self.unchecked_claims(Action::Take, uses)?;
+        Ok(claims.iter().find(|claim| can_never_fit(claim)).and_then(|claim| self.route.buckets.get(claim.tag)))
+    }
+
+    pub(super) fn claims(&self, action: Action, uses: Uses) -> Result<Vec<Claim>, Refusal> {
+        let mut claims = self.unchecked_claims(action, uses)?;
+        if claims.iter().any(can_never_fit) {
+            return Err(Reason::Forbidden.because("your limits do not allow this request"));
+        }
+        if !self.takes_slots {
+            claims.retain(|claim| claim.is_rate() || claim.counter.is_balance());
+        }
+        Ok(claims)
+    }
+
+    /// The values of lists come last, so that the first call of the script has all the rest.
+    fn unchecked_claims(&self, action: Action, uses: Uses) -> Result<Vec<Claim>, Refusal> {
+        let (mut claims, mut of_lists) = (Vec::with_capacity(self.route.buckets.len() + 1), Vec::new());
         for (tag, draw) in self.route.buckets.iter().enumerate() {
-            let Some((claim, _)) = self.subject.claim(draw, action, self.route.weight) else { continue };
-            if can_never_fit(&claim) {
-                return Err(Reason::Forbidden.because("your limits do not allow this request"));
-            }
-            if claim.is_rate() || self.takes_slots {
-                claims.push(Claim { tag, ..claim });
+            let values = match uses.and_then(|uses| uses.get(tag)) {
+                Some(BucketUse { applies: true, values }) => &values[..],
+                None if draw.when.is_always() && draw.by.is_none() => &[],
+                _ => continue,
+            };
+            let units = draw.bucket.units(self.route.weight, self.reservation);
+            let Some((claim, _)) = self.subject.claim(draw, action, units) else { continue };
+            let claim = Claim { tag, ..claim };
+            match values {
+                [] => claims.push(claim),
+                [value] => claims.push(values::claim_on(value, claim, &draw.bucket, self.subject.owner())),
+                list => of_lists.extend(values::claims_on(list, claim, &draw.bucket, self.subject.owner())?),
             }
         }
-        if let Some((account, credits)) = self.subject.account.zip(self.credits) {
-            claims.push(Claim::new(Counter::balance(account.id), Measure::Balance, action, credits));
+        if let Some(account) = self.subject.account.filter(|_| self.reads_balance) {
+            claims.push(Claim::new(Counter::balance(account.id), Measure::Balance, action, self.reservation.credits));
         }
+        claims.append(&mut of_lists);
+        Ok(claims)
+    }
+
+    /// The claims to take, with those on `crowded` counters moved to the one that the account's surplus values share.
+    pub(super) fn claims_sharing(&self, uses: Uses, crowded: &HashSet<Counter>) -> Result<Vec<Claim>, Refusal> {
+        let mut claims = self.claims(Action::Take, uses)?;
+        values::share(&mut claims, crowded, |claim| {
+            let draw = &self.route.buckets[claim.tag];
+            let whole = self.subject.claim(draw, Action::Peek, 0).map_or(claim.counter, |(whole, _)| whole.counter);
+            whole.divide(draw.bucket.kind, Part::Overflow(self.subject.owner()))
+        });
         Ok(claims)
     }
 
@@ -104,9 +98,12 @@ impl<'a> Requirements<'a> {
     }
 
     pub(super) fn refusal(&self, verdict: &Verdict) -> Option<Refusal> {
-        // The longest wait of all, so that a client who waits that long is admitted.
-        let wait = self.refusing(verdict).map(|claim| claim.reading.wait).max()?;
-        Some(self.refusal_by(self.obstacle(verdict)?, wait))
+        Some(self.refusal_by(self.obstacle(verdict)?, self.longest_wait(verdict)?))
+    }
+
+    /// A client who waits this long is admitted.
+    pub(super) fn longest_wait(&self, verdict: &Verdict) -> Option<Millis> {
+        self.refusing(verdict).map(|claim| claim.reading.wait).max()
     }
 
     pub(super) fn refusal_by(&self, claim: &Claim, wait: Millis) -> Refusal {
@@ -115,20 +112,25 @@ impl<'a> Requirements<'a> {
                 return Refusal::insufficient_credits(claim.amount, claim.reading.left);
             }
             reason @ Reason::RateLimited => match self.bucket(claim).filter(|_| claim.is_long_window()) {
-                Some(Bucket { name, .. }) => {
+                Some(Bucket { name, counts, .. }) => {
                     let (count, period, reset) = (claim.limit, claim.period, timestamp(claim.reading.mark));
-                    reason.because(format!("the limit `{name}` of {count}/{period} is used up, and resets at {reset}"))
+                    let state = match (counts, claim.reading.left) {
+                        (Counts::Requests, _) | (_, ..=0) => "is used up".to_owned(),
+                        (_, left) => format!("has {left} left of the {} that this request needs", claim.amount),
+                    };
+                    reason.because(format!("the limit `{name}` of {count}/{period} {state}, and resets at {reset}"))
                 }
                 None => reason.because("too many requests"),
             },
             reason @ Reason::ConcurrencyLimited => reason.because("too many requests at once"),
             _ => Refusal::busy(),
         };
-        refusal.retry_after(seconds_up(wait))
+        Refusal { shape: self.bucket(claim).and_then(|bucket| bucket.error.clone()), ..refusal }
+            .retry_after(seconds_up(wait))
     }
 
     pub(super) fn can_queue(&self) -> bool {
-        self.takes_slots && self.route.buckets.iter().any(|draw| draw.bucket.queue.is_some())
+        self.route.buckets.iter().any(|draw| draw.bucket.queue.is_some())
     }
 
     pub(super) fn queue(&self, claim: &Claim) -> Option<Duration> {
@@ -140,7 +142,11 @@ impl<'a> Requirements<'a> {
     }
 
     fn refusing<'v>(&self, verdict: &'v Verdict) -> impl Iterator<Item = &'v Claim> {
-        verdict.claims().filter(|claim| claim.is_over_limit() && self.bucket(claim).is_none_or(|bucket| !bucket.shadow))
+        let can_refuse =
+            |claim: &Claim, bucket: &Bucket| !bucket.shadow && (claim.amount > 0 || bucket.counts == Counts::Requests);
+        verdict.claims().filter(move |claim| {
+            claim.is_over_limit() && self.bucket(claim).is_none_or(|bucket| can_refuse(claim, bucket))
+        })
     }
 
     fn reason(&self, claim: &Claim) -> Reason {
@@ -154,5 +160,5 @@ impl<'a> Requirements<'a> {
 }
 
 fn can_never_fit(claim: &Claim) -> bool {
-    claim.action == Action::Take && claim.amount.max(1) > claim.limit
+    claim.action == Action::Take && claim.measure != Measure::Balance && claim.amount.max(1) > claim.limit
 }

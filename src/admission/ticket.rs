@@ -1,10 +1,13 @@
 //! What an admitted request holds, and what a refused one is told.
 
+use std::iter::repeat_n;
+
 use super::quota_status::QuotaStatus;
 use super::requirements::Requirements;
+use crate::domain::budget::BudgetShare;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::refusal::{Reason, Refusal};
-use crate::limiter::{Limiter, Release, Verdict};
+use crate::limiter::{Claim, Limiter, Release, Verdict};
 
 /// A request's slots and reserved credits. Dropping it frees them.
 pub struct Ticket<'a> {
@@ -44,9 +47,31 @@ impl Ticket<'_> {
         self.balance = Some(balance.amount);
     }
 
-    /// The concurrency counters of which it holds a slot.
+    /// The concurrency counters of which it holds slots, once for each slot.
     pub fn slots(&self) -> impl Iterator<Item = Counter> {
-        self.verdict.claims().filter(|claim| claim.holds() && !claim.counter.is_balance()).map(|claim| claim.counter)
+        let slots = self.verdict.claims().filter(|claim| claim.holds() && !claim.counter.is_balance());
+        slots.flat_map(|claim| repeat_n(claim.counter, claim.amount as usize))
+    }
+
+    /// What it has taken from budgets, for a refund that may come after its response's head.
+    pub fn budget_shares(&self) -> Vec<BudgetShare> {
+        let share = |claim: &Claim| {
+            Some(BudgetShare {
+                counter: claim.counter,
+                kind: self.requirements.bucket(claim)?.kind,
+                limit: claim.limit,
+                period: claim.period.millis(),
+                returns_at: claim.reading.mark,
+                taken: claim.amount,
+                reserved: self.requirements.reservation.credits,
+            })
+        };
+        self.verdict.claims().filter(|claim| claim.is_budget && claim.took()).filter_map(share).collect()
+    }
+
+    /// Has budgets keep what was charged. The rest goes back when the reservation is released.
+    pub fn charge_budgets(&mut self, charged: i64) {
+        self.verdict.charge_budgets(charged, self.requirements.reservation.credits);
     }
 
     pub fn deny(&self, refusal: Refusal) -> Denial {

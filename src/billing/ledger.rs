@@ -16,8 +16,7 @@ use super::writer::Writer;
 use crate::batch;
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;
-use crate::limiter::SharedMap;
-use crate::store::snapshots::Publish;
+use crate::limiter::{Limiter, SharedMap};
 use crate::store::{Purpose, Store};
 
 /// An amendment that takes longer than this is put where other replicas can find it.
@@ -38,14 +37,14 @@ pub struct Ledger {
 
 impl Ledger {
     /// `owed` is where replicas leave amendments for each other, if there is a Redis.
-    pub fn start(store: &Store, publish: &Publish, owed: Option<SharedMap>) -> Self {
+    pub fn start(store: &Store, limiter: &Arc<Limiter>, owed: Option<SharedMap>) -> Self {
         let [main, stuck, bulky] = [(); 3].map(|()| batch::queue());
         let (store, stopping) = (store.for_purpose(Purpose::Ledger), CancellationToken::new());
         let backlog = Arc::new(Backlog::new([main.0, stuck.0, bulky.0]));
         for (class, inbox) in [(Class::Main, main.1), (Class::Stuck, stuck.1), (Class::Bulky, bulky.1)] {
             inbox.spawn(
                 "ledger writer",
-                Writer::new(class, store.clone(), backlog.clone(), publish.clone(), stopping.clone()),
+                Writer::new(class, store.clone(), backlog.clone(), limiter.clone(), stopping.clone()),
             );
         }
         let ledger = Self { store, backlog, owed: owed.map(Owed::new), unfinished: TaskTracker::new(), stopping };

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::order::Order;
 use super::work::{Amendment, Charge, Recorded, Refund, Rejection, Work};
+use crate::domain::budget::{BudgetReturn, BudgetShare};
 use crate::domain::counter::Counter;
 use crate::domain::id::AccountId;
 use crate::domain::job::JobKey;
@@ -35,6 +36,8 @@ struct Posting<'a> {
     released_keys: Vec<Held<'a>>,
     /// The submits that got an alias, or an id, which another account has as either.
     shared_aliases: HashSet<&'a str>,
+    /// Those of the work that is being posted.
+    budget_returns: Vec<BudgetReturn>,
     /// As this batch leaves them.
     jobs: HashMap<JobKey, Result<Job>>,
 }
@@ -66,6 +69,7 @@ pub async fn apply(db: &mut Session, balances: Balances<'_>, orders: &[Order]) -
         key_holders,
         shared_aliases,
         released_keys: Vec::new(),
+        budget_returns: Vec::new(),
         jobs: stored_jobs.clone(),
     };
     let mut posted: Vec<_> = orders.iter().map(|order| posting.post(&order.work)).collect();
@@ -148,6 +152,7 @@ impl<'a> Posting<'a> {
             },
         }
         recorded.snapshots.extend(self.balances.balance(account));
+        recorded.budget_returns = std::mem::take(&mut self.budget_returns);
         Posted::Recorded(recorded)
     }
 
@@ -192,32 +197,35 @@ impl<'a> Posting<'a> {
         }
         self.released_keys.extend(refund.key.as_deref().map(|digest| (digest, refund.request.as_str())));
         if self.charged.get(&*refund.request).is_some_and(|(_, stands)| *stands > refund.keep) {
-            self.set_charge(&refund.request, refund.keep, refund.kind);
+            self.set_charge(&refund.request, refund.keep, refund.kind, &refund.budgets);
         }
     }
 
     fn poll(&mut self, account: AccountId, key: &JobKey, observation: &Observation) {
         let Some(Ok(job)) = self.jobs.get_mut(key) else { return };
         if job.account == account && job.observe(observation) {
-            for (request, share) in job.clone().shares() {
-                self.set_charge(request, share, EntryKind::Refund);
+            let job = job.clone();
+            for (request, share) in job.shares() {
+                self.set_charge(request, share, EntryKind::Refund, &job.submits.budgets_of(request));
             }
         }
     }
 
     fn end(&mut self, key: &JobKey, refund: bool) {
         let Some(Ok(job)) = self.jobs.get_mut(key) else { return };
+        let submits = job.submits.clone();
         for request in job.end_by_operator(refund, self.balances.now) {
-            self.set_charge(&request, 0, EntryKind::Refund);
+            self.set_charge(&request, 0, EntryKind::Refund, &submits.budgets_of(&request));
         }
     }
 
     /// Makes a request's entries add up to `credits`. `refund` is the kind of the entry, if it gives some back.
-    fn set_charge(&mut self, request: &str, credits: i64, refund: EntryKind) {
+    fn set_charge(&mut self, request: &str, credits: i64, refund: EntryKind, budgets: &[BudgetShare]) {
         let Some((request, stands)) = self.charged.get_mut(request).filter(|(_, stands)| *stands != credits) else {
             return;
         };
         let RequestRow { account, ref id, ref route, token, status, at, .. } = **request;
+        self.budget_returns.extend(budgets.iter().filter_map(|share| share.refund(*stands, credits)));
         let credits = std::mem::replace(stands, credits) - credits;
         let kind = if credits > 0 { refund } else { EntryKind::Charge };
         self.balances.post(Entry {

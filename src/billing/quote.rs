@@ -7,6 +7,7 @@ use compact_str::CompactString;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use crate::config::{BucketUse, Route, Ruling};
+use crate::domain::bucket::Reservation;
 use crate::domain::clamp::Entitlement;
 use crate::domain::job::JobKey;
 use crate::domain::payload::{Format, Label, Payload};
@@ -41,7 +42,7 @@ pub struct Quote {
     pub price: CompactString,
     /// An index into the configuration's upstreams.
     pub upstream: usize,
-    buckets: Vec<BucketUse>,
+    pub buckets: Vec<BucketUse>,
     /// The jobs that it reads or continues.
     pub jobs: Vec<JobKey>,
 }
@@ -56,6 +57,10 @@ pub struct Edits {
 }
 
 impl Quote {
+    pub fn reservation(&self) -> Reservation {
+        Reservation { units: self.units, credits: self.reserved }
+    }
+
     /// Whether the `when` and `plans` of the route's bucket at `index` fit.
     pub fn bucket_applies(&self, index: usize) -> bool {
         self.buckets.get(index).is_none_or(|bucket| bucket.applies)

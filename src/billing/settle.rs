@@ -84,7 +84,9 @@ impl Billing {
         let response = sale.key.as_ref().and_then(|_| replay::pack(reply));
         let stored = response.as_ref().map(Vec::len);
         charge.key = sale.key.as_ref().map(|key| Box::new(KeyedResponse { digest: key.digest().to_owned(), response }));
-        let refund = content.rest.is_some().then(|| Box::new(Refund { kind: EntryKind::Refund, ..charge.reversal() }));
+        let refund = content.rest.is_some().then(|| {
+            Box::new(Refund { kind: EntryKind::Refund, budgets: sale.ticket.budget_shares(), ..charge.reversal() })
+        });
 
         let opens_job = charge.job.is_some();
         let recorded = match self.ledger.charge(charge).await {
@@ -98,6 +100,7 @@ impl Billing {
         sale.key.take().into_iter().for_each(|key| key.keep());
         stored.inspect(|bytes| self.keys.note_stored(sale.call.account(), *bytes, config.idempotency_quota));
         let release = if recorded.rejection.is_some() { Release::CreditsAndSlots } else { release };
+        sale.ticket.charge_budgets(recorded.credits);
         sale.ticket.release(release, &recorded.snapshots).await;
         match recorded.rejection {
             None => Ok((recorded.credits, refund)),
@@ -146,7 +149,10 @@ impl Billing {
             upstream: node.upstream.clone(),
             node: Some(node.url.clone()),
             terms: sale.quote.terms.clone(),
-            submits: Submits::one(id.as_str(), sale.quote.reserved),
+            submits: Submits {
+                budgets: sale.ticket.budget_shares().into_iter().map(|share| (id.to_string(), share)).collect(),
+                ..Submits::one(id.as_str(), sale.quote.reserved)
+            },
             slots: sale.ticket.slots().collect(),
             state: JobState::Open,
             opened_at: now,

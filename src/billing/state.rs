@@ -12,7 +12,6 @@ use crate::budget::Budget;
 use crate::limiter::{Limiter, SharedMap};
 use crate::store::Store;
 use crate::store::feed::Feed;
-use crate::store::snapshots::Publish;
 use crate::telemetry::Metrics;
 use crate::upstream::Backends;
 
@@ -37,7 +36,6 @@ impl Billing {
         store: &Store,
         feed: Arc<Feed>,
         limiter: Arc<Limiter>,
-        publish: &Publish,
         owed: Option<SharedMap>,
         backends: Arc<Backends>,
         metrics: Arc<Metrics>,
@@ -47,7 +45,7 @@ impl Billing {
         Self {
             store: store.clone(),
             backends: ArcSwap::new(backends),
-            ledger: Ledger::start(store, publish, owed),
+            ledger: Ledger::start(store, &limiter, owed),
             jobs: Jobs::new(store),
             keys: Keys::start(store),
             poll_buffers: Budget::new(MOST_BUFFERED, MOST_BUFFERED / 2),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::budget::{BudgetReturn, BudgetShare};
 use crate::domain::counter::Snapshot;
 use crate::domain::id::{AccountId, RequestId, TokenId};
 use crate::domain::job::JobKey;
@@ -63,6 +64,9 @@ pub struct Refund {
     pub job: Option<JobKey>,
     /// The digest of an idempotency key that can be used again.
     pub key: Option<String>,
+    /// Those that keep the request's charge.
+    #[serde(default)]
+    pub budgets: Vec<BudgetShare>,
 }
 
 #[derive(Default)]
@@ -72,6 +76,8 @@ pub struct Recorded {
     /// The balance just after, and the job slots that are concerned.
     pub snapshots: Vec<Snapshot>,
     pub rejection: Option<Rejection>,
+    /// What an amendment gives back to budgets.
+    pub budget_returns: Vec<BudgetReturn>,
 }
 
 /// Why a response is free, and must not reach its client.
@@ -134,6 +140,8 @@ impl Charge {
             keep: 0,
             job: self.job.as_ref().map(|job| job.key.clone()),
             key: self.key.as_ref().map(|key| key.digest.clone()),
+            // A request whose charge failed gives its budgets everything back itself.
+            budgets: Vec::new(),
         }
     }
 }

@@ -13,7 +13,7 @@ use super::posting::{self, Posted};
 use super::work::Work;
 use crate::batch::Worker;
 use crate::domain::id::AccountId;
-use crate::store::snapshots::Publish;
+use crate::limiter::Limiter;
 use crate::store::{Result, Store, StoreError};
 
 /// These keep one commit, and the time for which it holds its locks, short. One response alone may be larger.
@@ -31,7 +31,7 @@ pub struct Writer {
     class: Class,
     store: Store,
     backlog: Arc<Backlog>,
-    publish: Publish,
+    limiter: Arc<Limiter>,
     stopping: CancellationToken,
     timeout: Duration,
     was_commit_slow: bool,
@@ -93,7 +93,7 @@ impl Writer {
         class: Class,
         store: Store,
         backlog: Arc<Backlog>,
-        publish: Publish,
+        limiter: Arc<Limiter>,
         stopping: CancellationToken,
     ) -> Self {
         let logged = HashMap::default();
@@ -101,7 +101,7 @@ impl Writer {
             class,
             store,
             backlog,
-            publish,
+            limiter,
             stopping,
             timeout: FIRST_TIMEOUT,
             was_commit_slow: false,
@@ -191,7 +191,8 @@ impl Writer {
         };
         // A request publishes its own charge, in the step that ends its reservation.
         if let (Work::Amendment(_), Ok(recorded)) = (&order.work, &result) {
-            (self.publish)(&recorded.snapshots);
+            self.limiter.refund_budgets(&recorded.budget_returns);
+            self.limiter.publish(&recorded.snapshots);
         }
         order.reply.map(|reply| reply.send(result));
         None

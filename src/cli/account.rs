@@ -1,4 +1,4 @@
-//! `account create`, `set`, `show` and `list`.
+//! `account create`, `set`, `reset-limits`, `show` and `list`.
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
@@ -29,6 +29,9 @@ pub enum Command {
         #[command(flatten)]
         settings: Settings,
     },
+    /// Fill an account's windows and token buckets again, its tokens' too
+    #[command(after_help = "Example:\n  metergate account reset-limits acme")]
+    ResetLimits { name: String },
     /// Show an account and its balance
     #[command(after_help = "Example:\n  metergate account show acme --json")]
     Show { name: String },
@@ -75,6 +78,7 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
                 accounts::create(store, config, NewAccount::new(name, settings.into())).await?
             }
             Command::Set { name, settings } => accounts::set(store, config, &name, settings.into()).await?,
+            Command::ResetLimits { name } => accounts::reset_limits(store, &name).await?,
             Command::Show { name } => accounts::show(store, &name).await?,
             Command::List { search } => return list(store, search.as_deref(), context.output).await,
         };

@@ -53,6 +53,9 @@ pub struct Settings {
     /// The only routes that it may call; empty allows all
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     routes: Option<Vec<String>>,
+    /// The only addresses and networks that may use it, like 203.0.113.0/24; empty allows all
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    ips: Option<Vec<String>>,
     /// A length of time like 30d, a date (its start, in UTC), an RFC 3339 time, or `never`
     #[arg(long, value_name = "WHEN")]
     expires: Option<Expiry>,
@@ -81,15 +84,16 @@ fn show_secret(issued: &IssuedToken, output: Output) -> anyhow::Result<()> {
     })
 }
 
-const NAMES: [&str; 8] = ["id", "account", "name", "limits", "routes", "expires_at", "revoked", "created_at"];
+const NAMES: [&str; 9] = ["id", "account", "name", "limits", "routes", "ips", "expires_at", "revoked", "created_at"];
 
-fn cells(token: &TokenView) -> [String; 8] {
+fn cells(token: &TokenView) -> [String; 9] {
     [
         token.id.clone(),
         token.account.clone(),
         output::or_dash(token.name.clone()),
         output::limits(&token.limits),
         if token.routes.is_empty() { "all".to_owned() } else { token.routes.join(",") },
+        if token.ips.is_empty() { "all".to_owned() } else { token.ips.join(",") },
         token.expires_at.map_or_else(|| "never".to_owned(), output::time),
         output::yes_or_no(token.revoked),
         output::time(token.created_at),
@@ -97,11 +101,11 @@ fn cells(token: &TokenView) -> [String; 8] {
 }
 
 impl From<Settings> for TokenChange {
-    fn from(Settings { name, limits, routes, expires }: Settings) -> Self {
-        let named = |routes: Vec<String>| {
-            routes.iter().map(|route| route.trim().to_owned()).filter(|route| !route.is_empty()).collect()
+    fn from(Settings { name, limits, routes, ips, expires }: Settings) -> Self {
+        let named = |list: Vec<String>| {
+            list.iter().map(|entry| entry.trim().to_owned()).filter(|entry| !entry.is_empty()).collect()
         };
         let expires = expires.map_or(Patch::Keep, Patch::Set);
-        Self { name, limits: limits.into_iter().collect(), routes: routes.map(named), expires }
+        Self { name, limits: limits.into_iter().collect(), routes: routes.map(named), ips: ips.map(named), expires }
     }
 }

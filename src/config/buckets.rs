@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use super::diagnostic::{Checked, Place};
 use super::file::File;
-use super::{Config, Route};
-use crate::domain::bucket::{Bucket, Kind, Limits, Scope};
+use super::{Config, Route, wire};
+use crate::domain::bucket::{Bucket, Counts, Kind, Limits, Scope};
 use crate::domain::limit::Limit;
 use crate::domain::spelling;
 
@@ -24,17 +24,24 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<Bucket>>> {
         let limit = *bucket.limit.required(&place.key("limit"))?;
         kind.check(limit).map_err(|problem| place.key("limit").error(problem))?;
         let queue = bucket.queue.duration().filter(|wait| !wait.is_zero());
+        let can_queue = matches!(kind, Kind::Concurrency | Kind::TokenBucket);
+        place.key("queue").require(queue.is_none() || can_queue, "only a concurrency or a token bucket has a queue")?;
+        let counts = bucket.counts.choice().unwrap_or_default();
         place
-            .key("queue")
-            .require(queue.is_none() || kind == Kind::Concurrency, "only a concurrency bucket has a queue")?;
+            .key("counts")
+            .require(counts == Counts::Requests || kind != Kind::Concurrency, "a concurrency bucket counts requests")?;
+        let error = bucket.error.as_ref().map(|error| wire::error_shape(error, &place.key("error"))).transpose()?;
         Ok(Arc::new(Bucket {
             name: name.to_owned(),
             scope: bucket.per.required(&place.key("per"))?.0,
             kind,
+            counts,
             limit,
             each_route: bucket.each_route.is_on(),
             shadow: bucket.shadow.is_on(),
             queue,
+            by: bucket.by.get().cloned(),
+            error: error.map(Arc::new),
             holds_jobs: kind == Kind::Concurrency && held_by_jobs.iter().any(|held| *held == name),
         }))
     })
@@ -73,8 +80,8 @@ impl Config {
         let bucket = self.buckets.get(bucket).ok_or_else(unknown)?;
         let route = route.map(|name| self.route(name)).transpose()?;
         match (bucket.scope, holder) {
-            (Scope::Gateway, _) => {
-                Err(format!("bucket `{}` is per gateway, so it has only its own limit", bucket.name))
+            (scope @ (Scope::Gateway | Scope::Ip), _) => {
+                Err(format!("bucket `{}` is per {}, so it has only its own limit", bucket.name, scope.name()))
             }
             (Scope::Account, Scope::Token) => {
                 Err(format!("bucket `{}` is per account, so set its limit on the account", bucket.name))

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::section::{section, written};
 use super::setting::{Choice, Described, Either, Flag, Listen, Many, Network, OneOrList, Setting, Size, Span, Whole};
-use crate::domain::bucket::{Kind, Scope};
+use crate::domain::bucket::{Counts, Kind, Scope};
 use crate::domain::count::Figure;
 use crate::domain::field::{Field, Location};
 use crate::domain::job::{Cancel, Poll};
@@ -180,11 +180,13 @@ sections! {
         kind: Setting<Choice<Kind>>,
         /// A rate like 60/min, a number of slots, or `unlimited`.
         limit: Setting<Limit>,
+        /// What its units are. Default: requests.
+        counts: Setting<Choice<Counts>>,
         /// Gives each route its own counter.
         each_route: Setting<Flag>,
         /// Counts and reports, but never refuses.
         shadow: Setting<Flag>,
-        /// For concurrency: how long a request waits for a slot.
+        /// For concurrency and token buckets: how long a request waits for its turn.
         queue: Setting<Span>,
         /// A counter for each value of `field:NAME` or `header:NAME`, or for each site of `host:FIELD`.
         by: Text,
@@ -193,6 +195,8 @@ sections! {
         when: Option<Value>,
         /// Only for accounts on these plans.
         plans: Many<String>,
+        /// Replaces the code, status or message of this bucket's refusals.
+        error: Option<ErrorShape>,
     }
 
     Plan {

@@ -6,7 +6,7 @@ use super::diagnostic::{Diagnostic, Place};
 use super::file::File;
 use super::setting::{Either, OneOrList, Size};
 use super::{Config, Route, Serve};
-use crate::domain::bucket::{Origin, Overrides, Scope};
+use crate::domain::bucket::{Counts, Origin, Overrides, Reservation, Scope};
 use crate::domain::clamp::{Range, Rule};
 use crate::domain::condition;
 use crate::domain::field::{RequestField, Step};
@@ -47,9 +47,9 @@ pub fn warnings(file: &File, config: &Config) -> Vec<Diagnostic> {
 /// A limit of 0 is left alone: that closes a route on purpose.
 fn weights_that_never_fit(config: &Config, route: &Route) -> Vec<String> {
     let mut problems = Vec::new();
-    for draw in &route.buckets {
-        let units = draw.bucket.units(route.weight);
-        for (plan, limits) in &config.plans {
+    for draw in route.buckets.iter().filter(|draw| draw.bucket.counts == Counts::Requests) {
+        let units = draw.bucket.units(route.weight, Reservation::default());
+        for (plan, limits) in config.plans.iter().filter(|(plan, _)| draw.when.allows_plan(plan)) {
             let applied = draw.applied(Overrides { plan: Some(limits), ..Overrides::default() });
             if applied.limit.count().is_some_and(|count| (1..units).contains(&count)) {
                 let whose = if applied.origin == Origin::Plan { "its" } else { "the bucket's own" };
@@ -144,6 +144,18 @@ fn unused(config: &Config, found: &mut Vec<Diagnostic>) {
     let any_route = |uses: &dyn Fn(&Route) -> bool| config.routes.values().any(uses);
     for name in config.buckets.keys().filter(|name| !any_route(&|route| route.uses_bucket(name))) {
         found.push(Place::of("buckets").key(name).error("no route draws on this bucket, so it limits nothing"));
+    }
+    for (name, _) in config.buckets.iter().filter(|(_, bucket)| bucket.counts == Counts::Credits) {
+        if any_route(&|route| route.uses_bucket(name))
+            && !any_route(&|route| route.uses_bucket(name) && !route.cost.is_free())
+        {
+            found.push(
+                Place::of("buckets")
+                    .key(name)
+                    .key("counts")
+                    .error("none of its routes has a `cost`, so it limits nothing"),
+            );
+        }
     }
     for (plan, limits) in &config.plans {
         let place = Place::of("plans").key(plan).key("limits");

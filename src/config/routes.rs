@@ -12,7 +12,7 @@ use super::file::{self, File};
 use super::setting::{Either, Many};
 use super::{Route, RouteBucket, Upstream, clamps, costs, wire};
 use crate::domain::allowlist::Allowlist;
-use crate::domain::bucket::{Bucket, Scope};
+use crate::domain::bucket::Bucket;
 use crate::domain::condition::Table;
 use crate::domain::counter::BucketKey;
 use crate::domain::job::JobKind;
@@ -185,8 +185,8 @@ impl Parts<'_> {
 fn check_combination(route: &Route, place: &Place) -> Checked<()> {
     let has_job = route.starts_job.is_some() || route.reads_job.is_some();
     if route.public {
-        let shared = route.buckets.iter().all(|draw| draw.bucket.scope == Scope::Gateway);
-        place.key("buckets").require(shared, "a public route can draw only on `per: gateway` buckets")?;
+        let shared = route.buckets.iter().all(|draw| !draw.bucket.scope.is_an_accounts());
+        place.key("buckets").require(shared, "a public route can draw only on `per: gateway` and `per: ip` buckets")?;
         let anonymous = route.cost.is_free() && route.serve.is_none() && !has_job && route.auth.is_none();
         place
             .key("public")

@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use ipnet::IpNet;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
@@ -16,6 +15,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use super::diagnostic::{Checked, Place};
+pub use crate::domain::network::Network;
 use crate::domain::{scalar, spelling, time};
 
 /// A value that is unset when it is missing, null, or expands to nothing.
@@ -313,17 +313,6 @@ impl FromStr for Listen {
         address.map(Self).map_err(|_| {
             format!("`{text}` is not an IP address and a port; write it like 127.0.0.1:8080 or 0.0.0.0:8080")
         })
-    }
-}
-
-pub struct Network(pub IpNet);
-
-impl FromStr for Network {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        network.map(Self).map_err(|_| format!("`{text}` is not an address or a network; write it like 10.0.0.0/8"))
     }
 }
 

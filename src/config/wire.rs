@@ -168,7 +168,7 @@ fn headers(written: &file::Headers, place: &Place) -> Checked<Headers> {
     })
 }
 
-fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape> {
+pub fn error_shape(written: &file::ErrorShape, place: &Place) -> Checked<ErrorShape> {
     own_error(&written.code, &written.status, &written.message, place)
 }
 

@@ -1,5 +1,6 @@
 //! Accounts and their tokens.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -7,7 +8,9 @@ use compact_str::CompactString;
 use super::bucket::Limits;
 use super::clamp::Entitlement;
 use super::id::{AccountId, TokenId};
+use super::network::Network;
 use super::price::Price;
+use super::refusal::{Reason, Refusal};
 use super::secret::SecretHash;
 use super::time::Millis;
 
@@ -20,6 +23,8 @@ pub struct Account {
     pub extended: bool,
     pub suspended: bool,
     pub limits: Limits,
+    /// How often its limits have been reset.
+    pub limit_resets: u32,
     pub price: Option<Price>,
     pub created_at: Millis,
     /// Its row is damaged, so only its id is known, and its requests are refused.
@@ -37,6 +42,8 @@ pub struct Token {
     pub limits: Limits,
     /// The routes that it is confined to; none means all.
     pub routes: Vec<String>,
+    /// The networks that it is confined to; none means all.
+    pub ips: Vec<Network>,
     pub expires_at: Option<Millis>,
     pub revoked: bool,
     pub created_at: Millis,
@@ -62,6 +69,7 @@ impl Account {
             extended: false,
             suspended: false,
             limits: Limits::new(),
+            limit_resets: 0,
             price: None,
             created_at: now,
             unreadable: false,
@@ -83,6 +91,7 @@ impl Token {
             previous: None,
             limits: Limits::new(),
             routes: Vec::new(),
+            ips: Vec::new(),
             expires_at: None,
             revoked: false,
             created_at: now,
@@ -101,6 +110,13 @@ impl Token {
     pub fn accepts(&self, hash: SecretHash, now: Millis) -> bool {
         let in_grace = || self.previous.is_some_and(|(previous, until)| previous == hash && now < until);
         self.is_live(now) && (self.hash == hash || in_grace())
+    }
+
+    pub fn check_address(&self, address: IpAddr) -> Result<(), Refusal> {
+        if self.ips.is_empty() || self.ips.iter().any(|network| network.0.contains(&address)) {
+            return Ok(());
+        }
+        Err(Reason::Forbidden.because("the token is confined to other networks"))
     }
 
     pub fn may_call(&self, route: &str) -> bool {

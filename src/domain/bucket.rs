@@ -1,12 +1,17 @@
 //! Buckets, and which of the limits set on one applies.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::limit::{Limit, Period};
+use super::refusal::ErrorShape;
+
+/// A sliding window's state keeps a slot's units and its position in one double, which leaves this much for the units.
+pub const MOST_SLIDING: u64 = 100_000_000_000_000;
 
 /// Limits set by a plan, an account or a token, by `bucket` or `bucket.route`.
 pub type Limits = BTreeMap<String, Limit>;
@@ -18,6 +23,8 @@ pub enum Scope {
     Token,
     Account,
     Gateway,
+    /// The client's address; for IPv6, its /64.
+    Ip,
 }
 
 /// How a bucket counts.
@@ -26,10 +33,25 @@ pub enum Scope {
 pub enum Kind {
     /// Units per period, aligned to the UTC clock.
     Window,
+    /// Units in any span of the period.
+    SlidingWindow,
     /// Units that refill continuously.
     TokenBucket,
     /// Requests in flight.
     Concurrency,
+}
+
+/// What a bucket's units are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Counts {
+    /// The route's `weight`.
+    #[default]
+    Requests,
+    /// The units that the cost reserves.
+    Units,
+    /// The credits that the cost reserves. What is not charged goes back.
+    Credits,
 }
 
 /// Whose limit applies.
@@ -47,12 +69,23 @@ pub struct Bucket {
     pub name: String,
     pub scope: Scope,
     pub kind: Kind,
+    pub counts: Counts,
     pub limit: Limit,
     pub each_route: bool,
     pub shadow: bool,
     pub queue: Option<Duration>,
+    /// As it was written. Each route reads it with its other fields.
+    pub by: Option<String>,
+    pub error: Option<Arc<ErrorShape>>,
     /// Whether some route hands this bucket's slots to jobs.
     pub holds_jobs: bool,
+}
+
+/// What a request's cost reserves.
+#[derive(Clone, Copy, Default)]
+pub struct Reservation {
+    pub units: i64,
+    pub credits: i64,
 }
 
 /// The limits that stand above a bucket's own.
@@ -79,6 +112,22 @@ impl Scope {
             Self::Token => "token",
             Self::Account => "account",
             Self::Gateway => "gateway",
+            Self::Ip => "ip",
+        }
+    }
+
+    /// Whether its counters are one account's, so that plans and accounts may set its limit.
+    pub fn is_an_accounts(self) -> bool {
+        matches!(self, Self::Token | Self::Account)
+    }
+}
+
+impl Counts {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Requests => "requests",
+            Self::Units => "units",
+            Self::Credits => "credits",
         }
     }
 }
@@ -87,6 +136,7 @@ impl Kind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Window => "window",
+            Self::SlidingWindow => "sliding_window",
             Self::TokenBucket => "token_bucket",
             Self::Concurrency => "concurrency",
         }
@@ -96,9 +146,17 @@ impl Kind {
     pub fn check(self, limit: Limit) -> Result<(), &'static str> {
         match (self, limit) {
             (Self::Concurrency, Limit::Rate { .. }) => Err("a concurrency bucket takes a number of slots, like 10"),
-            (Self::Window | Self::TokenBucket, Limit::Count(1..)) => Err("this bucket takes a rate, like 60/min"),
+            (Self::Window | Self::SlidingWindow | Self::TokenBucket, Limit::Count(1..)) => {
+                Err("this bucket takes a rate, like 60/min")
+            }
             (Self::TokenBucket, Limit::Rate { period: Period::CalendarMonth, .. }) => {
                 Err("only a window counts by the month; for a token bucket write 30day")
+            }
+            (Self::SlidingWindow, Limit::Rate { period: Period::CalendarMonth, .. }) => {
+                Err("only a window counts by the month; for a sliding window write 30day")
+            }
+            (Self::SlidingWindow, Limit::Rate { count, .. }) if count > MOST_SLIDING => {
+                Err("a sliding window counts up to 10^14")
             }
             _ => Ok(()),
         }
@@ -123,7 +181,7 @@ impl Bucket {
         let skipped = match self.scope {
             Scope::Token => 0,
             Scope::Account => 1,
-            Scope::Gateway => levels.len(),
+            Scope::Gateway | Scope::Ip => levels.len(),
         };
         for (limits, origin) in levels.into_iter().skip(skipped) {
             let Some(limits) = limits.filter(|limits| !limits.is_empty()) else { continue };
@@ -138,7 +196,12 @@ impl Bucket {
     }
 
     /// The units that a request of this weight takes.
-    pub fn units(&self, weight: u64) -> u64 {
-        if self.kind == Kind::Concurrency { 1 } else { weight }
+    pub fn units(&self, weight: u64, reservation: Reservation) -> u64 {
+        match self.counts {
+            Counts::Requests if self.kind == Kind::Concurrency => 1,
+            Counts::Requests => weight,
+            Counts::Units => reservation.units.unsigned_abs(),
+            Counts::Credits => reservation.credits.unsigned_abs(),
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::budget::BudgetShare;
 use super::counter::Counter;
 use super::id::{AccountId, TokenId};
 use super::job::{End, JobKey};
@@ -52,12 +53,15 @@ pub struct Job {
     pub follow_up: Option<FollowUp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Submits {
     /// What the job had kept for good when it was last opened again.
     pub settled: i64,
     /// The id and the reservation of each submit since then, oldest first.
     pub reservations: Vec<(String, i64)>,
+    /// What each of those submits took from budgets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<(String, BudgetShare)>,
 }
 
 /// One of the gateway's own polls.
@@ -85,7 +89,11 @@ pub enum Finding {
 
 impl Submits {
     pub fn one(request: &str, reserved: i64) -> Self {
-        Self { settled: 0, reservations: vec![(request.to_owned(), reserved)] }
+        Self { reservations: vec![(request.to_owned(), reserved)], ..Self::default() }
+    }
+
+    pub fn budgets_of(&self, request: &str) -> Vec<BudgetShare> {
+        self.budgets.iter().filter(|(id, _)| id == request).map(|(_, share)| *share).collect()
     }
 
     pub fn includes(&self, request: &str) -> bool {
@@ -111,7 +119,7 @@ impl Job {
     pub fn add(&mut self, later: Self) {
         if !self.is_billable() {
             let kept: i64 = self.shares().map(|(_, kept)| kept).sum();
-            self.submits = Submits { settled: self.submits.settled.saturating_add(kept), reservations: Vec::new() };
+            self.submits = Submits { settled: self.submits.settled.saturating_add(kept), ..Submits::default() };
         }
         if !self.is_open() {
             (self.state, self.slots, self.next_poll) = (JobState::Open, later.slots, later.next_poll);
@@ -120,6 +128,7 @@ impl Job {
         // A figure from before this submit leaves out its work.
         self.delivered.iter_mut().for_each(|measure| measure.reported = None);
         self.submits.reservations.extend(later.submits.reservations);
+        self.submits.budgets.extend(later.submits.budgets);
         (self.request, self.token, self.upstream, self.node) = (later.request, later.token, later.upstream, later.node);
         (self.deadline, self.missing_since, self.follow_up) = (self.deadline.max(later.deadline), None, None);
     }
@@ -127,6 +136,7 @@ impl Job {
     /// Takes back a submit whose client was told that it had failed.
     pub fn withdraw(&mut self, request: &str) {
         self.submits.reservations.retain(|(id, _)| id != request);
+        self.submits.budgets.retain(|(id, _)| id != request);
         if self.is_billable() && self.submits.reservations.is_empty() {
             self.state = JobState::Failed;
         }

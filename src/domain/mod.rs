@@ -3,6 +3,7 @@
 pub mod account;
 pub mod allowlist;
 pub mod bucket;
+pub mod budget;
 pub mod clamp;
 pub mod clamp_rule;
 pub mod condition;
@@ -21,6 +22,7 @@ pub mod job_record;
 pub mod json;
 pub mod limit;
 pub mod literal;
+pub mod network;
 pub mod outcome;
 pub mod path;
 pub mod payload;

@@ -4,7 +4,8 @@ use super::request::Timings;
 use super::route::Routed;
 use crate::admission::{Admission, Decision, Denial, QuotaStatus, Requirements, Subject, Ticket};
 use crate::billing::Purchase;
-use crate::limiter::Action;
+use crate::domain::bucket::Reservation;
+use crate::limiter::{Action, Claim};
 
 pub async fn admit<'a>(
     admission: &'a Admission,
@@ -12,8 +13,8 @@ pub async fn admit<'a>(
     purchase: &Purchase<'_>,
     timings: &mut Timings,
 ) -> Result<Ticket<'a>, Denial> {
-    let requirements = requirements(routed, purchase.quote.reserved, purchase.is_repeat());
-    let decision = admission.admit(&requirements, timings.arrived).await?;
+    let requirements = requirements(routed, purchase.quote.reservation(), purchase.is_repeat());
+    let decision = admission.admit(&requirements, Some(&purchase.quote.buckets), timings.arrived).await?;
     report_full_buckets(routed, &requirements, &decision);
     timings.other_waits += decision.queued;
     admission.ticket(requirements, decision)
@@ -21,7 +22,8 @@ pub async fn admit<'a>(
 
 /// Refuses a request that could not be admitted whatever its body holds, so that the body need not be parsed.
 pub async fn refuse_early(admission: &Admission, routed: Routed<'_>, may_be_repeat: bool) -> Result<(), Denial> {
-    let requirements = requirements(routed, routed.route.cost.least(), may_be_repeat);
+    let requirements =
+        requirements(routed, Reservation { units: 0, credits: routed.route.cost.least() }, may_be_repeat);
     let decision = admission.preview(&requirements).await?;
     if decision.refusal.is_some() {
         report_full_buckets(routed, &requirements, &decision);
@@ -31,22 +33,22 @@ pub async fn refuse_early(admission: &Admission, routed: Routed<'_>, may_be_repe
 
 /// Reads the counters for a request that was refused before it could ask them.
 pub async fn peek(admission: &Admission, routed: Routed<'_>) -> Option<QuotaStatus> {
-    let requirements = requirements(routed, 0, false);
+    let requirements = requirements(routed, Reservation::default(), false);
     Some(QuotaStatus::of(&requirements, &admission.peek(&requirements).await.ok()?, None))
 }
 
 /// A repeat under an idempotency key needs neither credits nor slots.
 fn requirements(
-    Routed { live, index, route, caller, plan, .. }: Routed,
-    credits: i64,
+    Routed { live, index, route, caller, plan, address, .. }: Routed,
+    reservation: Reservation,
     is_repeat: bool,
 ) -> Requirements {
     let (account, token) = caller.map(|caller| (&*caller.account, &*caller.token)).unzip();
-    let needs_balance = !route.cost.is_free() || live.config.wire.shows_balance;
     Requirements {
-        subject: Subject { account, token, plan: plan.map(|plan| plan.limits) },
+        subject: Subject { account, token, address, plan: plan.map(|plan| plan.limits) },
         route,
-        credits: needs_balance.then_some(if is_repeat { 0 } else { credits }),
+        reservation: if is_repeat { Reservation::default() } else { reservation },
+        reads_balance: !route.cost.is_free() || live.config.wire.shows_balance,
         takes_slots: !is_repeat,
         refusals_last: live.refusals_last[index],
     }
@@ -57,7 +59,10 @@ fn report_full_buckets(
     requirements: &Requirements,
     decision: &Decision,
 ) {
-    for claim in decision.verdict.claims().filter(|claim| claim.is_over_limit()) {
+    // A list's claims on one bucket follow each other, and count as one refusal.
+    let mut last = None;
+    let is_full = |claim: &&Claim| claim.is_over_limit() && last.replace(claim.tag) != Some(claim.tag);
+    for claim in decision.verdict.claims().filter(is_full) {
         let Some(bucket) = requirements.bucket(claim) else { continue };
         live.route_metrics(Some(index)).count_refusal(&live.metrics, claim.tag, &bucket.name, bucket.shadow);
         if claim.action == Action::Shadow {

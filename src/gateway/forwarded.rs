@@ -1,15 +1,24 @@
 //! The headers that tell a backend where a request came from, and those that a client may not set.
 
+use std::net::IpAddr;
+
 use http::Uri;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 use crate::config::Config;
+use crate::domain::network;
 use crate::listener::Peer;
 use crate::upstream::headers;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
+/// It must be read before `sanitise` adds the peer's.
+pub fn client_address(headers: &HeaderMap, config: &Config, peer: &Peer) -> IpAddr {
+    let forwarded_for = headers.get_all(FORWARDED_FOR).into_iter().map(HeaderValue::as_bytes);
+    network::client_address(peer.address, forwarded_for, &config.trusted_proxies)
+}
 
 /// Removes what must not pass, and says where the request came from.
 pub fn sanitise(headers: &mut HeaderMap, config: &Config, uri: &Uri, peer: &Peer) {

@@ -19,6 +19,8 @@ pub struct Live {
     pub metrics: Arc<Metrics>,
     /// For each route, whether no replica ever gives units back to its buckets.
     pub refusals_last: Vec<bool>,
+    /// Whether any bucket is `per: ip`.
+    pub counts_addresses: bool,
     /// For each route, and last for requests that have none.
     route_metrics: Vec<RouteMetrics>,
     missing_plans: Mutex<HashSet<String>>,
@@ -38,6 +40,7 @@ impl Live {
         Self {
             route_metrics: routes.map(|(name, buckets)| RouteMetrics::new(name, config.plans.len(), buckets)).collect(),
             refusals_last: refusals_last(&config),
+            counts_addresses: config.buckets.values().any(|bucket| bucket.scope == Scope::Ip),
             missing_plans: Mutex::default(),
             config,
             backends,
@@ -77,13 +80,16 @@ impl Live {
     }
 }
 
-/// Units go back after a backend's `busy`, a `serve` route's refusal, or that of a `per: gateway` bucket on another shard.
+/// Units go back after a backend's `busy`, a `serve` route's refusal, or that of a second step: a bucket on another
+/// shard, or the rest of a long list.
 fn refusals_last(config: &Config) -> Vec<bool> {
     let is_cluster = config.startup.redis.as_ref().is_some_and(|redis| matches!(redis.nodes, RedisNodes::Cluster(_)));
     let any_route_can = config.outcomes.can_be_busy()
-        || (is_cluster && config.buckets.values().any(|bucket| bucket.scope == Scope::Gateway));
-    let served = config.routes.values().filter(|route| route.serve.is_some()).flat_map(|route| &route.buckets);
-    let served: HashSet<_> = served.map(|draw| &draw.bucket.name).collect();
-    let lasts = |route: &Route| !any_route_can && route.buckets.iter().all(|draw| !served.contains(&draw.bucket.name));
+        || (is_cluster && config.buckets.values().any(|bucket| !bucket.scope.is_an_accounts()));
+    let gives_back = |route: &&Route| route.serve.is_some() || route.buckets.iter().any(|draw| draw.by.is_some());
+    let refilled = config.routes.values().filter(gives_back).flat_map(|route| &route.buckets);
+    let refilled: HashSet<_> = refilled.map(|draw| &draw.bucket.name).collect();
+    let lasts =
+        |route: &Route| !any_route_can && route.buckets.iter().all(|draw| !refilled.contains(&draw.bucket.name));
     config.routes.values().map(lasts).collect()
 }

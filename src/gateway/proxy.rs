@@ -67,9 +67,10 @@ async fn run<'a>(
     let carriers = Carriers { headers: &mut request.outgoing.headers, query: &mut query };
     let (identity, secrets) = authenticate(feed, live, &selection, carriers, summary.arrived_at).await?;
     summary.identity = identity;
+    summary.address = route::locate(live, summary.identity.as_ref(), request)?;
     let selected = route::select(selection, &request.outgoing.method, &mut summary.extra_header)?;
     summary.route = Some(selected.route);
-    let routed = Routed::new(live, summary.id, selected.route, summary.identity.as_ref());
+    let routed = Routed::new(live, summary.id, selected.route, summary.identity.as_ref(), summary.address);
     let mut permit = route::enter(&gateway.capacity, routed, &request.peer, &mut summary.extra_header)?;
 
     // What does it ask for, and what could that cost?

@@ -1,9 +1,14 @@
 //! Which route is called, and whether this caller may call it.
 
+use std::net::IpAddr;
+
 use http::{HeaderName, HeaderValue, Method, header};
 
 use super::authenticate::Identity;
+use super::forwarded;
 use super::live::{Live, Plan};
+use super::request::ClientRequest;
+use crate::admission::{Denial, QuotaStatus};
 use crate::billing::Call;
 use crate::budget::{Capacity, Permit};
 use crate::config::Route;
@@ -28,16 +33,39 @@ pub struct Routed<'a> {
     /// A public route has neither.
     pub caller: Option<&'a Caller>,
     pub plan: Option<Plan<'a>>,
+    /// Unset if nothing depends on it.
+    pub address: Option<IpAddr>,
 }
 
 impl<'a> Routed<'a> {
-    pub fn new(live: &'a Live, id: RequestId, index: usize, identity: Option<&'a Identity>) -> Self {
+    pub fn new(
+        live: &'a Live,
+        id: RequestId,
+        index: usize,
+        identity: Option<&'a Identity>,
+        address: Option<IpAddr>,
+    ) -> Self {
         let (caller, plan) = (identity.map(|known| &known.caller), identity.and_then(|known| known.plan));
-        Self { live, id, index, route: &live.config.routes[index], caller, plan }
+        Self { live, id, index, route: &live.config.routes[index], caller, plan, address }
     }
 
     pub fn call(self) -> Call<'a> {
         Call { config: &self.live.config, id: self.id, route: self.route, caller: self.caller }
+    }
+}
+
+/// The client's address, if anything depends on it. A token that is used from outside its networks is refused, and is
+/// told nothing of its account's limits or balance.
+pub fn locate(live: &Live, identity: Option<&Identity>, request: &ClientRequest) -> Result<Option<IpAddr>, Denial> {
+    let token = identity.map(|known| &known.caller.token).filter(|token| !token.ips.is_empty());
+    // A WebSocket's token may be confined while it is open.
+    if token.is_none() && !live.counts_addresses && request.upgrade.is_none() {
+        return Ok(None);
+    }
+    let address = forwarded::client_address(&request.outgoing.headers, &live.config, &request.peer);
+    match token.map(|token| token.check_address(address)) {
+        Some(Err(refusal)) => Err(Denial { refusal, status: Some(QuotaStatus::default()) }),
+        _ => Ok(Some(address)),
     }
 }
 

@@ -3,13 +3,14 @@
 use bytes::Bytes;
 use http::{HeaderValue, Response, header};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::route::Routed;
 use super::state::Gateway;
-use crate::admission::{Denial, Ticket};
+use crate::admission::{Denial, Position, Ticket};
 use crate::config::Serve;
 use crate::domain::account::Caller;
+use crate::domain::bucket::Counts;
 use crate::domain::form;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::limiter::Release;
@@ -64,13 +65,22 @@ async fn look_up(gateway: &Gateway, routed: Routed<'_>, report: Serve, query: &s
             text(config.prices.quote(credits, account.price).map_err(manage::Error::Invalid))
         }
         Serve::Limits => {
-            let positions = admission.positions(config, account, Some(token)).await?;
-            let limits: Vec<_> = (positions.into_iter().filter(|position| !position.shadow))
-                    .map(|at| json!({ "bucket": at.bucket, "limit": at.limit.count(), "remaining": at.remaining, "reset": at.reset }))
-                    .collect();
+            let positions = admission.positions(config, account, Some(token), routed.address).await?;
+            let limits: Vec<_> = (positions.into_iter().filter(|position| !position.shadow)).map(describe).collect();
             Ok(json!({ "limits": limits }).to_string())
         }
     }
+}
+
+fn describe(Position { bucket, limit, remaining, reset, counts, by, .. }: Position) -> Value {
+    let mut position = json!({ "bucket": bucket, "limit": limit.count(), "remaining": remaining, "reset": reset });
+    if counts != Counts::Requests {
+        position["counts"] = counts.name().into();
+    }
+    if let Some(by) = by {
+        position["by"] = by.into();
+    }
+    position
 }
 
 fn text(report: Result<impl Serialize, manage::Error>) -> Result<String, Refusal> {

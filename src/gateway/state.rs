@@ -58,19 +58,11 @@ impl Gateway {
     ) -> Result<&'static Self, StoreError> {
         let admission = Arc::new(Admission::new(limiter.clone(), &store));
         let publish: Publish = Arc::new(move |snapshots| limiter.publish(snapshots));
-        let (feed, nodes) = (Arc::new(Feed::start(&store, publish.clone()).await?), Arc::default());
+        let (feed, nodes) = (Arc::new(Feed::start(&store, publish).await?), Arc::default());
         let backends = Backends::new(config, &nodes);
         let gateway = &*Box::leak(Box::new(Self {
             live: ArcSwap::from_pointee(Live::new(backends.clone(), metrics.clone())),
-            billing: Billing::start(
-                &store,
-                feed.clone(),
-                admission.limiter.clone(),
-                &publish,
-                owed,
-                backends,
-                metrics.clone(),
-            ),
+            billing: Billing::start(&store, feed.clone(), admission.limiter.clone(), owed, backends, metrics.clone()),
             capacity: Capacity::new(capacity, metrics.in_flight.clone()),
             closing: CancellationToken::new(),
             nodes,

@@ -1,5 +1,6 @@
 //! What is known of a request so far, for its response's headers, its span, its metrics and its line in the access log.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use http::{HeaderValue, Method, StatusCode};
@@ -31,6 +32,7 @@ pub struct Summary<'a> {
     pub arrived_at: Millis,
     pub timings: Timings,
     pub identity: Option<Identity<'a>>,
+    pub address: Option<IpAddr>,
     pub route: Option<usize>,
     /// The indices of the route's ceilings that changed a field.
     pub clamped: Vec<usize>,
@@ -56,6 +58,7 @@ impl<'a> Summary<'a> {
             arrived_at,
             timings: Timings::start(),
             identity: None,
+            address: None,
             route: None,
             clamped: Vec::new(),
             extra_header: None,
@@ -67,7 +70,7 @@ impl<'a> Summary<'a> {
     }
 
     pub fn routed(&self) -> Option<Routed<'_>> {
-        Some(Routed::new(self.live, self.id, self.route?, self.identity.as_ref()))
+        Some(Routed::new(self.live, self.id, self.route?, self.identity.as_ref(), self.address))
     }
 
     pub fn facts(&self, status: StatusCode) -> Facts<'_> {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::claim::{Claim, Reading};
+use super::claim::{Claim, Measure, Reading};
 use crate::domain::counter::Counter;
 use crate::domain::time::Millis;
 
@@ -114,24 +114,28 @@ fn push<const N: usize>(bytes: &mut Vec<u8>, numbers: [i64; N]) {
 
 /// Fills in each claim's reading. `None` if the reply does not fit the steps.
 pub fn decode(reply: &[u8], steps: &mut [Vec<Claim>]) -> Option<Reply> {
-    let mut triples = reply
-        .as_chunks()
-        .0
-        .as_chunks()
-        .0
-        .iter()
-        .map(|triple: &[_; 3]| triple.map(|bytes| f64::from_le_bytes(bytes) as i64));
-    match triples.next()? {
+    let mut numbers = reply.as_chunks().0.iter().map(number);
+    match [numbers.next()?, numbers.next()?, numbers.next()?] {
         [0, now, replicas] => {
             for claim in steps.iter_mut().flatten() {
-                let [left, mark, wait] = triples.next()?;
-                claim.reading = Reading { left, mark, wait };
+                let (left, mark, wait) = (numbers.next()?, numbers.next()?, numbers.next()?);
+                let in_slot = if claim.measure == Measure::SlidingWindow { numbers.next()? } else { 0 };
+                claim.reading = Reading { left, mark, wait, in_slot };
             }
             Some(Reply::Done { now, replicas })
         }
         [1, ..] => Some(Reply::Stranger),
         _ => Some(Reply::Repeat),
     }
+}
+
+/// For a sweep, how many counters of addresses and values it forgot. For a join, since when no data can have been lost.
+pub fn last_number(reply: &[u8]) -> i64 {
+    reply.last_chunk().map_or(0, number)
+}
+
+pub(super) fn number(bytes: &[u8; 8]) -> i64 {
+    f64::from_le_bytes(*bytes) as i64
 }
 
 pub fn is_repeat(reply: &[u8]) -> bool {

@@ -1,11 +1,17 @@
 //! What can be asked of one counter, and what the script replies. The numbers are the script's.
 
+use crate::domain::bucket::Kind;
+use crate::domain::budget::BudgetReturn;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::limit::Period;
 use crate::domain::time::Millis;
 
+const UNKNOWN: Millis = -1;
+const CROWDED: Millis = -2;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
+    SlidingWindow = 0,
     Window = 1,
     TokenBucket = 2,
     Slots = 3,
@@ -28,7 +34,7 @@ pub enum Action {
     Publish = 6,
     /// Starts a counter at this replica's share of what was left.
     Seed = 7,
-    /// Raises a window to `amount` units used, if it still ends at `detail`.
+    /// Raises a window to `amount` units used, if it still ends at `detail`. For a sliding window, that is a slot.
     Restore = 9,
 }
 
@@ -41,7 +47,10 @@ pub struct Claim {
     pub limit: i64,
     pub period: Period,
     /// For `GiveBack`, when the units would have come back anyway; for `Publish`, the version; for `Seed`, the units used.
+    /// Otherwise, for the rate counter of a `by` value, its owner.
     pub detail: i64,
+    /// Its units are reserved credits, and go back with them.
+    pub is_budget: bool,
     /// The asker's own, to recognise the claim by.
     pub tag: usize,
     pub reading: Reading,
@@ -56,6 +65,19 @@ pub struct Reading {
     pub mark: i64,
     /// Zero if there is room. For a rate, the time until there is.
     pub wait: Millis,
+    /// The units in a sliding window's newest slot, or in the one that `detail` names.
+    pub in_slot: i64,
+}
+
+impl Measure {
+    pub fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Window => Self::Window,
+            Kind::SlidingWindow => Self::SlidingWindow,
+            Kind::TokenBucket => Self::TokenBucket,
+            Kind::Concurrency => Self::Slots,
+        }
+    }
 }
 
 impl Claim {
@@ -68,6 +90,7 @@ impl Claim {
             limit: 0,
             period: Period::Seconds(1),
             detail: 0,
+            is_budget: false,
             tag: usize::MAX,
             reading: Reading::default(),
         }
@@ -78,12 +101,21 @@ impl Claim {
         Self { detail: snapshot.version, ..Self::new(snapshot.counter, measure, Action::Publish, snapshot.amount) }
     }
 
+    pub fn give_back(BudgetReturn { share, credits }: &BudgetReturn) -> Self {
+        let claim = Self::new(share.counter, Measure::of(share.kind), Action::GiveBack, *credits);
+        Self { limit: share.limit, period: Period::from_millis(share.period), detail: share.returns_at, ..claim }
+    }
+
     pub fn is_rate(&self) -> bool {
-        matches!(self.measure, Measure::Window | Measure::TokenBucket)
+        self.is_window() || self.measure == Measure::TokenBucket
+    }
+
+    pub fn is_window(&self) -> bool {
+        matches!(self.measure, Measure::Window | Measure::SlidingWindow)
     }
 
     pub fn is_long_window(&self) -> bool {
-        self.measure == Measure::Window && self.period.is_long()
+        self.is_window() && self.period.is_long()
     }
 
     pub fn needs_snapshot(&self) -> bool {
@@ -92,7 +124,12 @@ impl Claim {
 
     /// The script has no copy of the database's number that it can trust.
     pub fn is_unknown(&self) -> bool {
-        self.reading.wait < 0
+        self.reading.wait == UNKNOWN
+    }
+
+    /// Its value has no counter, and its owner has too many values to be given another.
+    pub fn is_crowded(&self) -> bool {
+        self.reading.wait == CROWDED
     }
 
     pub fn is_over_limit(&self) -> bool {
@@ -103,7 +140,7 @@ impl Claim {
     pub(super) fn blocks(&self) -> bool {
         match self.action {
             Action::Take => self.reading.wait != 0,
-            Action::Shadow => self.is_unknown(),
+            Action::Shadow => self.reading.wait < 0,
             _ => false,
         }
     }
@@ -116,6 +153,11 @@ impl Claim {
     /// Whether it took slots or credits, which have to be released.
     pub fn holds(&self) -> bool {
         !self.is_rate() && self.took()
+    }
+
+    /// Whether it took something that goes back if its request is dropped.
+    pub(super) fn is_provisional(&self) -> bool {
+        (self.is_budget || !self.is_rate()) && self.took()
     }
 
     /// What gives back all that it took.

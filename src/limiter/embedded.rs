@@ -53,7 +53,7 @@ fn command(lua: &Lua, (name, _key, args): (BString, Value, Variadic<LuaString>))
         b"HSCAN" => {
             let number = |index: usize| args.get(index).and_then(|text| text.to_str().ok()?.parse().ok()).unwrap_or(0);
             let (page, next) = hash.scan(number(0), number(2));
-            let page = strings(lua, page.flatten().map(Some))?;
+            let page = strings(lua, page.into_iter().map(Some))?;
             return lua.create_sequence_from([Value::Number(next as f64), Value::Table(page)]).map(Some);
         }
         b"HSET" => args.as_chunks().0.iter().for_each(|[field, value]| hash.set(&field.as_bytes(), &value.as_bytes())),

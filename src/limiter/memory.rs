@@ -3,12 +3,15 @@
 use foldhash::HashMap;
 
 use super::claim::{Action, Claim, Measure, Reading, is_granted};
+use super::shards::Shards;
 use crate::domain::counter::{Counter, WindowCount};
 use crate::domain::limit::Period;
 use crate::domain::time::Millis;
 
 /// Out of reach, another replica is like a dead one, whose slots come free after this long.
 const OTHERS_KEEP_SLOTS: Millis = 12_000;
+/// That a window was unused is remembered only this long, or refused requests could fill the memory.
+const UNUSED_REMEMBERED: Millis = 60_000;
 
 /// The slots and credits that this replica's requests hold.
 #[derive(Default)]
@@ -18,8 +21,8 @@ pub struct Holdings(HashMap<Counter, i64>);
 #[derive(Default)]
 pub struct LastKnown {
     /// A window has a count for each period.
-    rates: HashMap<(Counter, Option<Period>), UsedUnits>,
-    slots: HashMap<Counter, TakenSlots>,
+    rates: Shards<HashMap<(Counter, Option<Period>), UsedUnits>>,
+    slots: Shards<HashMap<Counter, TakenSlots>>,
 }
 
 struct UsedUnits {
@@ -67,33 +70,37 @@ impl Holdings {
 impl LastKnown {
     /// `holdings` has followed this step already.
     pub fn follow(&mut self, step: &[Claim], holdings: &Holdings, now: Millis) {
-        for claim in step {
+        for claim in step.iter().filter(|claim| !claim.is_crowded()) {
             let (used, Reading { mark, .. }) = (claim.limit - claim.reading.left, claim.reading);
             if claim.is_rate() {
-                self.rates.insert(rate_key(claim), UsedUnits { used, until: mark, shared_among: 0 });
+                let (key, until) = (rate_key(claim), if used > 0 { mark } else { mark.min(now + UNUSED_REMEMBERED) });
+                self.rates.of_mut(&key).insert(key, UsedUnits { used, until, shared_among: 0 });
             } else if has_slot_limit(claim) && !claim.is_unknown() {
                 let (own, until) = (*holdings.0.get(&claim.counter).unwrap_or(&0), now + OTHERS_KEEP_SLOTS);
-                self.slots
-                    .insert(claim.counter, TakenSlots { by_jobs: mark, by_others: used - mark - own, own, until });
+                let taken = TakenSlots { by_jobs: mark, by_others: used - mark - own, own, until };
+                self.slots.of_mut(&claim.counter).insert(claim.counter, taken);
             }
         }
     }
 
     /// Counts what this replica takes in an outage, for when the number of replicas changes.
     pub fn follow_outage(&mut self, step: &[Claim]) {
-        for claim in step.iter().filter(|claim| claim.measure == Measure::Window && claim.took() && is_granted(step)) {
-            self.rates.entry(rate_key(claim)).and_modify(|units| units.used += claim.amount);
+        let granted = is_granted(step);
+        for claim in step.iter().filter(|claim| claim.measure == Measure::Window && claim.took() && granted) {
+            let key = rate_key(claim);
+            self.rates.of_mut(&key).entry(key).and_modify(|units| units.used += claim.amount);
         }
     }
 
     pub fn learn(&mut self, WindowCount { counter, period, used, ends_at, .. }: WindowCount) {
-        self.rates.insert((counter, Some(period)), UsedUnits { used, until: ends_at, shared_among: 0 });
+        let key = (counter, Some(period));
+        self.rates.of_mut(&key).insert(key, UsedUnits { used, until: ends_at, shared_among: 0 });
     }
 
     /// The limit to give the script, whose share of it is then this replica's own slots and its part of those left.
     pub fn limit_to_share(&self, claim: &Claim, sharers: i64, now: Millis) -> i64 {
-        let Some(taken) = self.slots.get(&claim.counter).filter(|taken| taken.until > now && has_slot_limit(claim))
-        else {
+        let taken = self.slots.of(&claim.counter).get(&claim.counter);
+        let Some(taken) = taken.filter(|taken| taken.until > now && has_slot_limit(claim)) else {
             return claim.limit;
         };
         let left = claim.limit - taken.by_jobs - taken.by_others - taken.own;
@@ -104,7 +111,7 @@ impl LastKnown {
     /// Each is given once, and for a window again when `sharers` has changed.
     pub fn seeds(&mut self, steps: &[Vec<Claim>], sharers: i64, now: Millis) -> Vec<Claim> {
         let seed = |claim: &Claim| {
-            let units = self.rates.get_mut(&rate_key(claim))?;
+            let units = self.rates.of_mut(&rate_key(claim)).get_mut(&rate_key(claim))?;
             let (used, until, before) = (units.used, units.until, std::mem::replace(&mut units.shared_among, sharers));
             let is_due = before == 0 || (before != sharers && claim.measure == Measure::Window);
             let used = match (claim.measure, claim.period) {
@@ -114,24 +121,29 @@ impl LastKnown {
                 }
                 _ => used,
             };
-            (is_due && until > now).then_some(Claim { action: Action::Seed, detail: used, ..*claim })
+            // A sliding window is seeded in its newest slot, which is first made the one that Redis had.
+            let slot = Claim { action: Action::Restore, amount: 1, detail: until, ..*claim };
+            let slot = Some(slot).filter(|_| claim.measure == Measure::SlidingWindow);
+            (is_due && until > now)
+                .then(|| slot.into_iter().chain([Claim { action: Action::Seed, detail: used, ..*claim }]))
         };
         steps
             .iter()
             .flatten()
             .filter(|claim| claim.is_rate() && matches!(claim.action, Action::Take | Action::Shadow | Action::Peek))
             .filter_map(seed)
+            .flatten()
             .collect()
     }
 
-    pub fn forget_before(&mut self, now: Millis) {
-        self.rates.retain(|_, units| units.until > now);
-        self.slots.retain(|_, taken| taken.until > now);
+    pub fn forget_some_before(&mut self, now: Millis) {
+        self.rates.retain_some(|units| units.until > now);
+        self.slots.retain_some(|taken| taken.until > now);
     }
 }
 
 fn rate_key(claim: &Claim) -> (Counter, Option<Period>) {
-    (claim.counter, (claim.measure == Measure::Window).then_some(claim.period))
+    (claim.counter, claim.is_window().then_some(claim.period))
 }
 
 fn has_slot_limit(claim: &Claim) -> bool {

@@ -13,24 +13,32 @@ mod partition;
 mod pool;
 mod queue;
 mod remote;
+mod shards;
 mod shared_map;
+mod state;
 mod verdict;
 
 use std::time::Duration;
 
+use foldhash::{HashSet, HashSetExt};
 use futures_util::future::join_all;
 
+use self::call::MOST_CLAIMS;
 pub use self::claim::{Action, Claim, Measure, Reading};
 pub use self::local_hash::LocalHash;
-pub use self::long_windows::long_windows_in;
 use self::partition::Partition;
 pub use self::pool::{Fault, check_settings};
 use self::queue::PartitionQueue;
 use self::remote::Remote;
 pub use self::shared_map::SharedMap;
+pub use self::state::long_windows_in;
 pub use self::verdict::{Release, Verdict};
 use crate::config::{self, OnFailure};
+use crate::domain::budget::BudgetReturn;
 use crate::domain::counter::{Counter, Snapshot, WindowCount};
+
+/// Saved windows pass between two batches this many at a time, so that a million of them hold no request up.
+const WINDOWS_AT_ONCE: usize = 500;
 
 /// Redis is down, and `on_failure` is `deny`.
 #[derive(Debug)]
@@ -70,11 +78,13 @@ impl Limiter {
 
     /// Takes all or nothing. In a cluster a `per: gateway` bucket may live on another shard than
     /// the account. It is then a second step, whose refusal gives the first step's units back.
+    /// So is each further part of a list that is too long for one call.
     /// `waited` adds up a request's waits, which together last no longer than `redis.timeout`.
     pub async fn ask(&self, mut claims: Vec<Claim>, waited: &mut Duration) -> Result<Verdict, Unavailable> {
         let mut verdict = Verdict::default();
         while let Some(partition) = claims.iter().map(|claim| self.partition(claim.counter)).max() {
-            let later = claims.extract_if(.., |claim| self.partition(claim.counter) != partition).collect();
+            let mut later: Vec<_> = claims.extract_if(.., |claim| self.partition(claim.counter) != partition).collect();
+            later.extend(claims.drain(claims.len().min(MOST_CLAIMS)..));
             let receipt = self.queues[partition].ask(std::mem::replace(&mut claims, later), *waited).await;
             let ran = receipt.is_some();
             *waited = receipt.as_ref().map_or(*waited, |receipt| receipt.waited);
@@ -96,17 +106,18 @@ impl Limiter {
         let mut steps: Vec<(usize, Vec<Claim>)> = Vec::new();
         let mut add = |claim: Claim| {
             let partition = self.partition(claim.counter);
-            match steps.iter_mut().find(|(known, _)| *known == partition) {
+            match steps.iter_mut().find(|(known, step)| *known == partition && step.len() < MOST_CLAIMS) {
                 Some((_, step)) => step.push(claim),
                 None => steps.push((partition, vec![claim])),
             }
         };
         snapshots.iter().copied().map(Claim::publish).for_each(&mut add);
         for receipt in &mut verdict.receipts {
-            // Units go back only to the counters that they came from. Holds move with the replica.
+            // Units go back only to the counters that they came from. Holds and long windows move with the replica.
             let same_counters = |claim: &Claim| self.queues[self.partition(claim.counter)].epoch() == receipt.epoch;
             let moved = !receipt.claims.iter().all(same_counters);
-            receipt.give_up(release).into_iter().filter(|claim| !(moved && claim.is_rate())).for_each(&mut add);
+            let is_lost = |claim: &Claim| moved && claim.is_rate() && !claim.is_long_window();
+            receipt.give_up(release).into_iter().filter(|claim| !is_lost(claim)).for_each(&mut add);
         }
         let pending: Vec<_> =
             steps.into_iter().map(|(partition, step)| self.queues[partition].ask(step, verdict.waited)).collect();
@@ -125,6 +136,13 @@ impl Limiter {
         }
     }
 
+    /// Gives refunded credits back to budgets without waiting. Whatever is asked after this call comes after it.
+    pub fn refund_budgets(&self, returns: &[BudgetReturn]) {
+        for claim in returns.iter().map(Claim::give_back) {
+            self.queues[self.partition(claim.counter)].tell(vec![claim]);
+        }
+    }
+
     /// Has every copy of a balance or of jobs' slots read from the database again before it is used.
     pub fn distrust_copies(&self) {
         self.queues.iter().for_each(|queue| drop(queue.visit(Partition::rejoin)));
@@ -135,19 +153,34 @@ impl Limiter {
         self.queues.iter().for_each(|queue| drop(queue.visit(move |partition| partition.replicas_in_database = count)));
     }
 
-    pub fn merge_windows(&self, counts: Vec<WindowCount>, at_start: bool) {
-        self.distribute(counts, move |partition, counts| partition.merge(counts, at_start));
+    pub async fn merge_windows(&self, counts: &[WindowCount], at_start: bool) {
+        self.distribute(counts, move |partition, counts| partition.merge(counts, at_start)).await;
+        if at_start {
+            self.queues
+                .iter()
+                .for_each(|queue| drop(queue.visit(|partition| partition.long_windows.mark_all_unrestored())));
+        }
     }
 
     /// The long windows whose counts this replica has seen change since the last time.
     pub async fn take_unsaved_windows(&self) -> Vec<WindowCount> {
-        let taken = self.queues.iter().map(|queue| queue.visit(|partition| partition.long_windows.take_unsaved()));
-        join_all(taken).await.into_iter().flatten().flatten().collect()
+        let mut counts = Vec::new();
+        for queue in &self.queues {
+            let keys = queue.visit(|partition| partition.long_windows.take_unsaved()).await.unwrap_or_default();
+            // A window may be listed twice, and one statement cannot save a row twice.
+            let mut seen = HashSet::with_capacity(keys.len());
+            for keys in keys.chunks(WINDOWS_AT_ONCE) {
+                let keys: Vec<_> = keys.iter().copied().filter(|key| seen.insert(*key)).collect();
+                let taken = queue.visit(move |partition| partition.long_windows.take_counts(&keys));
+                counts.extend(taken.await.unwrap_or_default());
+            }
+        }
+        counts
     }
 
     /// Has `take_unsaved_windows` return these again, after they could not be saved.
-    pub fn put_back_windows(&self, counts: Vec<WindowCount>) {
-        self.distribute(counts, |partition, counts| partition.long_windows.mark_unsaved(&counts));
+    pub async fn put_back_windows(&self, counts: &[WindowCount]) {
+        self.distribute(counts, |partition, counts| partition.long_windows.mark_unsaved(&counts)).await;
     }
 
     /// Reads the long windows that Redis has, in the background, so that those which were never saved are.
@@ -165,14 +198,17 @@ impl Limiter {
         }
     }
 
-    fn distribute(
+    async fn distribute(
         &self,
-        counts: Vec<WindowCount>,
+        counts: &[WindowCount],
         work: impl Fn(&mut Partition, Vec<WindowCount>) + Copy + Send + 'static,
     ) {
-        for (index, queue) in self.queues.iter().enumerate() {
-            let own = counts.iter().copied().filter(|count| self.partition(count.counter) == index).collect();
-            drop(queue.visit(move |partition| work(partition, own)));
+        for counts in counts.chunks(WINDOWS_AT_ONCE) {
+            let visits = self.queues.iter().enumerate().map(|(index, queue)| {
+                let own = counts.iter().copied().filter(|count| self.partition(count.counter) == index).collect();
+                queue.visit(move |partition| work(partition, own))
+            });
+            join_all(visits).await;
         }
     }
 

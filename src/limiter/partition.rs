@@ -15,6 +15,9 @@ use super::remote::Remote;
 use crate::domain::counter::WindowCount;
 use crate::domain::time::{self, Millis};
 
+/// A sweep that forgets a tenth of the counters that it looks at is soon followed by another.
+const WORTH_ANOTHER_SWEEP: i64 = 25;
+
 pub struct Partition {
     pub redis: Option<Remote>,
     pub long_windows: LongWindows,
@@ -32,6 +35,8 @@ pub struct Partition {
     clock: Option<(Millis, Instant)>,
     replicas_in_redis: i64,
     pub replicas_in_database: i64,
+    /// Many counters of addresses and values seem to be stale.
+    pub wants_sweep: bool,
 }
 
 pub struct Ran {
@@ -56,6 +61,7 @@ impl Partition {
             clock: None,
             replicas_in_redis: 1,
             replicas_in_database: 1,
+            wants_sweep: false,
         }
     }
 
@@ -90,7 +96,7 @@ impl Partition {
         self.joined = false;
     }
 
-    /// Takes in counts from the database. Those that a replica starts with are all restored.
+    /// Takes in counts from the database.
     pub fn merge(&mut self, counts: Vec<WindowCount>, at_start: bool) {
         let on_redis = self.is_on_redis();
         for count in counts {
@@ -100,14 +106,16 @@ impl Partition {
                 self.last_known.learn(known);
             }
         }
-        if at_start {
-            self.long_windows.mark_all_unrestored();
-        }
     }
 
-    pub fn forget_stale(&mut self) {
-        self.last_known.forget_before(self.now());
-        self.long_windows.forget_before(self.now());
+    /// Cleans a part of the replica's own memory.
+    pub fn forget_some(&mut self) {
+        let now = self.now();
+        self.last_known.forget_some_before(now);
+        self.long_windows.forget_some_before(now);
+        if let Some(local_hash) = self.local_hash.as_ref().filter(|_| self.is_on_redis()) {
+            local_hash.forget_some_before(now);
+        }
     }
 
     /// Fills in the readings of `steps`, the oldest of which has already `waited` for Redis.
@@ -146,7 +154,10 @@ impl Partition {
         let (now, sharers) = (self.now(), self.replicas_in_redis.max(self.replicas_in_database));
         self.member.sharers = sharers;
         let seeds = self.last_known.seeds(steps, sharers, now);
-        let seeded = if seeds.is_empty() { Ok(()) } else { self.run_as_member(Mode::Run, &mut [seeds]).await };
+        let mut seeded = Ok(());
+        for seeds in seeds.chunks(MOST_CLAIMS) {
+            seeded = seeded.and(self.run_as_member(Mode::Run, &mut [seeds.to_vec()]).await);
+        }
         let mut limits = Vec::new();
         for claim in steps.iter_mut().flatten() {
             limits.push(claim.limit);
@@ -184,11 +195,13 @@ impl Partition {
     async fn restore_and_call(&mut self, mode: Mode, steps: &mut [Vec<Claim>]) -> Result<bool, Fault> {
         let restores =
             if self.is_restoring() && mode != Mode::Leave { self.long_windows.restores(steps) } else { Vec::new() };
-        match (restores.is_empty(), steps.is_empty()) {
-            (true, _) => self.call(mode, steps).await,
-            (false, true) => self.call(mode, &mut [restores]).await,
-            (false, false) => Ok(self.call(Mode::Run, &mut [restores]).await? && self.call(mode, steps).await?),
+        for restores in restores.chunks(MOST_CLAIMS) {
+            if !self.call(Mode::Run, &mut [restores.to_vec()]).await? {
+                return Ok(false);
+            }
         }
+        let only_restored = !restores.is_empty() && steps.is_empty() && mode == Mode::Run;
+        Ok(only_restored || self.call(mode, steps).await?)
     }
 
     /// Says whether the host knew this replica, and so ran the steps.
@@ -203,6 +216,10 @@ impl Partition {
         };
         match call::decode(&reply, steps).ok_or_else(|| other("its reply is unreadable"))? {
             Reply::Done { now, replicas } => {
+                self.wants_sweep |= mode == Mode::Sweep && call::last_number(&reply) >= WORTH_ANOTHER_SWEEP;
+                if mode == Mode::Join {
+                    self.long_windows.intact_since = Some(call::last_number(&reply)).filter(|since| *since != now);
+                }
                 if self.is_on_redis() {
                     (self.clock, self.replicas_in_redis) = (Some((now, Instant::now())), replicas);
                 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -17,7 +18,8 @@ use crate::supervisor;
 
 /// Renews the replica's lease, and notices a fault, while there is no traffic.
 const HEARTBEAT: Duration = Duration::from_millis(500);
-const BEATS_BETWEEN_CLEANUPS: u64 = 120;
+/// Between sweeps that find much to forget. It allows some 80,000 counters a second, and leaves most time to requests.
+const SWEEP_PAUSE: Duration = Duration::from_millis(2);
 /// The pause before connecting again varies, or a cluster's many TLS handshakes could keep timing out together.
 const RECONNECT_AFTER_MILLIS: Range<u64> = 50..600;
 
@@ -49,6 +51,7 @@ enum Message {
     Step(Vec<Claim>, Option<Waiter>),
     Visit(Box<dyn FnOnce(&mut Partition) + Send>),
     Beat,
+    Sweep,
     Restore,
     Connected(Result<Pooled, Fault>),
     Leave(oneshot::Sender<()>),
@@ -68,7 +71,7 @@ struct Worker {
     claims: usize,
     /// When the last batch ended. A wait since then was for this process, not for Redis.
     idle_since: Instant,
-    beats: u64,
+    sweep_queued: bool,
     restore_queued: bool,
     outage_logged: bool,
     has_left: bool,
@@ -87,7 +90,7 @@ impl PartitionQueue {
             waiters: Vec::new(),
             claims: 0,
             idle_since: Instant::now(),
-            beats: 0,
+            sweep_queued: false,
             restore_queued: false,
             outage_logged: false,
             has_left: false,
@@ -156,7 +159,7 @@ impl PartitionQueue {
 impl Drop for Receipt {
     fn drop(&mut self) {
         if let Some(queue) = self.holding.take() {
-            queue.tell(self.claims.iter().filter(|claim| claim.holds()).map(Claim::undoing).collect());
+            queue.tell(self.claims.iter().filter(|claim| claim.is_provisional()).map(Claim::undoing).collect());
         }
     }
 }
@@ -191,11 +194,9 @@ impl Worker {
                     }
                     Message::Beat => {
                         mode = Mode::Sweep;
-                        self.beats += 1;
-                        if self.beats.is_multiple_of(BEATS_BETWEEN_CLEANUPS) {
-                            self.partition.forget_stale();
-                        }
+                        self.partition.forget_some();
                     }
+                    Message::Sweep => (mode, self.sweep_queued) = (Mode::Sweep, false),
                     Message::Restore => restore = true,
                     Message::Connected(result) => self.connected(result).await,
                     Message::Leave(_done) => {
@@ -235,10 +236,15 @@ impl Worker {
         if self.partition.is_restoring() && !std::mem::replace(&mut self.restore_queued, true) {
             let _ = self.queue.inbox.send(Message::Restore);
         }
+        if std::mem::take(&mut self.partition.wants_sweep) && !std::mem::replace(&mut self.sweep_queued, true) {
+            let inbox = self.queue.inbox.clone();
+            tokio::spawn(sleep(SWEEP_PAUSE).map(move |()| drop(inbox.send(Message::Sweep))));
+        }
         self.claims = 0;
         for (claims, waiter) in self.steps.drain(..).zip(self.waiters.drain(..)) {
             if let Some(waiter) = waiter.filter(|_| ran.done) {
-                let holding = (is_granted(&claims) && claims.iter().any(Claim::holds)).then(|| self.queue.clone());
+                let holding =
+                    (is_granted(&claims) && claims.iter().any(Claim::is_provisional)).then(|| self.queue.clone());
                 let (epoch, waited) = (self.partition.epoch(), waiter.waited_by(self.idle_since));
                 // If nobody waits any more, the receipt is dropped here, and so lets go.
                 let _ = waiter.reply.send(Receipt { claims, epoch, waited, holding });

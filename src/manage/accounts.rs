@@ -115,6 +115,15 @@ pub async fn set(store: &Store, config: &Config, name: &str, change: AccountChan
     Ok(AccountView::of(store, stored))
 }
 
+/// Fills the account's windows and token buckets again, and those of its tokens.
+pub async fn reset_limits(store: &Store, name: &str) -> Result<AccountView> {
+    let mut edit = store.edit().await?;
+    let id = named(&mut edit.db, name).await?.account.id;
+    edit.reset_limits(id).await?;
+    edit.commit().await?;
+    show(store, name).await
+}
+
 pub async fn show(store: &Store, name: &str) -> Result<AccountView> {
     Ok(AccountView::of(store, find(store, name).await?))
 }

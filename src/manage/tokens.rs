@@ -13,9 +13,13 @@ use crate::config::Config;
 use crate::domain::account::Token;
 use crate::domain::bucket::{Limits, Scope};
 use crate::domain::id::TokenId;
+use crate::domain::network::Network;
 use crate::domain::secret::Secret;
 use crate::domain::time::{self, Millis};
 use crate::store::{Session, Store};
+
+/// Each of a token's requests is compared with all of them.
+const MOST_NETWORKS: usize = 1000;
 
 /// What is left out stays as it is, or for a new token is unset.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
@@ -27,6 +31,10 @@ pub struct TokenChange {
     pub limits: LimitChanges,
     /// The only routes that it may call. An empty list allows all.
     pub routes: Option<Vec<String>>,
+    /// The only addresses and networks that may use it. An empty list allows all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = json!(["203.0.113.0/24"]))]
+    pub ips: Option<Vec<String>>,
     /// A length of time like `30d`, a date (its start, in UTC), an RFC 3339 time, or `never`.
     #[serde(skip_serializing_if = "Patch::is_keep")]
     #[schema(value_type = Option<String>, example = "30d")]
@@ -51,6 +59,8 @@ pub struct TokenView {
     pub limits: Limits,
     /// Empty if it may call all.
     pub routes: Vec<String>,
+    /// Empty if it works from anywhere.
+    pub ips: Vec<String>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
     pub revoked: bool,
@@ -190,6 +200,9 @@ impl TokenChange {
                 }
             }
         }
+        if let Some(ips) = &self.ips {
+            token.ips = networks(ips).map_err(|problem| Error::field("ips", problem))?;
+        }
         token.expires_at = self.expires.over(token.expires_at.map(Expiry::At)).and_then(|expiry| expiry.end(now));
         input::change_limits(&mut token.limits, &self.limits, Scope::Token, config)
     }
@@ -208,10 +221,27 @@ impl TokenChange {
     }
 }
 
+fn networks(written: &[String]) -> Result<Vec<Network>, String> {
+    if written.len() > MOST_NETWORKS {
+        return Err(format!("a token has at most {MOST_NETWORKS} networks"));
+    }
+    let mut networks = Vec::new();
+    for (index, text) in written.iter().enumerate() {
+        // Text that is nothing like an address may be a misplaced secret, so it is not quoted.
+        let unquoted = || format!("entry {} is not an address or a network; write it like 10.0.0.0/8", index + 1);
+        let network = text.parse().map_err(|problem| if text.contains(['.', ':']) { problem } else { unquoted() })?;
+        if !networks.contains(&network) {
+            networks.push(network);
+        }
+    }
+    Ok(networks)
+}
+
 impl TokenView {
     fn new(token: Token, account: String) -> Self {
-        let Token { id, name, limits, routes, expires_at, revoked, created_at, .. } = token;
+        let Token { id, name, limits, routes, ips, expires_at, revoked, created_at, .. } = token;
+        let ips = ips.iter().map(Network::to_string).collect();
         let (expires_at, created_at) = (expires_at.map(time::timestamp), time::timestamp(created_at));
-        Self { id: id.to_string(), account, name, limits, routes, expires_at, revoked, created_at }
+        Self { id: id.to_string(), account, name, limits, routes, ips, expires_at, revoked, created_at }
     }
 }

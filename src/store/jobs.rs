@@ -202,7 +202,8 @@ impl Session {
     /// Adds to the slots that jobs have taken.
     pub async fn move_slots(&mut self, moves: &BTreeMap<Counter, i64>) -> Result<()> {
         let moves = moves.iter().filter(|(_, by)| **by != 0);
-        let rows: Vec<_> = moves.map(|(counter, by)| (counter.account, counter.key, by, 1)).collect();
+        // A counter's row is deleted while it is unused, so a new row must start above any version that it had.
+        let rows: Vec<_> = moves.map(|(counter, by)| (counter.account, counter.key, by, self.store.now())).collect();
         self.insert(&SLOTS, &rows).await.map(drop)
     }
 

@@ -1,5 +1,6 @@
 //! SQL: accounts, tokens, the ledger, jobs and the change feed, on SQLite or PostgreSQL.
 
+mod confinement;
 pub mod counters;
 mod dialect;
 pub mod directory;

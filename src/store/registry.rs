@@ -3,6 +3,7 @@
 use compact_str::CompactString;
 use serde::Deserialize;
 
+use super::confinement::Confinement;
 use super::session::Unreadable;
 use super::sql::Column::{Int, Text};
 use super::sql::{self, Arg, Conflict, Insert, JsonText};
@@ -116,11 +117,19 @@ impl Edit {
         self.db.run(&sql, &[(&ids).into()]).await.map(drop)
     }
 
+    /// Gives the account new rate counters. No other change to an account touches this.
+    pub async fn reset_limits(&mut self, account: AccountId) -> Result<()> {
+        let sql = "UPDATE accounts SET limit_resets = limit_resets + 1, revision = $1 WHERE id = $2";
+        self.db.run(sql, &[self.revision.into(), account.into()]).await.map(drop)
+    }
+
     pub async fn save_tokens(&mut self, tokens: &[Token]) -> Result<()> {
         let mut rows = Vec::with_capacity(tokens.len());
-        for Token { id, account, name, hash, previous, limits, routes, expires_at, revoked, created_at } in tokens {
+        for Token { id, account, name, hash, previous, limits, routes, ips, expires_at, revoked, created_at } in tokens
+        {
             let (previous, until) = previous.unzip();
-            let (limits, routes) = (JsonText(limits), JsonText(routes));
+            let (limits, routes) =
+                (JsonText(limits), JsonText(Confinement { routes: routes.clone(), ips: ips.clone() }));
             rows.push((
                 id,
                 account,
@@ -175,7 +184,8 @@ impl Session {
         condition: &str,
         args: &[Arg<'_>],
     ) -> Result<Rows<StoredAccount>> {
-        let columns = "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version";
+        let columns =
+            "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version, limit_resets";
         let table = "accounts JOIN balances ON account_id = id";
         self.select_each(&POSITION, columns, table, condition, args).await
     }
@@ -199,6 +209,7 @@ struct AccountRow(
     i64,
     i64,
     i64,
+    u32,
 );
 
 impl From<AccountRow> for StoredAccount {
@@ -215,10 +226,22 @@ impl From<AccountRow> for StoredAccount {
             revision,
             amount,
             version,
+            limit_resets,
         ) = row;
         let (extended, suspended) = (extended != 0, suspended != 0);
         Self {
-            account: Account { id, name, plan, extended, suspended, limits, price, created_at, unreadable: false },
+            account: Account {
+                id,
+                name,
+                plan,
+                extended,
+                suspended,
+                limits,
+                limit_resets,
+                price,
+                created_at,
+                unreadable: false,
+            },
             balance: Snapshot { counter: Counter::balance(id), amount, version },
             revision,
         }
@@ -234,7 +257,7 @@ struct TokenRow {
     previous: Option<SecretHash>,
     previous_until: Option<Millis>,
     limits: JsonText<Limits>,
-    routes: JsonText<Vec<String>>,
+    routes: JsonText<Confinement>,
     expires_at: Option<Millis>,
     revoked: u8,
     created_at: Millis,
@@ -245,9 +268,9 @@ impl From<TokenRow> for StoredToken {
     fn from(row: TokenRow) -> Self {
         let TokenRow { id, account, name, hash, expires_at, created_at, revision, .. } = row;
         let (previous, revoked) = (row.previous.zip(row.previous_until), row.revoked != 0);
-        let (limits, routes) = (row.limits.0, row.routes.0);
+        let (limits, Confinement { routes, ips }) = (row.limits.0, row.routes.0);
         Self {
-            token: Token { id, account, name, hash, previous, limits, routes, expires_at, revoked, created_at },
+            token: Token { id, account, name, hash, previous, limits, routes, ips, expires_at, revoked, created_at },
             revision,
         }
     }

@@ -6,6 +6,7 @@ mod admin_api;
 mod admin_console;
 mod admin_metrics;
 mod admission;
+mod buckets;
 mod ceilings;
 mod commands;
 mod concurrency;

@@ -52,3 +52,12 @@ pub async fn show_account(app: App, Named(name): Named) -> ApiResult<AccountView
 pub async fn change_account(app: App, Named(name): Named, Body(change): Body<AccountChange>) -> ApiResult<AccountView> {
     Ok(Json(accounts::set(&app.store, &app.config.load_full(), &name, change).await?))
 }
+
+/// Fill an account's windows and token buckets again, its tokens' too
+#[utoipa::path(
+    post, path = "/v1/accounts/{name}/reset-limits", params(("name" = String, Path, example = "acme")),
+    responses((status = 200, body = AccountView))
+)]
+pub async fn reset_limits(app: App, Named(name): Named) -> ApiResult<AccountView> {
+    Ok(Json(accounts::reset_limits(&app.store, &name).await?))
+}

@@ -42,6 +42,7 @@ pub fn router(state: &State) -> Router<State> {
     let (router, mut description) = OpenApiRouter::with_openapi(Description::openapi())
         .routes(routes!(accounts::list_accounts, accounts::create_account))
         .routes(routes!(accounts::show_account, accounts::change_account))
+        .routes(routes!(accounts::reset_limits))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::change_token, tokens::revoke_token))
         .routes(routes!(tokens::rotate_token))

@@ -30,6 +30,7 @@ pub struct Submission {
     pub name: String,
     pub expires: String,
     pub routes: String,
+    pub ips: String,
     token: String,
     pub plan: Option<String>,
     pub extended: Option<bool>,
@@ -47,6 +48,7 @@ pub enum Done {
     Unchanged,
     Revoked,
     JobEnded,
+    Reset,
 }
 
 enum NextPage {
@@ -61,6 +63,7 @@ impl Done {
             Self::Created => "The account is created. Give it a token next.",
             Self::Saved => "Saved. It holds on every replica within a second.",
             Self::Unchanged => "No field was edited, so the account stays as it is.",
+            Self::Reset => "The limits are reset. That holds on every replica within a second.",
             Self::Revoked => "The token is revoked.",
             Self::JobEnded => "The job has ended. The ledger shows any refund.",
         }
@@ -109,13 +112,15 @@ async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Submis
     match form.action.as_str() {
         "grant" => return Ok(NextPage::Granted(credits::grant(store, name, form.grant()?).await?)),
         "create_token" => {
-            let seed = operator.seed(&["token", &form.nonce.0, name, &form.name, &form.expires, &form.routes]);
+            let seed =
+                operator.seed(&["token", &form.nonce.0, name, &form.name, &form.expires, &form.routes, &form.ips]);
             let issued = tokens::create_from_seed(store, &config, name, form.new_token()?, seed).await?;
             return Ok(NextPage::Issued(issued.into()));
         }
         "revoke_token" => {
             return Ok(tokens::revoke(store, &form.token).await.map(|_| NextPage::Done(Done::Revoked))?);
         }
+        "reset_limits" => return Ok(accounts::reset_limits(store, name).await.map(|_| NextPage::Done(Done::Reset))?),
         "limit" => change.limits = [(form.bucket.clone(), form.limit.parse().map_err(Failure::invalid)?)].into(),
         "plan" => {
             change.plan = form.plan.clone().filter(|_| form.plan != form.shown_plan);
@@ -141,10 +146,11 @@ impl Submission {
     }
 
     fn new_token(&self) -> Result<TokenChange, Failure> {
-        let routes = self.routes.split([',', ' ']).filter(|route| !route.is_empty()).map(str::to_owned);
+        let list = |text: &str| text.split([',', ' ']).filter(|entry| !entry.is_empty()).map(str::to_owned).collect();
         Ok(TokenChange {
             name: Some(self.name.trim().to_owned()),
-            routes: Some(routes.collect()),
+            routes: Some(list(&self.routes)),
+            ips: Some(list(&self.ips)),
             expires: self.expires.parse().map_err(Failure::invalid)?,
             ..TokenChange::default()
         })

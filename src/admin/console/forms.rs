@@ -6,7 +6,6 @@ use super::actions::Submission;
 use super::session::Operator;
 use super::widgets::card;
 use crate::config::Config;
-use crate::domain::bucket::Scope;
 use crate::domain::id::TokenId;
 use crate::manage::accounts::AccountView;
 
@@ -40,30 +39,41 @@ impl Forms<'_> {
 
     pub fn limit(&self) -> Markup {
         let own: Vec<_> = self.account.limits.iter().map(|(bucket, limit)| format!("{bucket} {limit}")).collect();
-        let buckets = || self.config.buckets.values().filter(|bucket| bucket.scope != Scope::Gateway);
+        let buckets = || self.config.buckets.values().filter(|bucket| bucket.scope.is_an_accounts());
         let route_buckets = self.config.routes.values().flat_map(|route| &route.buckets);
-        let on_one_route = route_buckets.filter(|draw| draw.bucket.scope != Scope::Gateway);
+        let on_one_route = route_buckets.filter(|draw| draw.bucket.scope.is_an_accounts());
         let option = |name: &str| html! { option value=(name) selected[name == self.draft.bucket] { (name) } };
         if buckets().next().is_none() {
             return html! {};
         }
-        card("Set a limit", "", self.form("limit", html! {
-            div.pair {
-                label {
-                    "Bucket"
-                    select name="bucket" {
-                        @for bucket in buckets() { (option(&bucket.name)) }
-                        optgroup label="On one route" { @for draw in on_one_route { (option(&draw.qualified)) } }
+        let set = self.form(
+            "limit",
+            html! {
+                div.pair {
+                    label {
+                        "Bucket"
+                        select name="bucket" {
+                            @for bucket in buckets() { (option(&bucket.name)) }
+                            optgroup label="On one route" { @for draw in on_one_route { (option(&draw.qualified)) } }
+                        }
                     }
+                    (field("Limit", "limit", &self.draft.limit, "300/min"))
                 }
-                (field("Limit", "limit", &self.draft.limit, "300/min"))
-            }
-            small {
-                "A rate, a number of slots or " code { "unlimited" } ". Empty goes back to the plan's."
-                @if !own.is_empty() { " Set now: " (own.join(", ")) "." }
-            }
-            button { "Set limit" }
-        }))
+                small {
+                    "A rate, a number of slots or " code { "unlimited" } ". Empty goes back to the plan's."
+                    @if !own.is_empty() { " Set now: " (own.join(", ")) "." }
+                }
+                button { "Set limit" }
+            },
+        );
+        let reset = self.form(
+            "reset_limits",
+            html! {
+                small { "A reset fills the account's windows and token buckets again, its tokens' too." }
+                button { "Reset limits" }
+            },
+        );
+        card("Set a limit", "", html! { (set) (reset) })
     }
 
     pub fn token(&self) -> Markup {
@@ -79,6 +89,7 @@ impl Forms<'_> {
                         (field("Expires", "expires", &self.draft.expires, "Never, or 30d"))
                     }
                     (field("Routes", "routes", &self.draft.routes, "All, or names with commas"))
+                    (field("Networks", "ips", &self.draft.ips, "All, or like 203.0.113.0/24"))
                     button { "Create token" }
                 },
             ),

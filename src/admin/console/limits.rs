@@ -8,7 +8,7 @@ use crate::admin::State;
 use crate::admission::Position;
 use crate::config::Config;
 use crate::domain::account::{Account, Token};
-use crate::domain::bucket::{Origin, Scope};
+use crate::domain::bucket::{Counts, Kind, Origin, Scope};
 
 /// From this share of a limit on, its bar warns.
 const NEARLY_FULL: f64 = 0.8;
@@ -20,7 +20,7 @@ pub async fn positions(
     tokens: impl Iterator<Item = &Token>,
 ) -> Markup {
     let holders: Vec<_> = [None].into_iter().chain(tokens.map(Some)).collect();
-    let readings = try_join_all(holders.iter().map(|token| state.admission.positions(config, account, *token)));
+    let readings = try_join_all(holders.iter().map(|token| state.admission.positions(config, account, *token, None)));
     let Ok(readings) = readings.await else {
         return html! { p.empty { "The counters cannot be read while Redis is down." } };
     };
@@ -62,7 +62,10 @@ fn row(position: &Position, token: Option<&Token>, now: u64) -> Markup {
             td {
                 (position.limit)
                 @if position.limit.period().is_none() && size > 0 { " at once" }
+                @if position.counts != Counts::Requests { " in " (position.counts.name()) }
+                @if position.kind == Kind::SlidingWindow { ", sliding" }
                 small {
+                    @if let Some(by) = &position.by { "For each " (by) ". Shown for requests without it. " }
                     @match position.origin {
                         Origin::Token => "Token's own",
                         Origin::Account => "Account's own",

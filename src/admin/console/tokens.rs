@@ -48,6 +48,7 @@ impl TokenList {
                     }
                     td {
                         @if token.routes.is_empty() { "All routes" } @else { (token.routes.join(", ")) }
+                        @for network in &token.ips { small { "From " (network) } }
                         @for (bucket, limit) in &token.limits { small { (bucket) ": " (limit) } }
                     }
                     td.wide.soft {

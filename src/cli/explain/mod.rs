@@ -3,6 +3,8 @@
 mod report;
 mod text;
 
+use std::net::IpAddr;
+
 use anyhow::{Context as _, bail};
 use clap::Args;
 use http::{HeaderName, HeaderValue, Method, Uri};
@@ -27,6 +29,9 @@ pub struct Arguments {
     /// A token's id, to apply its own limits and routes as well as its account's
     #[arg(long, value_name = "ID", conflicts_with = "account")]
     token: Option<String>,
+    /// The client's address, to test against the token's networks
+    #[arg(long, value_name = "ADDRESS")]
+    ip: Option<IpAddr>,
     /// The request's body: JSON or a form
     #[arg(long, value_name = "JSON")]
     body: Option<String>,
@@ -61,7 +66,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<()> {
     context.output.show(&report, text::describe)
 }
 
-fn sender(Arguments { account, token, .. }: &Arguments, config: &Config) -> anyhow::Result<Sender> {
+fn sender(Arguments { account, token, ip, .. }: &Arguments, config: &Config) -> anyhow::Result<Sender> {
     if account.is_none() && token.is_none() {
         return Ok(Sender::default());
     }
@@ -71,6 +76,12 @@ fn sender(Arguments { account, token, .. }: &Arguments, config: &Config) -> anyh
             None => (None, account.clone().unwrap_or_default()),
         };
         let stored = accounts::find(store, &name).await?;
-        Ok(Sender { account: Some(stored.account), balance: stored.balance.amount, token, now: store.now() })
+        Ok(Sender {
+            account: Some(stored.account),
+            balance: stored.balance.amount,
+            token,
+            address: ip.map(|ip| ip.to_canonical()),
+            now: store.now(),
+        })
     })
 }

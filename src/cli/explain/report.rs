@@ -1,15 +1,17 @@
 //! The facts about one request.
 
+use std::net::IpAddr;
+
 use bytes::Bytes;
 use http::{HeaderMap, Method};
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use crate::admission::Subject;
+use crate::admission::{Requirements, Subject};
 use crate::billing::{self, Quote, Sent};
 use crate::config::{Config, Route, Serve};
 use crate::domain::account::{Account, Token};
-use crate::domain::bucket::{Kind, Origin, Scope};
+use crate::domain::bucket::{Counts, Kind, Origin, Reservation, Scope};
 use crate::domain::clamp::Entitlement;
 use crate::domain::cost::{Cost, Reserve};
 use crate::domain::limit::Limit;
@@ -32,6 +34,7 @@ pub struct Sender {
     pub account: Option<Account>,
     pub balance: i64,
     pub token: Option<Token>,
+    pub address: Option<IpAddr>,
     pub now: Millis,
 }
 
@@ -46,6 +49,8 @@ pub struct Report {
     pub account: Option<String>,
     pub plan: String,
     pub extended: bool,
+    /// The networks that the token is confined to.
+    pub ips: Vec<String>,
     pub limits: Vec<AppliedLimit>,
     pub clamps: Vec<AppliedClamp>,
     pub allow_fields: Option<Vec<String>>,
@@ -66,6 +71,7 @@ pub struct AppliedLimit {
     pub bucket: String,
     pub per: Scope,
     pub kind: Kind,
+    pub counts: Counts,
     pub limit: Limit,
     pub from: Origin,
     pub units: u64,
@@ -112,7 +118,8 @@ impl Report {
         let sender = if route.public { &nobody } else { sender };
         let account = sender.account.as_ref();
         let plan = account.map_or(config.default_plan(), |account| &account.plan);
-        let subject = Subject { account, token: sender.token.as_ref(), plan: config.plans.get(plan) };
+        let subject =
+            Subject { account, address: sender.address, token: sender.token.as_ref(), plan: config.plans.get(plan) };
         let extended = account.is_some_and(|account| account.extended);
         let entitlement = Entitlement { plan: if route.public { "" } else { plan }, extended };
         let clamps = route.clamps.iter().map(|clamp| AppliedClamp {
@@ -130,6 +137,7 @@ impl Report {
             account: account.map(|account| account.name.to_string()),
             plan: plan.to_owned(),
             extended,
+            ips: sender.token.iter().flat_map(|token| &token.ips).map(ToString::to_string).collect(),
             limits: limits(route, subject),
             clamps: clamps.collect(),
             allow_fields: route.allowlist.as_ref().map(|allowlist| allowlist.0.clone()),
@@ -172,6 +180,7 @@ impl Report {
         self.upstream = upstream_name(config, route, quote.upstream);
         for (index, limit) in self.limits.iter_mut().enumerate() {
             (limit.applies, limit.by) = (quote.bucket_applies(index), quote.bucket_values(index).to_vec());
+            limit.units = route.buckets[index].bucket.units(route.weight, quote.reservation());
         }
         edits.query.into_iter().for_each(|query| self.query = query);
         edits.body.into_iter().for_each(|body| self.body = body);
@@ -182,7 +191,11 @@ impl Report {
 impl Sender {
     /// Whether it would be admitted if nothing else had been used or reserved.
     fn could_afford(&self, route: &Route, subject: Subject, quote: &Quote) -> Result<(), Refusal> {
-        if let Some((draw, applied)) = subject.never_fits(route) {
+        let reservation = quote.reservation();
+        let requirements =
+            Requirements { subject, route, reservation, reads_balance: false, takes_slots: true, refusals_last: false };
+        if let Some(draw) = requirements.never_fits(Some(&quote.buckets))? {
+            let applied = subject.limit(draw);
             let (bucket, limit) = (draw.name(applied), applied.limit);
             return Err(
                 Reason::Forbidden.because(format!("the request can never fit `{bucket}`, whose limit is {limit}"))
@@ -199,6 +212,7 @@ impl Sender {
         if token.is_some_and(|token| !token.is_live(self.now)) {
             return Err(Reason::Unauthorized.because("the token is revoked or has expired"));
         }
+        token.zip(self.address).map_or(Ok(()), |(token, address)| token.check_address(address))?;
         self.account.as_ref().map_or(Ok(()), |account| route.check_caller(account, token))
     }
 }
@@ -209,9 +223,10 @@ fn limits(route: &Route, subject: Subject) -> Vec<AppliedLimit> {
         bucket: draw.name(applied).clone(),
         per: bucket.scope,
         kind: bucket.kind,
+        counts: bucket.counts,
         limit: applied.limit,
         from: applied.origin,
-        units: bucket.units(route.weight),
+        units: bucket.units(route.weight, Reservation { units: 1, credits: route.cost.least() }),
         shadow: bucket.shadow,
         applies: true,
         by: Vec::new(),

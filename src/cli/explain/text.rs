@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::report::{AppliedClamp, AppliedCost, AppliedLimit, Refused, Report};
 use crate::cli::output;
-use crate::domain::bucket::Origin;
+use crate::domain::bucket::{Counts, Origin};
 use crate::domain::spelling::counted;
 
 pub fn describe(report: &Report) -> String {
@@ -25,6 +25,7 @@ pub fn describe(report: &Report) -> String {
 fn summary(report: &Report) -> String {
     let mut fields = vec![("route", report.route.clone()), ("caller", caller(report)), ("cost", cost(&report.cost))];
     fields.extend(report.cost.price.clone().filter(|_| !report.cost.is_free).map(|price| ("price", price)));
+    fields.extend((!report.ips.is_empty()).then(|| ("only from", report.ips.join(", "))));
     fields.extend(report.allow_fields.as_ref().map(|names| ("allows", output::or_dash(names.join(", ")))));
     fields.extend(report.starts_job.clone().map(|job| ("starts job", job)));
     fields.extend(report.reads_job.clone().map(|job| ("reads job", job)));
@@ -74,7 +75,10 @@ fn limit_row(applied: &AppliedLimit, plan: &str) -> [String; 6] {
     [
         applied.bucket.clone(),
         applied.per.name().to_owned(),
-        applied.kind.name().to_owned(),
+        match applied.counts {
+            Counts::Requests => applied.kind.name().to_owned(),
+            counts => format!("{} of {}", applied.kind.name(), counts.name()),
+        },
         format!("{}{}", applied.limit, if applied.shadow { " (shadow)" } else { "" }),
         whose,
         match &applied.by[..] {

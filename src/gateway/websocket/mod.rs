@@ -3,6 +3,7 @@
 
 mod relay;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ struct Access {
     config: Arc<Config>,
     route: usize,
     secret: SecretHash,
+    address: Option<IpAddr>,
 }
 
 pub fn is_requested(headers: &HeaderMap) -> bool {
@@ -52,8 +54,12 @@ pub fn connect(
 ) -> Response {
     announce(&mut head.headers);
     let (timeout, backend) = (routed.route.timeout, head.extensions.remove::<OnUpgrade>());
-    let access =
-        identity.map(|known| Access { config: routed.live.config.clone(), route: routed.index, secret: known.secret });
+    let access = identity.map(|known| Access {
+        config: routed.live.config.clone(),
+        route: routed.index,
+        secret: known.secret,
+        address: routed.address,
+    });
     let in_flight = head.extensions.remove::<Arc<Attempt>>();
     tokio::spawn(async move {
         let _in_flight = in_flight;
@@ -95,6 +101,7 @@ impl Access {
         let caller = caller.filter(|caller| caller.token.accepts(self.secret, gateway.store.now()));
         let caller = caller.ok_or_else(|| Close::policy_violation("the token is expired, revoked or rotated"))?;
         let checked = self.config.routes[self.route].check_caller(&caller.account, Some(&caller.token));
+        let checked = checked.and(self.address.map_or(Ok(()), |address| caller.token.check_address(address)));
         checked.map_err(|refusal| Close::policy_violation(refusal.message))
     }
 }

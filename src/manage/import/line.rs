@@ -71,6 +71,7 @@ struct WrittenToken {
     name: Option<String>,
     limits: Option<LimitChanges>,
     routes: Option<Vec<String>>,
+    ips: Option<Vec<String>>,
     #[serde(default, alias = "expires_at")]
     expires: Patch<Expiry>,
     revoked: Option<bool>,
@@ -125,13 +126,13 @@ impl Line {
 
 impl WrittenToken {
     fn check(self, config: &Config) -> Result<TokenLine, String> {
-        let Self { secret, sha256, name, limits, routes, expires, revoked, created_at } = self;
+        let Self { secret, sha256, name, limits, routes, ips, expires, revoked, created_at } = self;
         let hash = match (secret, sha256) {
             (Some(secret), None) => Secret::adopt(secret)?.hash(),
             (None, Some(hash)) => hash,
             _ => return Err("needs either `secret` or `sha256`".into()),
         };
-        let change = TokenChange { name, limits: limits.unwrap_or_default(), routes, expires };
+        let change = TokenChange { name, limits: limits.unwrap_or_default(), routes, ips, expires };
         change.apply(&mut Token::new(AccountId::NOBODY, hash, 0), config, 0).map_err(|error| error.to_string())?;
         Ok(TokenLine { hash, change, revoked: revoked.unwrap_or_default(), created_at })
     }

@@ -35,6 +35,7 @@ pub fn token_news(given: &TokenChange, last: &mut TokenChange) -> TokenChange {
         name: news(&given.name, &mut last.name),
         limits: limit_news(&given.limits, &mut last.limits),
         routes: news(&given.routes, &mut last.routes),
+        ips: news(&given.ips, &mut last.ips),
         expires: news(&given.expires, &mut last.expires),
     }
 }

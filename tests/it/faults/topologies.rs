@@ -129,6 +129,31 @@ fn a_cluster_spreads_accounts_and_keeps_admission_all_or_nothing() {
 }
 
 #[test]
+fn a_cluster_counts_sites_addresses_and_budgets_all_or_nothing() {
+    let (_shards, nodes) = cluster();
+    let buckets = "buckets:
+  site: { per: gateway, by: 'host:url', kind: sliding_window, limit: 5/day }
+  address: { per: ip, kind: window, limit: 100/day }
+  spend: { per: account, kind: sliding_window, counts: credits, limit: 50/day }\n";
+    let yaml = YAML.replace("buckets:\n", buckets)
+        + "  fetch: { match: GET /fetch, buckets: [site, address, spend], cost: 2 }
+  limits: { match: GET /limits, serve: limits }";
+    let fleet = fleet_on(&nodes, &yaml);
+    let tokens: Vec<_> = (0..2).map(|index| fleet.funded(&format!("account-{index}"), 100)).collect();
+    notices(&fleet, "redis", true);
+    let fetch = |index: usize| fleet.call(&tokens[index / 8], &format!("GET /fetch?url=www.site{}.com", index % 2));
+    let replies = at_once(16, |index| fetch(index).on(index / 2).send());
+    assert_eq!((count(&replies, 200), count(&replies, 503)), (10, 6));
+    for (token, replies) in tokens.iter().zip(replies.chunks(8)) {
+        let limits = fleet.call(token, "GET /limits").send().json()["limits"].take();
+        let left = |name: &str| {
+            limits.as_array().unwrap().iter().find(|at| at["bucket"] == name).unwrap()["remaining"].clone()
+        };
+        assert_eq!([left("address"), left("spend")], [90, 50 - 2 * count(replies, 200)]);
+    }
+}
+
+#[test]
 fn a_shard_that_is_down_affects_only_its_own_accounts() {
     let (mut shards, nodes) = cluster();
     let mut fleet = fleet_on(&nodes, YAML);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::thread;
 
+use metergate::domain::bucket::MOST_SLIDING;
 use metergate::domain::limit::{MAX_COUNT, Period};
 use metergate::domain::time::{DAY, Millis};
 use metergate::limiter::call::{Member, Mode, Reply};
@@ -123,11 +124,15 @@ impl<'a> History<'a> {
         let weeks_and_more = [7, 14, 366].map(|days| Period::Seconds(days * 86_400));
         let (periods, huge) = match self.counters[index].measure {
             Measure::Window => ([&seconds[..], &weeks_and_more, &[Period::CalendarMonth; 2]].concat(), MAX_COUNT),
+            Measure::SlidingWindow => (seconds.to_vec(), MOST_SLIDING),
             // As far as units times milliseconds are exact in a double.
             _ => (seconds.to_vec(), 100_000_000),
         };
         self.counters[index].limit = self.pick(&[1, 2, 3, 5, 7, 10, 60, huge.cast_signed()]);
-        if self.random.random() {
+        // Another period gives a sliding window another counter.
+        let keeps_period = self.counters[index].measure == Measure::SlidingWindow
+            && self.replicas.iter().any(|replica| replica.sequence > 0);
+        if self.random.random() && !keeps_period {
             self.counters[index].period = self.pick(&periods);
         }
     }
@@ -145,7 +150,9 @@ impl<'a> History<'a> {
 
     /// Some are of a window that has ended, or of another period.
     fn restores(&mut self) -> Vec<Claim> {
-        let Some((_, taken)) = self.taken.iter().rfind(|(_, claim)| claim.measure == Measure::Window).copied() else {
+        let Some((_, taken)) =
+            self.taken.iter().rev().filter(|(_, claim)| claim.is_window()).take(5).choose(&mut self.random).copied()
+        else {
             return Vec::new();
         };
         vec![Claim {
@@ -161,6 +168,8 @@ impl<'a> History<'a> {
         let count = self.random.random_range(1..=3);
         let mut claims: Vec<_> = self.counters.sample(&mut self.random, count).copied().collect();
         for claim in &mut claims {
+            // Every other rate is the counter of a value.
+            claim.detail = if claim.is_rate() { claim.counter.key % 2 } else { 0 };
             claim.amount = self.pick(&[0, 1, 1, 1, 2, 3, claim.limit / 3, claim.limit]);
             claim.action =
                 if action == Action::Take && self.random.random_ratio(1, 6) { Action::Shadow } else { action };

@@ -1,5 +1,6 @@
 //! The script's two hosts and the model, run side by side on a clock that the test sets.
 
+use metergate::domain::counter::Counter;
 use metergate::domain::time::Millis;
 use metergate::limiter::call::{Call, Member, Mode, ROSTER, Reply, SCRIPT, decode};
 use metergate::limiter::{Claim, LocalHash, embedded};
@@ -41,8 +42,15 @@ impl Hosts {
         (self.model, self.local_hash) = Default::default();
     }
 
+    /// The roster's two fields count as one.
     pub fn fields_in_redis(&self) -> usize {
-        self.redis.cli(&["hlen", KEY]).parse().unwrap()
+        self.redis.cli(&["hlen", KEY]).parse::<usize>().unwrap() - 1
+    }
+
+    /// Each name in Redis, with its state.
+    pub fn counters(&mut self) -> Vec<(Vec<u8>, Vec<u8>)> {
+        let fields: Vec<(Vec<u8>, Vec<u8>)> = redis::cmd("HGETALL").arg(KEY).query(&mut self.connection).unwrap();
+        fields.into_iter().filter(|(name, _)| name.len() == Counter::SIZE).collect()
     }
 
     /// Fills in the readings, on which all three must agree.

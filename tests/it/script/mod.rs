@@ -3,6 +3,8 @@
 mod history;
 mod hosts;
 mod model;
+mod sliding;
+mod values;
 
 use std::collections::BTreeSet;
 
@@ -10,9 +12,10 @@ use metergate::domain::counter::Counter;
 use metergate::domain::id::AccountId;
 use metergate::domain::limit::{MAX_COUNT, Period};
 use metergate::domain::time::{DAY, Millis};
-use metergate::limiter::Measure::{Balance, JobSlots, Slots, TokenBucket, Window};
+use metergate::limiter::Measure::{Balance, JobSlots, SlidingWindow, Slots, TokenBucket, Window};
 use metergate::limiter::call::{MOST_CLAIMS, Member, Mode, Reply};
-use metergate::limiter::{Action, Claim, Measure, Reading};
+use metergate::limiter::{Action, Claim, Measure, Reading, long_windows_in};
+use rand::prelude::*;
 
 use self::history::History;
 use self::hosts::Hosts;
@@ -42,25 +45,68 @@ fn take(hosts: &mut Hosts, claim: Claim, now: Millis) -> Reading {
 
 #[test]
 fn both_hosts_follow_the_model_on_random_histories() {
-    let (mut hosts, measures) = (Hosts::start(), [Window, Window, TokenBucket, TokenBucket, Slots, JobSlots, Balance]);
+    let (mut hosts, measures) = (
+        Hosts::start(),
+        [Window, Window, SlidingWindow, SlidingWindow, TokenBucket, TokenBucket, Slots, JobSlots, Balance],
+    );
     let seen: BTreeSet<_> = (0..SEEDS).flat_map(|seed| History::play(&mut hosts, seed, &measures, false)).collect();
-    assert_eq!(seen.len(), 12, "each measure had room and was full, and two were unknown: {seen:?}");
+    assert_eq!(seen.len(), 14, "each measure had room and was full, and two were unknown: {seen:?}");
 }
 
 #[test]
 fn both_hosts_follow_the_model_when_the_clock_steps_back() {
-    let (mut hosts, measures) = (Hosts::start(), [Window, Window, TokenBucket, TokenBucket]);
+    let (mut hosts, measures) =
+        (Hosts::start(), [Window, Window, SlidingWindow, SlidingWindow, TokenBucket, TokenBucket]);
     let seen: BTreeSet<_> = (0..SEEDS).flat_map(|seed| History::play(&mut hosts, seed, &measures, true)).collect();
-    assert_eq!(seen.len(), 4, "each measure had room and was full: {seen:?}");
+    assert_eq!(seen.len(), 6, "each measure had room and was full: {seen:?}");
 }
 
 #[test]
 fn a_clock_that_steps_back_gives_no_units_twice() {
     let (mut hosts, now) = (Hosts::start(), at("2027-03-01T10:00:01Z"));
-    for claim in [claim(1, Window, 1, 60), claim(2, TokenBucket, 1, 60)] {
+    for claim in [claim(1, Window, 1, 60), claim(2, TokenBucket, 1, 60), claim(3, SlidingWindow, 1, 60)] {
         let refused = [now, now - 5000, now].map(|now| take(&mut hosts, claim, now).wait > 0);
         assert_eq!(refused, [false, true, true]);
     }
+}
+
+#[test]
+fn a_sliding_window_admits_its_count_in_any_span_and_is_at_most_a_fiftieth_late() {
+    const PERIOD: Millis = 5000;
+    let (mut hosts, mut random) = (Hosts::start(), StdRng::seed_from_u64(1));
+    let (mut now, mut admitted, mut refused) = (at("2027-03-01T10:00:00Z"), Vec::new(), 0);
+    for _ in 0..1000 {
+        now += random.random_range(0..90);
+        let within = |span: Millis| admitted.iter().filter(|then| now - **then <= span).count();
+        if take(&mut hosts, claim(1, SlidingWindow, 80, 5), now).wait == 0 {
+            assert!(within(PERIOD) < 80, "too many at {now}");
+            admitted.push(now);
+        } else {
+            assert!(within(PERIOD + PERIOD / 50) >= 80, "late at {now}");
+            refused += 1;
+        }
+    }
+    assert!(refused > 100 && admitted.len() > 500);
+    assert!(hosts.counters()[0].1.len() <= 24 + 51 * 8);
+}
+
+#[test]
+fn a_long_sliding_window_is_restored_slot_by_slot() {
+    let (mut hosts, start) = (Hosts::start(), at("2027-03-01T10:00:00Z"));
+    let daily = Claim { detail: 1, ..claim(1, SlidingWindow, 100, 86_400) };
+    for hour in 0..30 {
+        take(&mut hosts, Claim { amount: 1 + hour % 3, ..daily }, start + hour * DAY / 24);
+    }
+    let (now, saved) = (start + 30 * DAY / 24, long_windows_in(&hosts.counters()[0]));
+    let peeks = |hosts: &mut Hosts| {
+        [0, 1, 7, 22, 25].map(|hour| take(hosts, Claim { action: Action::Peek, ..daily }, now + hour * DAY / 24))
+    };
+    let before = peeks(&mut hosts);
+    hosts.forget_everything();
+    for count in saved {
+        take(&mut hosts, Claim { action: Action::Restore, amount: count.used, detail: count.ends_at, ..daily }, now);
+    }
+    assert_eq!((peeks(&mut hosts), before[0].left, before[4].left), (before, 52, 100));
 }
 
 #[test]
@@ -71,7 +117,10 @@ fn months_end_as_the_calendar_says() {
         let mut now = at(&format!("{year}-01-01T00:00:00Z"));
         for _ in 0..12 {
             let Reading { left, mark: end, .. } = take(&mut hosts, monthly, now);
-            assert_eq!((left, take(&mut hosts, monthly, end - 1)), (1, Reading { left: 0, mark: end, wait: 0 }));
+            assert_eq!(
+                (left, take(&mut hosts, monthly, end - 1)),
+                (1, Reading { left: 0, mark: end, ..Reading::default() })
+            );
             now = end;
         }
         assert_eq!(now, at(&format!("{}-01-01T00:00:00Z", year + 1)));

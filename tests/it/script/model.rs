@@ -11,6 +11,8 @@ use metergate::domain::time::{Millis, timestamp};
 use metergate::limiter::call::{Member, Mode, Reply};
 use metergate::limiter::{Action, Claim, Measure, Reading};
 
+use super::sliding::SlidingWindow;
+
 pub const LEASE: Millis = 12_000;
 pub const COPY_LIFE: Millis = 60_000;
 const OVERTAKING: Millis = 1000;
@@ -22,6 +24,7 @@ pub struct Model {
     roster: HashMap<i64, (Member, Millis)>,
     /// A window has one for each period.
     rates: HashMap<(Counter, Option<Period>), Rate>,
+    sliding: HashMap<Counter, SlidingWindow>,
     pools: HashMap<Counter, Pool>,
     now: Millis,
 }
@@ -74,17 +77,29 @@ impl Model {
 
     fn step(&mut self, lease_id: i64, step: &mut [Claim]) {
         for claim in step.iter_mut() {
-            claim.reading.wait = if claim.is_rate() { self.ask_rate(claim) } else { self.ask_pool(lease_id, claim) };
+            claim.reading.wait = match claim.measure {
+                Measure::SlidingWindow => self.slide(claim, SlidingWindow::ask),
+                Measure::Window | Measure::TokenBucket => self.ask_rate(claim),
+                _ => self.ask_pool(lease_id, claim),
+            };
             if let Some(pool) = self.pools.get(&claim.counter) {
                 (claim.reading.left, claim.reading.mark) =
                     (pool.left(claim), if claim.is_unknown() { pool.version } else { pool.amount });
             }
         }
         let granted = is_granted(step);
-        for claim in step {
+        for claim in step.iter_mut() {
             let (takes, wait) = (granted && claim.took(), claim.reading.wait);
-            claim.reading = if claim.is_rate() {
+            claim.reading = if claim.measure == Measure::SlidingWindow {
+                if takes {
+                    self.slide(claim, SlidingWindow::take);
+                }
+                self.slide(claim, |window, claim, now| window.reading(claim, now))
+            } else if claim.is_rate() {
                 let mut rate = self.rate(claim);
+                if claim.measure == Measure::Window && claim.action != Action::Peek {
+                    rate.at = self.rates[&key(claim)].at;
+                }
                 if takes {
                     rate.spent += i128::from(claim.amount) * unit(claim);
                     self.store(claim, rate);
@@ -93,13 +108,24 @@ impl Model {
                     Measure::Window => rate.at,
                     _ => self.now + divide_up(rate.spent, claim.limit.max(1).into()),
                 };
-                Reading { left: claim.limit - divide_up(rate.spent, unit(claim)), mark, wait }
+                Reading { left: claim.limit - divide_up(rate.spent, unit(claim)), mark, wait, in_slot: 0 }
             } else {
                 let pool = self.pools.entry(claim.counter).or_default();
                 *pool.by_lease.entry(lease_id).or_default() += if takes { claim.amount } else { 0 };
                 Reading { left: claim.reading.left - if takes { claim.amount } else { 0 }, ..claim.reading }
             };
         }
+    }
+
+    fn slide<T>(&mut self, claim: &Claim, work: impl FnOnce(&mut SlidingWindow, &Claim, Millis) -> T) -> T {
+        let stored = self.sliding.entry(claim.counter).or_default();
+        let mut window = stored.at(self.now);
+        let result = work(&mut window, claim, self.now);
+        // Units that have come back are forgotten only by a write, which shows if the clock then steps back.
+        if claim.action != Action::Peek {
+            *stored = window.at(self.now);
+        }
+        result
     }
 
     fn ask_rate(&mut self, claim: &Claim) -> Millis {
@@ -143,7 +169,7 @@ impl Model {
         let fresh = Rate { spent: 0, at: now, limit: claim.limit, period: claim.period };
         if claim.measure == Measure::Window {
             let end = window_end(claim.period, now);
-            let Some(old) = old.filter(|old| old.at > now) else { return Rate { at: end, ..fresh } };
+            let Some(old) = old.filter(|old| old.at > now && old.spent > 0) else { return Rate { at: end, ..fresh } };
             let has_begun = old.at - now < (2 * length(claim.period)).max(60_000);
             return Rate { spent: old.spent, at: if has_begun { old.at.max(end) } else { end }, ..fresh };
         }

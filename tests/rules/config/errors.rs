@@ -133,6 +133,10 @@ fn settings_that_contradict_each_other_are_refused() {
         ("buckets:\n  b: { per: token, kind: concurrency, limit: 6/s } #!", "number of slots"),
         ("buckets:\n  b: { per: token, kind: token_bucket, limit: 6/month } #!", "only a window"),
         ("buckets:\n  b: { per: token, kind: window, limit: 6/s, queue: 1s } #!", "only a concurrency"),
+        ("buckets:\n  b: { per: ip, kind: sliding_window, limit: 6/month } #!", "for a sliding window write 30day"),
+        ("buckets:\n  b: { per: ip, kind: sliding_window, limit: 100000000000001/s } #!", "up to 10^14"),
+        ("buckets:\n  b: { per: token, kind: concurrency, limit: 6, counts: units } #!", "counts requests"),
+        ("buckets:\n  b: { per: token, kind: window, limit: 6/s, error: { status: 99 } } #!", "200"),
         (
             "buckets: { b: { per: gateway, kind: window, limit: 6/s } }\nplans: { p: { limits: { b: 1/s } } } #!",
             "only its own",
