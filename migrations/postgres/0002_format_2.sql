@@ -61,6 +61,9 @@ CREATE TABLE job_aliases (
     PRIMARY KEY (kind, id, account_id)
 );
 
+-- How the entry came about, as JSON.
+ALTER TABLE ledger ADD COLUMN detail TEXT;
+
 -- A request has one charge, and any number of refunds and entries of the kind `late_charge`.
 DROP INDEX ledger_by_request;
 CREATE UNIQUE INDEX ledger_by_request ON ledger (request_id, (CASE WHEN kind = 'charge' THEN 0 ELSE id END))

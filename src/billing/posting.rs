@@ -8,6 +8,7 @@ use super::order::Order;
 use super::work::{Amendment, Charge, Recorded, Refund, Rejection, Work};
 use crate::domain::budget::{BudgetReturn, BudgetShare};
 use crate::domain::counter::Counter;
+use crate::domain::explanation::{Change, ChangeReason, Detail};
 use crate::domain::id::AccountId;
 use crate::domain::job::JobKey;
 use crate::domain::job_record::{Job, Observation};
@@ -176,7 +177,11 @@ impl<'a> Posting<'a> {
         let credits = if rejection.is_none() { charge.credits } else { 0 };
         if let Some(route) = charge.route.as_ref().filter(|_| is_new) {
             let status = if rejection == Some(Rejection::Contested) { CONTESTED_STATUS } else { charge.status };
-            let cause = Cause::Request(Served { id, route, token, status, at: self.balances.now });
+            let detail = Some(match rejection {
+                None => Detail::Charge(&charge.explanation),
+                Some(rejection) => Detail::Rejected(&charge.explanation, rejection.describe()),
+            });
+            let cause = Cause::Request(Served { id, route, token, status, at: self.balances.now, detail });
             self.balances.post(Entry { account, kind: EntryKind::Charge, credits: -credits, cause });
         }
         Recorded { credits, rejection, ..Recorded::default() }
@@ -197,7 +202,7 @@ impl<'a> Posting<'a> {
         }
         self.released_keys.extend(refund.key.as_deref().map(|digest| (digest, refund.request.as_str())));
         if self.charged.get(&*refund.request).is_some_and(|(_, stands)| *stands > refund.keep) {
-            self.set_charge(&refund.request, refund.keep, refund.kind, &refund.budgets);
+            self.set_charge(&refund.request, refund.keep, refund.kind, refund.change, &refund.budgets);
         }
     }
 
@@ -206,7 +211,13 @@ impl<'a> Posting<'a> {
         if job.account == account && job.observe(observation) {
             let job = job.clone();
             for (request, share) in job.shares() {
-                self.set_charge(request, share, EntryKind::Refund, &job.submits.budgets_of(request));
+                self.set_charge(
+                    request,
+                    share,
+                    EntryKind::Refund,
+                    job.explain(share),
+                    &job.submits.budgets_of(request),
+                );
             }
         }
     }
@@ -215,12 +226,18 @@ impl<'a> Posting<'a> {
         let Some(Ok(job)) = self.jobs.get_mut(key) else { return };
         let submits = job.submits.clone();
         for request in job.end_by_operator(refund, self.balances.now) {
-            self.set_charge(&request, 0, EntryKind::Refund, &submits.budgets_of(&request));
+            self.set_charge(
+                &request,
+                0,
+                EntryKind::Refund,
+                ChangeReason::JobEndedByOperator.leaving(0),
+                &submits.budgets_of(&request),
+            );
         }
     }
 
     /// Makes a request's entries add up to `credits`. `refund` is the kind of the entry, if it gives some back.
-    fn set_charge(&mut self, request: &str, credits: i64, refund: EntryKind, budgets: &[BudgetShare]) {
+    fn set_charge(&mut self, request: &str, credits: i64, refund: EntryKind, change: Change, budgets: &[BudgetShare]) {
         let Some((request, stands)) = self.charged.get_mut(request).filter(|(_, stands)| *stands != credits) else {
             return;
         };
@@ -232,7 +249,7 @@ impl<'a> Posting<'a> {
             account,
             kind,
             credits,
-            cause: Cause::Earlier(Served { id, route, token, status, at }),
+            cause: Cause::Earlier(Served { id, route, token, status, at, detail: Some(Detail::Change(change)) }),
         });
     }
 }

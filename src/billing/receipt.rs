@@ -3,6 +3,8 @@
 use super::state::Billing;
 use super::work::{Amendment, Refund};
 use crate::admission::{QuotaStatus, Ticket};
+use crate::domain::explanation::ChangeReason;
+use crate::domain::terms::Bill;
 use crate::limiter::{Release, Verdict};
 
 pub struct Receipt {
@@ -16,7 +18,7 @@ pub struct OpenStream {
     pub(super) billing: &'static Billing,
     pub(super) slots: Option<Verdict>,
     pub(super) refund: Option<Box<Refund>>,
-    pub(super) price_if_empty: Option<i64>,
+    pub(super) price_if_empty: Option<Bill>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,12 +46,18 @@ impl OpenStream {
         let Self { billing, slots, refund, price_if_empty } = *self;
         let keep = match end {
             StreamEnd::Delivered => None,
-            StreamEnd::Empty => price_if_empty,
-            StreamEnd::BrokenByBackend => Some(0),
+            StreamEnd::Empty => {
+                price_if_empty.map(|bill| (bill.credits, ChangeReason::StreamEmpty.leaving(bill.units)))
+            }
+            StreamEnd::BrokenByBackend => Some((0, ChangeReason::StreamBroken.leaving(0))),
         };
         // A request that still costs something keeps its idempotency key, or a repeat would be charged again.
-        let lower =
-            |(refund, keep): (Box<Refund>, _)| Refund { keep, key: refund.key.filter(|_| keep == 0), ..*refund };
+        let lower = |(refund, (keep, change)): (Box<Refund>, _)| Refund {
+            keep,
+            change,
+            key: refund.key.filter(|_| keep == 0),
+            ..*refund
+        };
         let recorded = match refund.zip(keep).map(lower) {
             Some(refund) => billing.ledger.amend(Amendment::Refund(refund)).await.unwrap_or_default(),
             None => Default::default(),

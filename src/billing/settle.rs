@@ -1,5 +1,6 @@
 //! The backend's response decides the charge, which is committed before the response leaves.
 
+use compact_str::{CompactString, format_compact};
 use http::{StatusCode, header};
 
 use super::receipt::{OpenStream, Receipt};
@@ -9,10 +10,12 @@ use super::work::{Charge, KeyedResponse, Refund, Rejection};
 use super::{jobs, replay, uncounted};
 use crate::admission::Denial;
 use crate::domain::count::Delivery;
+use crate::domain::explanation::Explanation;
 use crate::domain::job_record::{Job, JobState, Submits};
 use crate::domain::json::Document;
 use crate::domain::outcome::Outcome;
 use crate::domain::refusal::Refusal;
+use crate::domain::terms::Bill;
 use crate::domain::time::millis;
 use crate::limiter::Release;
 use crate::store::ledger::EntryKind;
@@ -27,17 +30,22 @@ impl Billing {
     ) -> Result<(Reply, Receipt), Denial> {
         let reply = match reply {
             Ok(reply) => reply,
-            Err(refusal) => return Err(Box::pin(self.fail(&mut sale, refusal)).await),
+            Err(refusal) => {
+                let outcome = format_compact!("{}: free", refusal.reason.name());
+                return Err(Box::pin(self.fail(&mut sale, refusal, outcome)).await);
+            }
         };
         let (Call { config, route, .. }, document) = (sale.call, reply.content.document());
         let release = if reply.leaves_at_once() { Release::CreditsAndSlots } else { Release::Credits };
-        let (credits, refund) = match config.outcomes.judge(reply.head.status.as_u16(), document.as_ref()) {
-            Some(Outcome::Busy) => return Err(Box::pin(self.busy(&mut sale, &reply)).await),
+        let rule = config.outcomes.rule_for(reply.head.status.as_u16(), document.as_ref());
+        let outcome = rule.map_or(CompactString::const_new("no outcome fits: free"), |rule| rule.label.clone());
+        let (credits, refund) = match rule.map(|rule| rule.then) {
+            Some(Outcome::Busy) => return Err(Box::pin(self.busy(&mut sale, &reply, outcome)).await),
             Some(Outcome::Charge) if route.is_recorded() => {
-                self.charge(&mut sale, &reply, document.as_ref(), release).await?
+                self.charge(&mut sale, &reply, document.as_ref(), outcome, release).await?
             }
             _ => {
-                self.waive(&mut sale, reply.head.status, release).await;
+                self.waive(&mut sale, reply.head.status, outcome, release).await;
                 (0, None)
             }
         };
@@ -53,8 +61,8 @@ impl Billing {
                 billing: self,
                 slots,
                 refund,
-                price_if_empty: Some(sale.quote.terms.charge(Delivery::empty(&reply.head.headers)).credits)
-                    .filter(|price| *price < credits),
+                price_if_empty: Some(sale.quote.terms.charge(Delivery::empty(&reply.head.headers)))
+                    .filter(|bill| bill.credits < credits),
             })
         });
         drop(document);
@@ -67,19 +75,25 @@ impl Billing {
         sale: &mut Sale<'_>,
         reply: &Reply,
         document: Option<&Document<'_>>,
+        outcome: CompactString,
         mut release: Release,
     ) -> Result<(i64, Option<Box<Refund>>), Denial> {
         let (Call { config, route, id, .. }, Reply { head, content, .. }) = (sale.call, reply);
-        let bill =
-            sale.quote.terms.charge(Delivery { headers: &head.headers, document, is_unread: !content.is_readable() });
-        let mut charge = entry(sale.call, head.status, bill.credits).ok_or_else(Refusal::unavailable)?;
-        charge.job = document.and_then(|document| self.job(sale, reply, document));
+        let (terms, job) = (&sale.quote.terms, document.and_then(|document| self.job(sale, reply, document)));
+        let bill = if job.is_some() {
+            release = Release::CreditsAndSlots;
+            Bill { credits: sale.quote.reserved, units: terms.units(), ..Bill::default() }
+        } else {
+            terms.charge(Delivery { headers: &head.headers, document, is_unread: !content.is_readable() })
+        };
+        if bill.is_uncounted && !(content.is_readable() && content.is_empty()) {
+            uncounted::note(&self.metrics, route);
+        }
+        let mut charge = entry(sale, head.status, bill, outcome).ok_or_else(Refusal::unavailable)?;
+        (charge.explanation.job, charge.job) = (job.as_ref().map(|job| job.key.clone().into()), job);
         if charge.job.is_some() {
             charge.aliases =
                 route.starts_job.iter().zip(document).flat_map(|(kind, found)| kind.aliases_in(found)).collect();
-            (charge.credits, release) = (sale.quote.reserved, Release::CreditsAndSlots);
-        } else if bill.is_uncounted && !(content.is_readable() && content.is_empty()) {
-            uncounted::note(&self.metrics, route);
         }
         let response = sale.key.as_ref().and_then(|_| replay::pack(reply));
         let stored = response.as_ref().map(Vec::len);
@@ -118,22 +132,22 @@ impl Billing {
     }
 
     /// Ends a sale that is not charged. On a route with a cost, it is listed all the same.
-    async fn waive(&self, sale: &mut Sale<'_>, status: StatusCode, release: Release) {
+    async fn waive(&self, sale: &mut Sale<'_>, status: StatusCode, outcome: CompactString, release: Release) {
         if !sale.call.route.cost.is_free() {
-            entry(sale.call, status, 0).into_iter().for_each(|free| self.ledger.note_free(free));
+            entry(sale, status, Bill::default(), outcome).into_iter().for_each(|free| self.ledger.note_free(free));
         }
         sale.release(release).await;
     }
 
-    async fn fail(&self, sale: &mut Sale<'_>, refusal: Refusal) -> Denial {
-        self.waive(sale, sale.call.config.wire.status_of(&refusal), Release::CreditsAndSlots).await;
+    async fn fail(&self, sale: &mut Sale<'_>, refusal: Refusal, outcome: CompactString) -> Denial {
+        self.waive(sale, sale.call.config.wire.status_of(&refusal), outcome, Release::CreditsAndSlots).await;
         sale.ticket.deny(refusal)
     }
 
-    async fn busy(&self, sale: &mut Sale<'_>, reply: &Reply) -> Denial {
+    async fn busy(&self, sale: &mut Sale<'_>, reply: &Reply, outcome: CompactString) -> Denial {
         sale.ticket.release(Release::Everything, &[]).await;
         let asked = reply.head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        self.fail(sale, Refusal::busy().retry_after(asked.unwrap_or(1))).await
+        self.fail(sale, Refusal::busy().retry_after(asked.unwrap_or(1)), outcome).await
     }
 
     /// The job that this response opens, which takes over the request's slots.
@@ -177,14 +191,17 @@ impl Sale<'_> {
     }
 }
 
-fn entry(Call { id, route, caller, .. }: Call, status: StatusCode, credits: i64) -> Option<Charge> {
+fn entry(sale: &Sale, status: StatusCode, bill: Bill, outcome: CompactString) -> Option<Charge> {
+    let (Call { id, route, caller, .. }, mut price) = (sale.call, sale.quote.price.clone());
+    price.push_str(bill.remark());
     Some(Charge {
         account: caller?.account.id,
         token: caller?.token.id,
         request: id,
         route: (!route.cost.is_free()).then(|| route.name.clone()),
         status: status.as_u16(),
-        credits,
+        credits: bill.credits,
+        explanation: Explanation { units: bill.units, reserved: sale.quote.reserved, price, outcome, job: None },
         job: None,
         aliases: Vec::new(),
         key: None,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::budget::{BudgetReturn, BudgetShare};
 use crate::domain::counter::Snapshot;
+use crate::domain::explanation::{Change, ChangeReason, Explanation};
 use crate::domain::id::{AccountId, RequestId, TokenId};
 use crate::domain::job::JobKey;
 use crate::domain::job_record::{Job, Observation};
@@ -22,6 +23,7 @@ pub struct Charge {
     pub route: Option<String>,
     pub status: u16,
     pub credits: i64,
+    pub explanation: Explanation,
     /// The job that it opens, or adds to if the account already has that id.
     pub job: Option<Box<Job>>,
     /// Further ids of that job.
@@ -60,6 +62,7 @@ pub struct Refund {
     pub request: String,
     /// How much of the request's charge stands.
     pub keep: i64,
+    pub change: Change,
     /// The job that the request leaves.
     pub job: Option<JobKey>,
     /// The digest of an idempotency key that can be used again.
@@ -87,6 +90,16 @@ pub enum Rejection {
     Superseded,
     /// The backend has given its job's id to another account too.
     Contested,
+}
+
+impl Rejection {
+    /// As the outcome in its explanation.
+    pub(super) fn describe(self) -> &'static str {
+        match self {
+            Self::Superseded => "another request took over its idempotency key: free",
+            Self::Contested => "its job's id was another account's: free",
+        }
+    }
 }
 
 impl Recorded {
@@ -138,6 +151,7 @@ impl Charge {
             account: self.account,
             request: self.request.to_string(),
             keep: 0,
+            change: ChangeReason::NotConfirmed.leaving(0),
             job: self.job.as_ref().map(|job| job.key.clone()),
             key: self.key.as_ref().map(|key| key.digest.clone()),
             // A request whose charge failed gives its budgets everything back itself.

@@ -20,7 +20,7 @@ pub fn outcomes(file: &File) -> Checked<Outcomes> {
         let is_blank = rule.status.is_some() && statuses.is_empty();
         place.key("status").require(!is_blank, "this is empty; name a status, or leave the key out to fit any")?;
         let body = expected(&rule.body, &place.key("body"))?;
-        Ok(OutcomeRule { statuses, body, then: rule.then.required(&place.key("then"))?.0 })
+        Ok(OutcomeRule::new(statuses, body, rule.then.required(&place.key("then"))?.0))
     };
     rules.iter().enumerate().map(rule).collect::<Checked<_>>().map(Outcomes)
 }

@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use http::{HeaderMap, HeaderName};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::field::{Field, Step};
 use super::index::Lookup;
@@ -177,11 +176,7 @@ impl Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Figure(figure) => figure.fmt(f),
-            Self::Matching { items, expected } => {
-                let entry =
-                    |(field, values): &(Field, Vec<Value>)| format!("{field} is in {}", Value::from(&values[..]));
-                write!(f, "{items} where {}", expected.0.iter().map(entry).collect::<Vec<_>>().join(" and "))
-            }
+            Self::Matching { items, expected } => write!(f, "{items} with {expected}"),
             Self::Sum(counts) => f.write_str(&counts.iter().map(Self::to_string).collect::<Vec<_>>().join(" + ")),
         }
     }

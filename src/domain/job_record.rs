@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::BudgetShare;
 use super::counter::Counter;
+use super::explanation::{Change, ChangeReason};
 use super::id::{AccountId, TokenId};
 use super::job::{End, JobKey};
 use super::job_ending::{FollowUp, JobEnding};
@@ -233,6 +234,21 @@ impl Job {
             unpaid -= share;
             (request.as_str(), share)
         })
+    }
+
+    /// Why a submit costs its `share`, once the job has ended. Several submits divide the units as they do the credits.
+    pub fn explain(&self, share: i64) -> Change {
+        let reason = match self.state {
+            _ if self.contested => ChangeReason::JobContested,
+            JobState::Failed => ChangeReason::JobFailed,
+            JobState::Expired => ChangeReason::JobExpired,
+            JobState::Open | JobState::Done => ChangeReason::JobDone,
+        };
+        let Bill { units, credits, .. } = self.bill();
+        let paid = i128::from(credits.min(self.submits.reserved().saturating_add(self.submits.settled)));
+        let own = (i128::from(units) * i128::from(share)).checked_div(paid).map_or(units, |own| own as i64);
+        // Terms of format 1 do not say how many units were asked for.
+        Change { reason, units: (units < i64::MAX).then_some(own) }
     }
 
     /// Sets the next poll `pause` from now, or sooner if the job would end before that.

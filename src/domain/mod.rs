@@ -10,6 +10,7 @@ pub mod condition;
 pub mod cost;
 pub mod count;
 pub mod counter;
+pub mod explanation;
 pub mod field;
 pub mod form;
 pub mod frame;

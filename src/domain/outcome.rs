@@ -1,8 +1,10 @@
 //! Which of a backend's responses are charged.
 
+use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use compact_str::{CompactString, format_compact};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -28,6 +30,8 @@ pub struct OutcomeRule {
     pub statuses: Vec<Statuses>,
     pub body: Expected,
     pub then: Outcome,
+    /// How a charge's explanation names it, like `status 2xx: charge`.
+    pub label: CompactString,
 }
 
 /// Fields of a response, each of which must have one of its values.
@@ -41,7 +45,11 @@ pub struct Statuses(RangeInclusive<u16>);
 impl Outcomes {
     /// What the first rule that fits says.
     pub fn judge(&self, status: u16, body: Option<&Document>) -> Option<Outcome> {
-        self.0.iter().find(|rule| rule.fits(status, body)).map(|rule| rule.then)
+        self.rule_for(status, body).map(|rule| rule.then)
+    }
+
+    pub fn rule_for(&self, status: u16, body: Option<&Document>) -> Option<&OutcomeRule> {
+        self.0.iter().find(|rule| rule.fits(status, body))
     }
 
     /// The fields that the rules look at.
@@ -65,15 +73,19 @@ impl Outcomes {
 
 impl Default for Outcomes {
     fn default() -> Self {
-        Self(vec![OutcomeRule {
-            statuses: vec![Statuses(200..=299)],
-            body: Expected::default(),
-            then: Outcome::Charge,
-        }])
+        Self(vec![OutcomeRule::new(vec![Statuses(200..=299)], Expected::default(), Outcome::Charge)])
     }
 }
 
 impl OutcomeRule {
+    pub fn new(statuses: Vec<Statuses>, body: Expected, then: Outcome) -> Self {
+        let listed = statuses.iter().map(Statuses::to_string).collect::<Vec<_>>().join(" or ");
+        let status = if listed.is_empty() { "any status".to_owned() } else { format!("status {listed}") };
+        let with = if body.0.is_empty() { "" } else { " with " };
+        let label = format_compact!("{status}{with}{body}: {}", format!("{then:?}").to_lowercase());
+        Self { statuses, body, then, label }
+    }
+
     /// Whether this rule fits every response that `other` does, going by status alone.
     pub fn covers(&self, other: &Self) -> bool {
         let has = |rule: &Self, status| {
@@ -97,6 +109,23 @@ impl Expected {
             let found = document.get(field);
             values.iter().any(|value| json::equals(found, value))
         })
+    }
+}
+
+impl Display for Expected {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let entry = |(field, values): &(Field, Vec<Value>)| {
+            format!("{field}={}", values.iter().map(text).collect::<Vec<_>>().join("|"))
+        };
+        f.write_str(&self.0.iter().map(entry).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl Display for Statuses {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (first, last) = (self.0.start(), self.0.end());
+        if first == last { first.fmt(f) } else { write!(f, "{}xx", first / 100) }
     }
 }
 

@@ -119,6 +119,15 @@ impl PartTerms {
 }
 
 impl Bill {
+    /// What to add to the price, where that alone does not explain the charge.
+    pub fn remark(self) -> &'static str {
+        match self {
+            Self { is_reported: true, .. } => "; replaced by the cost that the backend reported",
+            Self { is_uncounted: true, .. } => "; the response gave no count, which is one unit",
+            _ => "",
+        }
+    }
+
     fn add(mut self, part: &PartTerms, units: i64, reported: Option<i64>) -> Self {
         self.credits = self.credits.saturating_add(reported.unwrap_or_else(|| part.price(units)));
         self.units = self.units.saturating_add(units.min(part.asked));

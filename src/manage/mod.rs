@@ -7,6 +7,7 @@ pub mod input;
 pub mod jobs;
 mod paging;
 pub mod reports;
+pub mod request_view;
 mod schema;
 pub mod tokens;
 

@@ -7,11 +7,12 @@ use jiff::civil::Date;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::request_view::{self, RequestView};
 use super::{Error, Result, paging};
 use crate::domain::id::AccountId;
 use crate::domain::time;
 use crate::store::Store;
-use crate::store::history::{MovementRow, RequestRow, UsageRow, Walk};
+use crate::store::history::{MovementRow, UsageRow, Walk};
 use crate::store::ledger::EntryKind;
 
 const DEFAULT_DAYS: i64 = 30;
@@ -37,20 +38,6 @@ pub struct RequestPage {
     pub requests: Vec<RequestView>,
     /// Null on the last page.
     pub next_cursor: Option<String>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Request)]
-pub struct RequestView {
-    pub id: String,
-    #[schema(value_type = String, format = DateTime)]
-    pub at: Timestamp,
-    pub route: String,
-    /// The token's id.
-    pub token: String,
-    pub status: u16,
-    /// What it was charged, less its refunds.
-    pub credits: i64,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -103,9 +90,10 @@ pub async fn requests(
     cursor: Option<&str>,
 ) -> Result<RequestPage> {
     let walk = walk(account, limit, cursor)?;
-    let mut rows = store.session().await?.requests(walk).await?;
+    let mut db = store.session().await?;
+    let mut rows = db.requests(walk).await?;
     let next_cursor = next_cursor(walk, &mut rows, |row| row.entry)?;
-    Ok(RequestPage { requests: rows.into_iter().map(RequestView::from).collect(), next_cursor })
+    Ok(RequestPage { requests: request_view::of_all(&mut db, rows).await?, next_cursor })
 }
 
 /// The entries that moved credits, newest first.
@@ -134,7 +122,7 @@ pub async fn request(store: &Store, id: &str) -> Result<FoundRequest> {
     let missing =
         || Error::NotFound("there is no such request; only those forwarded on a route with a cost are kept".into());
     let row = found.ok_or_else(missing)?;
-    Ok(FoundRequest { account: db.account_name(row.account).await?, request: row.into() })
+    Ok(FoundRequest { account: db.account_name(row.account).await?, request: request_view::of(&mut db, row).await? })
 }
 
 fn day(field: &str, text: Option<&str>) -> Result<Option<i64>> {
@@ -154,10 +142,4 @@ fn next_cursor<T>(walk: Walk, rows: &mut Vec<T>, entry: impl Fn(T) -> i64) -> Re
         return Err(paging::bad_cursor());
     }
     Ok(paging::take_next(rows, walk.count as usize - 1).map(|next| entry(next).to_string()))
-}
-
-impl From<RequestRow> for RequestView {
-    fn from(RequestRow { id, at, route, token, status, credits, .. }: RequestRow) -> Self {
-        Self { id, at: time::timestamp(at), route, token: token.to_string(), status, credits }
-    }
 }

@@ -8,11 +8,15 @@ use super::ledger::EntryKind;
 use super::sql;
 use super::sql::Column::Text;
 use super::{Result, Session};
+use crate::domain::explanation::{Change, Explanation};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::time::Millis;
 
+/// `+ 0` keeps a planner from walking the whole ledger backwards by id to save a sort.
 const REQUEST_COLUMNS: &str = "id, request_id, account_id, at, route, token_id, status,
-    (SELECT -SUM(credits) FROM ledger related WHERE related.request_id = entry.request_id)";
+    (SELECT -SUM(credits) FROM ledger related WHERE related.request_id = entry.request_id), detail,
+    (SELECT detail FROM ledger later WHERE later.request_id = entry.request_id AND later.id > entry.id
+     ORDER BY later.id + 0 DESC LIMIT 1)";
 
 #[derive(Deserialize)]
 pub struct RequestRow {
@@ -25,6 +29,19 @@ pub struct RequestRow {
     pub status: u16,
     /// What it was charged, less its refunds.
     pub credits: i64,
+    detail: Option<String>,
+    last_change: Option<String>,
+}
+
+impl RequestRow {
+    /// Entries of format 1 have none.
+    pub fn explanation(&self) -> Option<Explanation> {
+        serde_json::from_str(self.detail.as_ref()?).ok()
+    }
+
+    pub fn last_change(&self) -> Option<Change> {
+        serde_json::from_str(self.last_change.as_ref()?).ok()
+    }
 }
 
 #[derive(Deserialize)]

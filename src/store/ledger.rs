@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::sql::Column::{Int, Text};
-use super::sql::{Conflict, Insert};
+use super::sql::{Conflict, Insert, JsonText};
 use super::{Result, Session, StoreError};
 use crate::domain::counter::{Counter, Snapshot};
+use crate::domain::explanation::Detail;
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::time::{Millis, day_of};
 
@@ -24,6 +25,7 @@ const LEDGER: Insert = Insert {
         Text("route"),
         Int("token_id"),
         Int("status"),
+        Text("detail"),
         Int("previous_request"),
         Int("previous_movement"),
     ],
@@ -82,6 +84,7 @@ pub struct Served<'a> {
     pub status: u16,
     /// When it was charged. Its refunds count against that day's usage.
     pub at: Millis,
+    pub detail: Option<Detail<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -162,6 +165,7 @@ impl<'a> Balances<'a> {
                 route,
                 token,
                 status,
+                served.and_then(|served| served.detail).map(JsonText),
                 previous_request,
                 previous_movement,
             ));

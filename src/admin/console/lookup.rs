@@ -11,8 +11,10 @@ use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Named, Query};
 use crate::domain::form;
+use crate::domain::job_record::JobState;
 use crate::domain::time;
 use crate::manage::reports::{self, FoundRequest};
+use crate::manage::request_view::RequestView;
 
 #[derive(Deserialize)]
 pub struct Search {
@@ -50,7 +52,9 @@ pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<M
             dt { "Time" } dd { (moment(request.at)) " UTC" }
             dt { "Route" } dd { (request.route) }
             dt { "Status" } dd { (badge(tone, &request.status.to_string())) }
-            dt { "Charged in the end" } dd { strong { (counted(request.credits, "credit")) } }
+            @if let Some(job) = &request.job {
+                dt { "Job" } dd { (job_badge(job.state)) " " (job.kind) " " code { (job.id) } }
+            }
         }
     };
     let headings = html! { th { "Time" } th { "Entry" } th.number { "Credits" } };
@@ -66,7 +70,34 @@ pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<M
     let content = html! {
         div.heading { h1 { "Request" } code.soft { (request.id) } }
         (card("What happened", "", facts))
+        (card("How it was priced", "", pricing(&request)))
         (card("Its ledger entries", "", table(headings, rows, "")))
     };
     Ok(layout::page(&operator, "", &request.id, content))
+}
+
+fn pricing(request: &RequestView) -> Markup {
+    let is_running = request.job.as_ref().is_some_and(|job| job.state == JobState::Open);
+    html! {
+        dl.facts {
+            @if let Some(price) = &request.price { dt { "Price" } dd { (price) } }
+            @if let Some(outcome) = &request.outcome { dt { "Outcome" } dd { (outcome) } }
+            @if let Some(reserved) = request.reserved { dt { "Reserved" } dd { (counted(reserved, "credit")) } }
+            @if let Some(reason) = &request.refund_reason { dt { "Refunded because" } dd { (reason) } }
+            dt { @if is_running { "Held until the job ends" } @else { "Charged in the end" } }
+            dd {
+                strong { (counted(request.credits, "credit")) }
+                @if let Some(units) = request.units { " for " (counted(units, "unit")) }
+            }
+        }
+    }
+}
+
+fn job_badge(state: JobState) -> Markup {
+    match state {
+        JobState::Open => badge("warn", "Running"),
+        JobState::Done => badge("good", "Done"),
+        JobState::Failed => badge("bad", "Failed"),
+        JobState::Expired => badge("bad", "Expired"),
+    }
 }
