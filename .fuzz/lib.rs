@@ -5,7 +5,8 @@
 //! cargo fuzz run --fuzz-dir .fuzz --sanitizer none --dev json -- -dict=.fuzz/words.dict -max_len=256 -max_total_time=120
 //! ```
 //!
-//! The other targets are `path`, `form` and `rate`. What one finds becomes a test in tests/rules/domain/findings.rs.
+//! The other targets are `path`, `form`, `rate`, `conditions` and `url`.
+//! What one finds becomes a test in tests/rules/domain/findings.rs.
 //! The folder is hidden because `cargo install --git` refuses a repository in which it finds two packages with binaries.
 
 extern crate self as metergate;
@@ -13,14 +14,20 @@ extern crate self as metergate;
 #[path = "../src/domain"]
 pub mod domain {
     pub mod clamp;
-    pub mod cost;
+    pub mod clamp_rule;
+    pub mod condition;
+    pub mod count;
     pub mod field;
     pub mod form;
+    pub mod host;
     pub mod index;
     pub mod json;
     pub mod limit;
+    pub mod literal;
+    pub mod outcome;
     pub mod path;
     pub mod payload;
+    pub mod reading;
     pub mod refusal;
     pub mod reserve;
     pub mod router;
@@ -30,5 +37,7 @@ pub mod domain {
     pub mod splice;
 }
 
+#[path = "../tests/rules/domain/backends.rs"]
+pub mod backends;
 #[path = "../tests/rules/domain/invariants.rs"]
 pub mod invariants;

@@ -28,10 +28,11 @@ fn each_printed_command_shows_what_it_promises() {
     let _usual_ports = [8080, 9090].map(|port| TcpListener::bind(("127.0.0.1", port)));
     let folder = TempDir::new().unwrap();
     let (demo, tour) = start(&folder, &[]);
-    let promises: [&[&str]; 9] = [
+    let promises: [&[&str]; 10] = [
         &["200 ok", "x-ratelimit-remaining"],
         &["x-clamped: limit", r#""count":5"#],
         &["200 ok", "x-credits-charged: 5"],
+        &["200 ok", "x-credits-charged: 15"],
         &["502 bad gateway", "x-credits-charged: 0"],
         &["402 payment required"],
         &["200 ok", "429 too many requests", "retry-after"],
@@ -46,9 +47,9 @@ fn each_printed_command_shows_what_it_promises() {
         assert!(facts.iter().all(|fact| ran.stdout.to_lowercase().contains(fact)), "{step}: {ran:?}");
     }
 
-    // Seven scrapes before the tour and one in it, and two crawls of 12 pages.
+    // Seven scrapes before the tour and two in it, and two crawls of 12 pages.
     let admin = |line| Call::to(port_in(&tour["console"]), line).bearer(tour["admin_token"].as_str().unwrap()).send();
-    eventually_is(json!(1000 - 8 * 5 - 2 * 12), || admin("GET /v1/accounts/acme").json()["credits"].clone());
+    eventually_is(json!(1000 - 8 * 5 - 15 - 2 * 12), || admin("GET /v1/accounts/acme").json()["credits"].clone());
 
     let config = Path::new(tour["config"].as_str().unwrap());
     assert!(config.exists());

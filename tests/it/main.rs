@@ -32,6 +32,7 @@ mod logs;
 mod monitoring;
 mod outcomes;
 mod ownership;
+mod prices;
 mod proxy;
 mod reload;
 mod routes;

@@ -27,7 +27,10 @@ routes:
     clamp: { limit: { max: 5, extended: 50 } }
   scrape:
     match: POST /v1/scrape
-    cost: 5
+    cost:
+      each:
+        - { when: { render_js: true }, credits: 15 }
+        - { credits: 5 }
   crawl:
     match: POST /v1/crawl
     buckets: [create, account, crawls]

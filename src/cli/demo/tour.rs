@@ -42,6 +42,10 @@ impl Tour {
                 get(&funded, "/v1/search?q=rust&limit=500"),
             ),
             ("A scrape is charged 5 credits: see X-Credits-Charged.", post(&funded, "/v1/scrape", page)),
+            (
+                "An option can change the price: with render_js it is 15.",
+                post(&funded, "/v1/scrape", r#"{"url": "https://example.com", "render_js": true}"#),
+            ),
             ("A scrape that fails is free.", post(&funded, "/v1/scrape", r#"{"url": "https://blocked.example"}"#)),
             ("An account with no credits gets 402.", post(&trial, "/v1/scrape", page)),
             ("It may search 3 times a minute, so the fourth gets 429.", get(&trial, "/v1/search?q=[1-4]&limit=1")),

@@ -2,6 +2,7 @@ mod errors;
 mod expansion;
 mod files;
 mod postgres;
+mod price_lists;
 mod settings;
 mod warnings;
 

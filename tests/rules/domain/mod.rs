@@ -1,4 +1,6 @@
+mod backends;
 mod clamps;
+mod conditions;
 mod costs;
 mod findings;
 mod frames;
@@ -8,6 +10,7 @@ mod job_histories;
 mod jobs;
 mod json;
 mod paths;
+mod price_lists;
 mod rates;
 mod reservations;
 mod scrubbing;
