@@ -13,6 +13,7 @@ extern crate self as metergate;
 
 #[path = "../src/domain"]
 pub mod domain {
+    pub mod body;
     pub mod clamp;
     pub mod clamp_rule;
     pub mod condition;

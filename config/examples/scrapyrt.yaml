@@ -34,6 +34,7 @@ routes:
     clamp:
       # ScrapyRT takes a missing `max_requests`, or 0, for no limit at all.
       max_requests: &pages { max: 20, extended: 200, default: 10 }
+      # To sell only some of the project's spiders, add `spider_name: { one_of: [shop] }` to both routes.
       spider_start: &always { min: 1, max: 1, default: 1 }
       # ScrapyRT fetches any URL that it is given, whatever the spider's `allowed_domains` say.
       url: { remove: true }

@@ -116,5 +116,5 @@ fn try_quote(
     let edited = |text| if let Cow::Owned(edited) = text { Some(edited) } else { None };
     let quote =
         Quote { reserved: terms.reserved(), units: terms.units().max(1), terms, price, upstream, buckets, jobs };
-    Ok((quote, Edits { query: edited(payload.query), body: edited(payload.body), headers, has_new_json }))
+    Ok((quote, Edits { query: edited(payload.query), body: edited(payload.body.into_text()), headers, has_new_json }))
 }

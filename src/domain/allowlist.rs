@@ -1,7 +1,8 @@
 //! The only fields that a route accepts, for a backend that acts on whatever it is sent.
 
+use super::body::Body;
 use super::form;
-use super::json::{self, Object};
+use super::json;
 use super::payload::{Format, Payload, not_json};
 use super::refusal::{Reason, Refusal};
 use super::spelling;
@@ -31,8 +32,8 @@ impl Allowlist {
         form::pairs(text).filter(|pair| !pair.text.is_empty()).try_for_each(|pair| self.check_name(&pair.name()))
     }
 
-    fn check_json(&self, text: &str) -> Result<(), Refusal> {
-        let object = Object::parse(json::trim(text)).map_err(not_json)?;
+    fn check_json(&self, body: &Body) -> Result<(), Refusal> {
+        let object = body.root().map_err(not_json)?;
         let object = object.ok_or_else(|| Reason::InvalidRequest.because("the body must be a JSON object"))?;
         object.members.iter().try_for_each(|member| self.check_name(&json::string(member.key).unwrap_or_default()))
     }

@@ -1,7 +1,6 @@
 //! Ceilings on what one request may ask for.
 
-use std::borrow::Cow;
-
+use super::body::Body;
 use super::clamp_rule::Choice;
 pub use super::clamp_rule::{Range, Rule};
 use super::field::{Field, Location, RequestField, Step};
@@ -65,13 +64,17 @@ impl Clamp {
         let mut pass = Pass { field, separator, rule: self.rule(entitlement), changed: false, visited: 0 };
         if self.field.is_sought_in(Location::Query) {
             let takes_default = payload.location_of(&self.field) == Location::Query;
-            pass.form(&mut payload.query, takes_default)?;
+            if let Some(edited) = pass.form(&payload.query, takes_default)? {
+                payload.query = edited.into();
+            }
         }
         match payload.format {
             _ if !self.field.is_sought_in(Location::Body) => {}
             Format::Absent => {}
             Format::Form => {
-                pass.form(&mut payload.body, true)?;
+                if let Some(edited) = pass.form(&payload.body, true)? {
+                    payload.body = edited.into();
+                }
                 if pass.changed {
                     payload.check_still_a_form()?;
                 }
@@ -96,13 +99,14 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn form(&mut self, text: &mut Cow<str>, takes_default: bool) -> Result<(), Refusal> {
+    /// `None` if nothing changed.
+    fn form(&mut self, text: &str, takes_default: bool) -> Result<Option<String>, Refusal> {
         let held = || form::pairs(text).filter_map(|pair| Some((pair, pair.holds(self.field)?)));
         let edited = match self.rule {
             Rule::Leave => None,
             Rule::MaxItems(most) => {
                 let items = |pair: Pair| self.separator.map_or(1, |at| literal::parts(&pair.value(), at).count());
-                return self.count_items(held().map(|(pair, _)| items(pair) as i64).sum(), *most);
+                return self.count_items(held().map(|(pair, _)| items(pair) as i64).sum(), *most).map(|()| None);
             }
             Rule::Choice(choice) => {
                 let mut splice = Splice::new(text);
@@ -121,18 +125,16 @@ impl Pass<'_> {
                 edited
             }
         };
-        if let Some(edited) = edited {
-            *text = edited.into();
-        }
+        let text = edited.as_deref().unwrap_or(text);
         if takes_default
             && !form::pairs(text).any(|pair| pair.is_exactly(self.field))
             && let Some(default) = self.default_for(self.field.steps())
         {
             let separator = if text.is_empty() { "" } else { "&" };
             let (name, value) = (form::encode(self.field.as_str()), form::encode(default.text()));
-            *text = format!("{text}{separator}{name}={value}").into();
+            return Ok(Some(format!("{text}{separator}{name}={value}")));
         }
-        Ok(())
+        Ok(edited)
     }
 
     fn edit(&self, pair: Pair) -> Edit {
@@ -159,22 +161,23 @@ impl Pass<'_> {
 
     /// Editing the form reading would change a JSON string, so a body that needs it is refused.
     fn forbid_second_reading(&mut self, body: &str) -> Result<(), Refusal> {
-        let mut as_form = Cow::Borrowed(body);
-        self.form(&mut as_form, false)?;
-        match as_form {
-            Cow::Borrowed(_) => Ok(()),
-            Cow::Owned(_) => Err(Reason::InvalidRequest.because(format!(
+        match self.form(body, false)? {
+            None => Ok(()),
+            Some(_) => Err(Reason::InvalidRequest.because(format!(
                 "the body is JSON sent as a form, and as a form it sets `{}`; send it as application/json",
                 self.field
             ))),
         }
     }
 
-    fn json(&mut self, text: &mut Cow<str>) -> Result<(), Refusal> {
-        let mut splice = Splice::new(text);
-        self.walk(json::trim(text), self.field.steps(), true, &mut splice)?;
-        if let Some(edited) = splice.finish() {
-            *text = edited.into();
+    fn json(&mut self, body: &mut Body) -> Result<(), Refusal> {
+        let mut splice = Splice::new(body);
+        match (body.root().map_err(not_json)?, self.field.steps()) {
+            (Some(root), [Step::Name(name), later @ ..]) => self.object(&root, name, later, true, &mut splice)?,
+            (_, steps) => self.walk(json::trim(body), steps, true, &mut splice)?,
+        }
+        if let Some(edited) = splice.edited() {
+            body.apply(edited);
         }
         Ok(())
     }
@@ -210,8 +213,19 @@ impl Pass<'_> {
             }
             return Ok(());
         };
+        self.object(&object, name, later, exact, splice)
+    }
+
+    fn object<'t>(
+        &mut self,
+        object: &Object<'t>,
+        name: &str,
+        later: &[Step],
+        exact: bool,
+        splice: &mut Splice<'t>,
+    ) -> Result<(), Refusal> {
         if later.is_empty() && *self.rule == Rule::Remove {
-            self.changed |= splice.remove(&object, |member| member.is_named(name, Names::AnyCase));
+            self.changed |= splice.remove(object, |member| member.is_named(name, Names::AnyCase));
             return Ok(());
         }
         let mut missing = exact;
@@ -221,7 +235,7 @@ impl Pass<'_> {
             self.walk(member.value, later, exact && as_configured, splice)?;
         }
         if let Some(default) = missing.then(|| self.default_for(later)).flatten() {
-            splice.append(&object, [(name, nest(later, &default))]);
+            splice.append(object, [(name, nest(later, &default))]);
         }
         Ok(())
     }

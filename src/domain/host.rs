@@ -36,7 +36,11 @@ impl Host {
         if authority.len() > LONGEST_AUTHORITY {
             return Err(INVALID);
         }
-        if authority.matches('@').nth(1).is_some() || authority.contains(char::is_whitespace) {
+        // To some parsers, what comes before the colon in `1x://10.0.0.1` is a scheme.
+        if authority.ends_with(':')
+            || authority.matches('@').nth(1).is_some()
+            || authority.contains(char::is_whitespace)
+        {
             return Err(AMBIGUOUS);
         }
         let parsed = Url::parse(&format!("https://{authority}/")).map_err(|_| INVALID)?;

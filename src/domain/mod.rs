@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod allowlist;
+pub mod body;
 pub mod bucket;
 pub mod budget;
 pub mod clamp;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::body::Body;
 use super::field::{Field, Location, RequestField};
 use super::form::{self, Pair, Shape};
 use super::json::{self, Document, Names};
@@ -23,7 +24,7 @@ const CHARSETS: [&str; 7] = ["utf-8", "utf8", "us-ascii", "ascii", "iso-8859-1",
 
 pub struct Payload<'a> {
     pub query: Cow<'a, str>,
-    pub body: Cow<'a, str>,
+    pub body: Body<'a>,
     pub format: Format,
     is_get_or_head: bool,
     is_labelled_as_form: bool,
@@ -89,10 +90,20 @@ impl<'a> Payload<'a> {
         }
     }
 
+    pub fn replace(&mut self, location: Location, text: String) {
+        match location {
+            Location::Query => self.query = text.into(),
+            Location::Body => self.body = text.into(),
+        }
+    }
+
     /// The body, if it is JSON.
     pub fn document(&self) -> Result<Option<Document<'_>>, Refusal> {
-        let is_json = matches!(self.format, Format::Json | Format::JsonSentAsForm);
-        is_json.then(|| Document::parse(&self.body).map_err(not_json)).transpose()
+        if !matches!(self.format, Format::Json | Format::JsonSentAsForm) {
+            return Ok(None);
+        }
+        // Any JSON but an object was checked when it was read.
+        Ok(Some(Document { source: &self.body, root: self.body.root().map_err(not_json)?, index: None }))
     }
 
     /// Gives a request with no body an empty one, for a default to go in.
@@ -118,13 +129,12 @@ impl<'a> Payload<'a> {
         fields: impl Iterator<Item = &'f RequestField> + Clone,
         escape: impl Fn(&str, &dyn Fn(Pair) -> bool) -> Option<String>,
     ) {
-        let body = (self.format == Format::Form).then_some((Location::Body, &mut self.body));
-        for (location, text) in [(Location::Query, &mut self.query)].into_iter().chain(body) {
+        for location in [Location::Query, Location::Body] {
             let is_ruled = |pair: Pair| {
                 fields.clone().any(|field| field.is_sought_in(location) && pair.holds(&field.name).is_some())
             };
-            if let Some(escaped) = escape(text, &is_ruled) {
-                *text = escaped.into();
+            if let Some(escaped) = self.form(location).and_then(|text| escape(text, &is_ruled)) {
+                self.replace(location, escaped);
             }
         }
     }
@@ -168,7 +178,7 @@ impl<'a> Payload<'a> {
     /// Whether `field` is there in a spelling, and a location, that even a strict backend reads.
     pub fn spells_out(&self, field: &Field) -> bool {
         let in_form = |text| form::pairs(text).any(|pair| pair.is_exactly(field));
-        let in_json = || Document::parse(&self.body).is_ok_and(|document| document.get(field).is_some());
+        let in_json = || self.document().ok().flatten().is_some_and(|document| document.get(field).is_some());
         let in_body = || self.form(Location::Body).map_or_else(in_json, in_form);
         match self.fields {
             Some(Location::Query) => in_form(&self.query),

@@ -43,12 +43,12 @@ impl TestSet {
             }
             reader.finish();
         }
-        let (query, body) = (edits.query.finish(), edits.body.finish());
+        let (query, body) = (edits.query.finish(), edits.body.edited());
         if let Some(query) = query {
             payload.query = query.into();
         }
         if let Some(body) = body {
-            payload.body = body.into();
+            payload.body.apply(body);
         }
         Ok(reading)
     }

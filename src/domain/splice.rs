@@ -12,6 +12,26 @@ pub struct Splice<'a> {
     edits: Vec<(Range<usize>, String)>,
 }
 
+pub struct Edited {
+    pub text: String,
+    /// In order: what each edit replaced, and the length of what took its place.
+    changes: Vec<(Range<usize>, usize)>,
+}
+
+impl Edited {
+    /// Where `spans` of the source, which are in order, are now. Those that an edit touched are left out.
+    pub fn moved(&self, spans: impl Iterator<Item = Range<usize>>) -> impl Iterator<Item = Range<usize>> {
+        let (mut changes, mut added, mut removed) = (self.changes.iter().peekable(), 0, 0);
+        spans.filter_map(move |span| {
+            while let Some((replaced, length)) = changes.next_if(|(replaced, _)| replaced.end <= span.start) {
+                (added, removed) = (added + length, removed + replaced.len());
+            }
+            let is_touched = changes.peek().is_some_and(|(replaced, _)| replaced.start < span.end);
+            (!is_touched).then(|| span.start + added - removed..span.end + added - removed)
+        })
+    }
+}
+
 impl<'a> Splice<'a> {
     pub fn new(source: &'a str) -> Self {
         Self { source, edits: Vec::new() }
@@ -52,22 +72,28 @@ impl<'a> Splice<'a> {
     }
 
     /// The edited text, unless nothing was edited.
-    pub fn finish(mut self) -> Option<String> {
+    pub fn finish(self) -> Option<String> {
+        self.edited().map(|edited| edited.text)
+    }
+
+    /// Like `finish`, and keeps track of what has moved.
+    pub fn edited(mut self) -> Option<Edited> {
         if self.edits.is_empty() {
             return None;
         }
         self.edits.sort_by_key(|(span, _)| span.start);
         let added: usize = self.edits.iter().map(|(_, text)| text.len()).sum();
         let mut edited = String::with_capacity(self.source.len() + added);
-        let mut copied = 0;
+        let (mut copied, mut changes) = (0, Vec::with_capacity(self.edits.len()));
         for (span, text) in &self.edits {
             let Some(before) = self.source.get(copied..span.start) else { continue };
             edited.push_str(before);
             edited.push_str(text);
+            changes.push((span.clone(), text.len()));
             copied = span.end;
         }
         edited.push_str(&self.source[copied..]);
-        Some(edited)
+        Some(Edited { text: edited, changes })
     }
 
     fn span(&self, part: &str) -> Range<usize> {

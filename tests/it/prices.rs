@@ -51,7 +51,7 @@ fn the_backend_gets_what_was_priced_and_explain_agrees() {
     let seen = fleet.backend.last();
     assert_eq!((seen.target.as_str(), seen.header("X-Engine")), ("/page?js=true", Some("browser")));
 
-    let told = fleet.json("explain GET /page?js=YES -H X-Engine:Browser");
+    let told = fleet.cli("explain GET /page?js=YES -H X-Engine:Browser");
     let price = "js: 5 each + x-engine=browser: 2 each";
     assert_eq!(json!([told["cost"]["reserved"], told["cost"]["price"], told["query"]]), json!([70, price, "js=true"]));
     let stored = explained(&fleet, &reply.request_id(), "units reserved price outcome job");

@@ -136,7 +136,7 @@ pub fn priced(query: &str, body: &[u8], content_type: &str) -> Option<[bool; 6]>
     let reading = tests.read(&mut payload, &HeaderMap::new()).ok()?;
     let priced = conditions.each_ref().map(|when| when.fits(Facts { tests, reading: &reading, plan: "" }));
     // Not every backend reads `a[js]`, `formats[]` or `formats.0`. One that does not does less, and never more.
-    let has_notation = [query, &payload.body].iter().any(|text| {
+    let has_notation = [query, &*payload.body].iter().any(|text| {
         let text = text.replace(';', "&");
         form_urlencoded::parse(text.as_bytes()).any(|(name, _)| name.contains('[') || name.starts_with("formats."))
     }) && (payload.format == Format::Form || !query.is_empty());
@@ -145,7 +145,7 @@ pub fn priced(query: &str, body: &[u8], content_type: &str) -> Option<[bool; 6]>
         let backend = Backend { first_wins, is_lenient, splits_at_semicolons, merges };
         let Some(runs) = backend.runs(&payload) else { continue };
         let agrees = runs.iter().zip(priced).all(|(runs, priced)| *runs == priced || (priced && has_notation));
-        assert!(agrees, "{backend:?} runs {runs:?} for {priced:?}: ?{} {}", payload.query, payload.body);
+        assert!(agrees, "{backend:?} runs {runs:?} for {priced:?}: ?{} {}", payload.query, &*payload.body);
     }
     Some(priced)
 }

@@ -22,7 +22,7 @@ fn apply(rules: &str, extended: bool, query: &str, body: &[u8], label: &str) -> 
     config.routes["r"]
         .enforce(&mut payload, &HeaderMap::new(), Entitlement { plan: "", extended }, &mut changed)
         .map_err(|refusal| refusal.reason)?;
-    Ok((payload.query.into_owned(), payload.body.into_owned(), !changed.is_empty()))
+    Ok((payload.query.into_owned(), payload.body.to_string(), !changed.is_empty()))
 }
 
 #[track_caller]

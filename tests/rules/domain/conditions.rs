@@ -30,7 +30,7 @@ fn rule(
         assert!(matches!(refusal.reason, Reason::InvalidRequest | Reason::Forbidden));
         refusal.message.into_owned()
     })?;
-    Ok((ruling, format!("{} {}", payload.query, payload.body).trim().to_owned()))
+    Ok((ruling, format!("{} {}", payload.query, &*payload.body).trim().to_owned()))
 }
 
 /// Each case has the reservation and what is forwarded ("" if that is what was sent), or a part of the refusal's message.
@@ -199,7 +199,7 @@ fn hosts_are_read_as_browsers_read_them() {
         others.split_whitespace().for_each(|url| assert!(!fits(pattern, url), "{url}"));
     }
     let refused = r"ftp://a.example file:///etc mailto:a@b.example http:a.example https:///a.example /a a.example\@b.example
-        a@b@c.example 010.0.0.1 a..example [fe80::1%25eth0]";
+        a@b@c.example 1x://10.0.0.1 010.0.0.1 a..example [fe80::1%25eth0]";
     for url in refused.split_whitespace().chain(["https://a.exam\tple", "http://a.example @b.example"]) {
         assert!(Host::of_url(url).is_err(), "{url}");
     }

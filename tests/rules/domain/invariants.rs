@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use http::Method;
 use metergate::domain::clamp::{Clamp, Entitlement, Range, Rule, Rules};
+use metergate::domain::json::{Document, Object};
 use metergate::domain::limit::Limit;
 use metergate::domain::payload::{Label, Payload};
 use metergate::domain::router::{Router, Selection};
@@ -103,8 +104,15 @@ pub fn clamp(query: &str, body: &[u8], content_type: &str) -> Option<(String, St
     payload.escape_semicolons(CLAMPS.iter().map(|clamp| &clamp.field));
     for clamp in CLAMPS.iter() {
         clamp.apply(&mut payload, Entitlement::default()).ok()?;
+        // What is remembered of an edited body is what parsing it afresh gives.
+        if let Ok(Some(Document { source, root: Some(root), .. })) = payload.document() {
+            let members = |object: &Object| {
+                format!("{:?}", Vec::from_iter(object.members.iter().map(|own| (own.key, own.value))))
+            };
+            assert_eq!(members(&root), members(&Document::parse(source).unwrap().root.unwrap()), "{source}");
+        }
     }
-    Some((payload.query.into_owned(), payload.body.into_owned()))
+    Some((payload.query.into_owned(), payload.body.to_string()))
 }
 
 fn is_within(number: Option<f64>) -> bool {
