@@ -13,9 +13,8 @@ admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGAT
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
 redis: { url: "${REDIS_URL:-}" } # needed for more than one replica
 upstreams:
-  default:
-    url: "${UPSTREAM_URL:-http://127.0.0.1:6800}" # or a list of nodes
-    health: { path: /daemonstatus.json }
+  # With several nodes, list their URLs and add `health: { path: /daemonstatus.json }`.
+  default: { url: "${UPSTREAM_URL:-http://127.0.0.1:6800}" }
 
 buckets:
   create: { per: token, kind: window, limit: 60/min }

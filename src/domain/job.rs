@@ -95,6 +95,11 @@ impl JobKind {
             .map(|(_, end)| end)
     }
 
+    /// Whether a poll's state is `null` and that ends the job, which is how Scrapyd says that it has no such job.
+    pub fn is_unknown_in(&self, poll: &Document) -> bool {
+        poll.get(&self.state) == Some("null") && self.end_in(poll, false).is_some()
+    }
+
     /// Every id that a backend could read in this request, whose `{id}` parameter was sent as `parameter`.
     pub fn ids_named(&self, parameter: Option<&str>, payload: &Payload) -> Result<Vec<String>, Refusal> {
         let mut ids = Vec::new();

@@ -140,6 +140,11 @@ async fn fetch(
     if !route.is_recorded() {
         content.take_arrived()?;
     }
+    if outgoing.went_elsewhere()
+        && route.reads_job.as_ref().zip(content.document()).is_some_and(|(kind, poll)| kind.is_unknown_in(&poll))
+    {
+        return Err(Failure::WrongNode);
+    }
     Ok(Reply { head, content, node: outgoing.node.take() })
 }
 

@@ -176,7 +176,7 @@ fn accept(
         return Err(Failure::Unusable("it has a transfer coding other than chunked"));
     }
     if is_gone(response.status()) && outgoing.went_elsewhere() {
-        return Err(Failure::Unusable("the job's node cannot be reached, and another does not know it"));
+        return Err(Failure::WrongNode);
     }
     // A WebSocket has no body, and is in flight for as long as its relay keeps this.
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {

@@ -45,6 +45,8 @@ pub enum Failure {
     Target,
     #[error("no node is left to try")]
     NoNode,
+    #[error("the job's node cannot be reached, and another does not know it")]
+    WrongNode,
     #[error("cannot connect: {0}")]
     Unreachable(std::io::Error),
     #[error("the response broke off or is malformed: {0}")]
@@ -113,7 +115,7 @@ impl Failure {
         match self {
             Self::Client(error) => error.refusal(),
             Self::Target => Reason::InvalidRequest.because(self.to_string()),
-            Self::NoNode | Self::Unreachable(_) | Self::Broken(_) | Self::Unusable(_) => {
+            Self::NoNode | Self::WrongNode | Self::Unreachable(_) | Self::Broken(_) | Self::Unusable(_) => {
                 Reason::UpstreamError.because("the backend gave no usable response")
             }
             Self::Timeout => Reason::UpstreamTimeout.because("the backend did not respond in time"),

@@ -19,6 +19,7 @@ fn words<'a>(text: &'a str, prefix: &str) -> BTreeSet<&'a str> {
 fn monitoring_and_the_manual_name_the_real_metrics() {
     let yaml = "
         buckets: { daily: { per: token, kind: window, limit: 1/day } }
+        jobs: { crawl: { id: id, poll: '/jobs/{id}', state: status, done: [done] } }
         routes:
           work: { match: POST /work, cost: 2, buckets: [daily] }
           search: { match: GET /search, cost: { each: 1, reserve: limit, count: results } }";

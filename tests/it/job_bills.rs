@@ -53,7 +53,9 @@ fn a_job_fails_after_30_seconds_of_404_from_its_own_node_and_never_for_anothers(
     report(&fleet, "forgotten", json!({ "status": "running", "pages": 4 }));
     assert_eq!(fleet.call(&token, "DELETE /jobs/forgotten").send().status, 200);
     fleet.backend.page("/jobs/forgotten", Mock::status(410));
-    assert_eq!(fleet.call(&token, "GET /jobs/away").send().verdict(), "502 upstream_error");
+    for line in ["GET /jobs/away", "GET /status?job=null"] {
+        assert_eq!(fleet.call(&token, line).send().verdict(), "502 upstream_error");
+    }
 
     pause(28_000);
     assert_eq!(fleet.balance("acme"), 40);

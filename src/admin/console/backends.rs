@@ -118,7 +118,7 @@ fn open_jobs(operator: &Operator, jobs: &[JobView]) -> Markup {
 fn end_form(operator: &Operator, job: &JobView) -> Markup {
     let fields = html! {
         input type="hidden" name="job" value=(job.request_id);
-        button.danger name="refund" value="true" { "Refund" }
+        button.danger name="refund" value="true" { "Refund" } br;
         button.danger name="refund" value="false" { "Keep charge" }
     };
     html! { details { summary { "End…" } (operator.form(END_JOB, fields)) } }

@@ -204,8 +204,9 @@ fn a_drained_node_gets_only_requests_about_its_jobs_also_after_a_restart() {
 #[test]
 fn a_job_is_read_at_the_upstream_that_took_it_unless_the_route_names_another_service() {
     let (browsers, files) = (Backend::start(), Backend::start());
+    let table = "[{ when: { limit: { above: 5 } }, upstream: browsers }, { upstream: default }]";
     let fleet = Fleet::with(&format!(
-        "{CONFIG}      render: {{ match: POST /render, starts_job: crawl, upstream: browsers }}
+        "{CONFIG}      render: {{ match: POST /render, starts_job: crawl, upstream: {table} }}
       file: {{ match: 'GET /files/{{id}}', reads_job: crawl, upstream: files, cost: 0 }}
     upstreams: {{ default: {{ url: '${{UPSTREAM_URL}}' }}, browsers: {{ url: '{}' }}, files: {{ url: '{}' }} }}",
         browsers.url(),

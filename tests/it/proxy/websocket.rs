@@ -50,6 +50,7 @@ fn a_connection_is_charged_once_and_holds_its_slot_until_either_side_closes() {
         expect(&mut connection, &message);
     }
     assert_eq!(ask(&fleet, &token, "GET /socket").0.verdict(), "429 concurrency_limited");
+    assert_eq!(fleet.metric("metergate_upstream_in_flight", &[]), 1.0);
     connection.send(".").unwrap();
     assert_eq!(until_closed(&mut connection), b".");
 
