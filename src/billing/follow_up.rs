@@ -57,6 +57,10 @@ impl Billing {
         for job in jobs {
             if let Some(follow_up) = job.follow_up.filter(|follow_up| follow_up.attempts == 0) {
                 self.metrics.jobs_ended(&job.key.kind, follow_up.ending).inspect(|ended| ended.inc());
+                // An operator's refund is recorded where there may be no limiter.
+                let refunded = job.submits.budgets.iter().filter(|_| follow_up.ending == JobEnding::Refunded);
+                let returns: Vec<_> = refunded.filter_map(|(_, share)| share.refund(share.reserved, 0)).collect();
+                self.limiter.refund_budgets(&returns);
             }
             if let Some(cancel) = cancel_of(&job) {
                 tokio::spawn(self.cancel(job, cancel));

@@ -53,6 +53,10 @@ fn a_jobs_refund_and_a_broken_streams_go_back_to_the_budget() {
         fleet.call(&token, "GET /jobs/j1").times(3);
         eventually_is(94, || left(&fleet, &token));
 
+        assert_eq!((submit(&fleet, &token, "crawl", "j2").status, left(&fleet, &token)), (202, 74));
+        fleet.cli("job end j2 --refund");
+        eventually_is(94, || left(&fleet, &token));
+
         fleet.call(&token, "GET /work?limit=10").mock(Mock::ok().events(2, 10).cut()).try_send().ok();
         eventually_is((994, 94), || (fleet.balance("acme"), left(&fleet, &token)));
     }
