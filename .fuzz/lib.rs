@@ -36,6 +36,7 @@ pub mod domain {
     pub mod scrub;
     pub mod spelling;
     pub mod splice;
+    pub mod time;
 }
 
 #[path = "../tests/rules/domain/backends.rs"]

@@ -45,6 +45,10 @@ pub struct NamedJobs {
     must_poll_first: bool,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every request is a sale, and a box would cost each an allocation"
+)]
 pub enum Begun<'a> {
     Sale(Sale<'a>),
     /// It gets an earlier request's response.
