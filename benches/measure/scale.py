@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
-from . import history, nginx, stores, table
+from . import history, nginx, renewals, stores, table
 from .client import ask
 from .gateway import Gateway, secret
 from .lab import HOST, LONGEST_WAIT, Failure, Lab, Server, wait_until
@@ -128,6 +128,8 @@ TRIALS: dict[str, Callable[[Lab], Iterator[Reading]]] = {
     "download": download,
     "jobs": open_jobs,
     "ledger": ledger,
+    "renewals": renewals.at_once,
+    "statements": renewals.statements,
 }
 
 

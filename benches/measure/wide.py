@@ -41,6 +41,7 @@ def enriched(about: str, size: int) -> Case:
 
 BASELINE = Case("the baseline")
 COSTLY = {"defaults": {"cost": 1}}
+MONTHLY = {"plans": {"monthly": {"credits": "1000000000/month"}}}
 CHARGED = Traffic(proof="x-credits-charged: 1")
 WITH_POSTGRES = (stores.redis, stores.postgres)
 MANY_ROUTES = {f"r{n}": {"match": f"GET /v1/site{n}/{{id}}/posts", "clamp": CLAMP} for n in range(998)}
@@ -62,6 +63,7 @@ CASES = {
     "slots": Case("a concurrency bucket as well", SLOTS),
     "sqlite": Case("charges on SQLite", COSTLY, CHARGED),
     "postgres": Case("charges on PostgreSQL", COSTLY, CHARGED, WITH_POSTGRES),
+    "allowance": Case("charges on SQLite, from an allowance", COSTLY | MONTHLY, CHARGED),
     "cluster": Case("Redis Cluster, 3 shards", backing=(stores.redis_cluster,)),
     "distant": Case("Redis 1 ms away", backing=(stores.distant_redis,)),
     "distant-single": Case("the same, one connection", {}, Traffic(in_flight=1), (stores.distant_redis,)),

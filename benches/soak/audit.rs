@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::clients::{Errand, Told};
 use crate::saboteurs::{Fault, Kind};
-use crate::support::{Fleet, Mock, Postgres, Reply, Token, pause};
-use crate::{COST, JOB_PAGES, RATE_LIMIT, RATE_PERIOD, REPLICAS, SLOTS};
+use crate::support::{Fleet, Mock, Postgres, Reply, Token, Value, pause};
+use crate::{ALLOWANCE, COST, JOB_PAGES, RATE_LIMIT, RATE_PERIOD, REPLICAS, SLOTS};
 
 /// In seconds: for a dead replica's holds to lapse, and for shared limits to be back after a fault.
 const LEASE: i64 = 15;
@@ -29,6 +29,7 @@ pub fn run(fleet: &Fleet, postgres: &Postgres, tokens: &[Token], faults: &[Fault
         charges(costs, faults, calls),
         debt(postgres),
         rates(faults, calls),
+        renewals(fleet, postgres),
         leftovers(fleet, tokens),
     ]
     .concat()
@@ -113,6 +114,41 @@ fn debt(postgres: &Postgres) -> Vec<String> {
     let (lowest, bound) = (lowest.parse::<i64>().unwrap(), -COST * Errand::Poor.clients() as i64);
     println!("lowest balance: {lowest} (bound: {bound})");
     Vec::from_iter((lowest < bound).then(|| format!("a balance fell to {lowest}")))
+}
+
+/// Each period has one allowance and one statement, which agrees with the ledger. Ends the subscriptions.
+fn renewals(fleet: &Fleet, postgres: &Postgres) -> Vec<String> {
+    let mut breaches = Vec::new();
+    for errand in Errand::ALL.into_iter().filter(|errand| errand.plan() == "renewed") {
+        let account = errand.account();
+        fleet.cli(&format!("account set {account} --plan prepaid"));
+        let statements = fleet.cli(&format!("statements {account}")).as_array().unwrap().clone();
+        let sum = |field: &str| statements.iter().map(|statement| statement[field].as_i64().unwrap()).sum::<i64>();
+        let ledger = |condition: &str| -> i64 {
+            let entries =
+                format!("ledger JOIN accounts a ON a.id = account_id WHERE a.name = '{account}' AND {condition}");
+            postgres.sql(&format!("SELECT COALESCE(sum(credits), 0) FROM {entries}")).parse().unwrap()
+        };
+        let stated = [sum("used"), sum("expired"), sum("overage"), sum("granted"), sum("closing") - sum("opening")];
+        let booked = [
+            -ledger("request_id IS NOT NULL"),
+            -ledger("kind = 'expiry'"),
+            ledger("kind = 'overage'"),
+            ledger("kind = 'allowance'") + errand.opening_credits(),
+            fleet.balance(account),
+        ];
+        breaches.extend((stated != booked).then(|| format!("{account}'s statements have {stated:?}, not {booked:?}")));
+        for (newer, older) in statements.iter().zip(&statements[1..]) {
+            let follows = newer["period_start"] == older["period_end"] && newer["opening"] == older["closing"];
+            if !follows
+                || ![ALLOWANCE, ALLOWANCE + errand.opening_credits()].map(Value::from).contains(&older["granted"])
+            {
+                breaches.push(format!("{older} is followed by {newer}"));
+            }
+        }
+        println!("periods of {account}: {}, with {} credits of overage", statements.len() - 1, sum("overage"));
+    }
+    breaches
 }
 
 /// A window is exact unless a fault touched it. Then each fresh start, local or shared, allows the limit once more.

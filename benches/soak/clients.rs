@@ -18,6 +18,8 @@ pub enum Errand {
     /// Spends faster than its account is topped up.
     Poor,
     Jobs,
+    /// Spends faster than its allowance is renewed, into its overage.
+    Subscribed,
 }
 
 /// One request, and what came of it.
@@ -38,12 +40,17 @@ pub struct Client<'a> {
 }
 
 impl Errand {
-    pub const ALL: [Self; 5] = [Self::Limited, Self::Paid, Self::Keyed, Self::Poor, Self::Jobs];
+    pub const ALL: [Self; 6] = [Self::Limited, Self::Paid, Self::Keyed, Self::Poor, Self::Jobs, Self::Subscribed];
     /// Whose balance row is kept locked now and then.
     pub const LOCKED: Self = Self::Paid;
 
     pub fn account(self) -> &'static str {
-        ["limited", "paid", "keyed", "poor", "jobs"][self as usize]
+        ["limited", "paid", "keyed", "poor", "jobs", "subscribed"][self as usize]
+    }
+
+    /// Jobs are often refunded in a later period than they were charged in.
+    pub fn plan(self) -> &'static str {
+        if matches!(self, Self::Jobs | Self::Subscribed) { "renewed" } else { "prepaid" }
     }
 
     pub fn clients(self) -> usize {
@@ -51,7 +58,7 @@ impl Errand {
     }
 
     pub fn opening_credits(self) -> i64 {
-        if self == Self::Poor { 0 } else { 1_000_000_000 }
+        if matches!(self, Self::Poor | Self::Subscribed) { 0 } else { 1_000_000_000 }
     }
 }
 
@@ -80,7 +87,7 @@ impl<'a> Client<'a> {
             Errand::Limited => Call::to(port, "GET /free"),
             Errand::Keyed => Call::to(port, "POST /paid").header("Idempotency-Key", key),
             Errand::Paid if self.random.random_ratio(1, 5) => Call::to(port, "POST /paid?fail"),
-            Errand::Paid | Errand::Poor => Call::to(port, "POST /paid"),
+            Errand::Paid | Errand::Poor | Errand::Subscribed => Call::to(port, "POST /paid"),
             Errand::Jobs => {
                 let report = Mock::ok().json(json!({ "status": "completed", "pages": JOB_PAGES }));
                 self.stage.fleet.backend.page(&format!("/jobs/j{key}"), report);

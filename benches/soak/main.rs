@@ -29,6 +29,8 @@ const RATE_LIMIT: usize = 50;
 const RATE_PERIOD: i64 = 10;
 /// A job reserves `COST` pages at a credit each, and delivers this many.
 const JOB_PAGES: i64 = 3;
+/// For each period of three seconds.
+const ALLOWANCE: i64 = 500;
 
 #[derive(Parser)]
 struct Options {
@@ -62,6 +64,9 @@ fn configuration() -> String {
         buckets:
           rate: {{ per: account, kind: window, limit: {RATE_LIMIT}/{RATE_PERIOD}s }}
           parallel: {{ per: account, kind: concurrency, limit: {SLOTS} }}
+        plans:
+          prepaid: {{}}
+          renewed: {{ credits: {ALLOWANCE}/3s, rollover: 100, overage: {{ credits: 200, per_1000: 10 }} }}
         jobs:
           crawl: {{ id: id, poll: "/jobs/{{id}}", state: status, done: [completed], failed: [failed] }}
         routes:
@@ -90,7 +95,9 @@ fn main() -> ExitCode {
     let mut fleet = blueprint.env("DATABASE_URL", Postgres::url_at(relay.port)).start();
     fleet.backend.page("/paid", Mock::ok().json(json!({})).delay(40));
     fleet.backend.page("/paid?fail", Mock::status(500));
-    let tokens = Errand::ALL.map(|errand| fleet.funded(errand.account(), errand.opening_credits()));
+    let tokens = Errand::ALL.map(|errand| {
+        fleet.funded(&format!("{} --plan {}", errand.account(), errand.plan()), errand.opening_credits())
+    });
     let replicas = Mutex::new(std::mem::take(&mut fleet.replicas));
     let mut stage = Stage { fleet, replicas, end: Instant::now() + options.duration };
 

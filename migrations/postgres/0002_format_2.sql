@@ -76,3 +76,54 @@ CREATE INDEX idempotency_by_account ON idempotency (account_id, expires_at, size
 
 -- Always empty. A replica writes to it to find out whether the database takes writes again.
 CREATE TABLE write_probe (n BIGINT);
+
+ALTER TABLE accounts ADD COLUMN email TEXT;
+ALTER TABLE accounts ADD COLUMN email_key TEXT; -- in lower case
+ALTER TABLE accounts ADD COLUMN metadata TEXT;
+ALTER TABLE accounts ADD COLUMN terms TEXT; -- its own anchor, next plan, allowance and overage
+ALTER TABLE accounts ADD COLUMN overdraft BIGINT NOT NULL DEFAULT 0;
+CREATE UNIQUE INDEX accounts_by_email ON accounts (email_key) WHERE email_key IS NOT NULL;
+
+-- `charged` is the running total of an account's charges, and each charge has the total before it.
+-- An account of format 1 is due at once, which gives it a wallet.
+ALTER TABLE balances ADD COLUMN charged BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN due_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN lapsed_at BIGINT;
+CREATE INDEX balances_by_due_time ON balances (due_at);
+
+-- The ledger gains the kinds `allowance`, `expiry` and `overage`.
+ALTER TABLE ledger ADD COLUMN charged BIGINT;
+ALTER TABLE ledger ADD COLUMN note TEXT; -- the plan that an entry follows from, or an operator's note on a refund
+
+-- What each balance was made of, when something other than a charge last happened to it.
+CREATE TABLE wallets (
+    account_id BIGINT PRIMARY KEY,
+    plan_digest BIGINT NOT NULL,
+    state TEXT NOT NULL
+);
+
+-- From this running total on, an account's charges were paid from this source.
+CREATE TABLE payments (
+    account_id BIGINT NOT NULL,
+    charged BIGINT NOT NULL,
+    source TEXT NOT NULL,
+    PRIMARY KEY (account_id, charged)
+);
+
+-- Closed periods. Rows never change.
+CREATE TABLE statements (
+    account_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    period_start BIGINT NOT NULL,
+    period_end BIGINT NOT NULL,
+    opening BIGINT NOT NULL,
+    granted BIGINT NOT NULL,
+    used BIGINT NOT NULL,
+    expired BIGINT NOT NULL,
+    overage BIGINT NOT NULL,
+    plan TEXT NOT NULL,
+    overage_total TEXT NOT NULL,
+    currency TEXT NOT NULL,
+    routes TEXT NOT NULL,
+    PRIMARY KEY (account_id, number)
+);

@@ -71,7 +71,8 @@ impl<'a> Requirements<'a> {
             }
         }
         if let Some(account) = self.subject.account.filter(|_| self.reads_balance) {
-            claims.push(Claim::new(Counter::balance(account.id), Measure::Balance, action, self.reservation.credits));
+            let balance = Claim::new(Counter::balance(account.id), Measure::Balance, action, self.reservation.credits);
+            claims.push(Claim { limit: account.overdraft, ..balance });
         }
         claims.append(&mut of_lists);
         Ok(claims)

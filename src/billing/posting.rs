@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::order::Order;
+use super::wallets::{Adjustment, Wallets};
 use super::work::{Amendment, Charge, Recorded, Refund, Rejection, Work};
 use crate::domain::budget::{BudgetReturn, BudgetShare};
 use crate::domain::counter::Counter;
@@ -14,7 +15,7 @@ use crate::domain::job::JobKey;
 use crate::domain::job_record::{Job, Observation};
 use crate::store::history::RequestRow;
 use crate::store::idempotency::Held;
-use crate::store::ledger::{Balances, Cause, Entry, EntryKind, Served};
+use crate::store::ledger::{Balances, Cause, EntryKind, Served};
 use crate::store::{Result, Session, StoreError};
 
 /// The status of a submit whose job's id is another account's.
@@ -29,7 +30,9 @@ pub enum Posted {
 }
 
 struct Posting<'a> {
-    balances: Balances<'a>,
+    wallets: Wallets<'a>,
+    /// Changes to earlier charges, which are posted after the new ones.
+    adjustments: Vec<Adjustment<'a>>,
     /// The requests that are in the ledger already, with what stands of each one's charge.
     charged: HashMap<&'a str, (&'a RequestRow, i64)>,
     /// The requests that still hold their idempotency keys.
@@ -64,18 +67,27 @@ pub async fn apply(db: &mut Session, balances: Balances<'_>, orders: &[Order]) -
     let shared_aliases =
         db.save_aliases(&ours.iter().filter_map(|order| order.work.aliases()).collect::<Vec<_>>()).await?;
 
-    let mut posting = Posting {
-        balances,
-        charged,
-        key_holders,
-        shared_aliases,
-        released_keys: Vec::new(),
-        budget_returns: Vec::new(),
-        jobs: stored_jobs.clone(),
-    };
+    let mut wallets = Wallets::new(balances);
+    let overtaken_by_expiry = ours.iter().filter_map(|order| match &order.work {
+        Work::Charge(charge) if wallets.has_lapsed(charge.account, charge.reserved_at) => Some(charge.account),
+        _ => None,
+    });
+    let overtaken_by_expiry: Vec<_> = overtaken_by_expiry.collect();
+    wallets.load(db, overtaken_by_expiry.into_iter()).await?;
+
+    let (adjustments, released_keys, budget_returns) = Default::default();
+    let jobs = stored_jobs.clone();
+    let mut posting =
+        Posting { wallets, adjustments, charged, key_holders, shared_aliases, released_keys, budget_returns, jobs };
     let mut posted: Vec<_> = orders.iter().map(|order| posting.post(&order.work)).collect();
+    posting.wallets.adjust(db, &posting.adjustments).await?;
+    for (order, posted) in orders.iter().zip(&mut posted) {
+        if let (Work::Amendment(_), Posted::Recorded(recorded)) = (&order.work, posted) {
+            recorded.snapshots.extend(posting.wallets.balances.balance(order.work.account()));
+        }
+    }
     db.release_keys(&posting.released_keys).await?;
-    posting.balances.save(db).await?;
+    posting.wallets.save(db).await?;
     if !posting.jobs.is_empty() {
         save_jobs(db, &stored_jobs, &posting.jobs, orders.iter().zip(&mut posted)).await?;
     }
@@ -134,10 +146,10 @@ async fn save_jobs<'a>(
 impl<'a> Posting<'a> {
     fn post(&mut self, work: &'a Work) -> Posted {
         let account = work.account();
-        if self.balances.is_missing(account) {
+        if self.wallets.balances.is_missing(account) {
             return Posted::Impossible(StoreError::BadRow("the account is not in the database".to_owned()));
         }
-        if self.balances.balance(account).is_none() {
+        if self.wallets.balances.balance(account).is_none() {
             return Posted::Locked;
         }
         if let Some(Err(error)) = work.job().and_then(|key| self.jobs.get(key)) {
@@ -152,7 +164,6 @@ impl<'a> Posting<'a> {
                 Amendment::End { job, refund, .. } => self.end(job, *refund),
             },
         }
-        recorded.snapshots.extend(self.balances.balance(account));
         recorded.budget_returns = std::mem::take(&mut self.budget_returns);
         Posted::Recorded(recorded)
     }
@@ -181,17 +192,18 @@ impl<'a> Posting<'a> {
                 None => Detail::Charge(&charge.explanation),
                 Some(rejection) => Detail::Rejected(&charge.explanation, rejection.describe()),
             });
-            let cause = Cause::Request(Served { id, route, token, status, at: self.balances.now, detail });
-            self.balances.post(Entry { account, kind: EntryKind::Charge, credits: -credits, cause });
+            let cause = Cause::Request(Served { id, route, token, status, at: self.wallets.balances.now, detail });
+            self.wallets.charge(account, credits, charge.reserved_at, cause);
         }
-        Recorded { credits, rejection, ..Recorded::default() }
+        let snapshots = Vec::from_iter(self.wallets.balances.balance(account));
+        Recorded { credits, rejection, snapshots, ..Recorded::default() }
     }
 
     /// Says whether the job's id is another account's too. If so, the earlier job is closed by its next poll.
     fn contest(&mut self, submitted: &Job) -> bool {
         let Some(Ok(known)) = self.jobs.get_mut(&submitted.key) else { return false };
         if known.account != submitted.account && !known.contested {
-            (known.contested, known.next_poll) = (true, self.balances.now);
+            (known.contested, known.next_poll) = (true, self.wallets.balances.now);
         }
         known.contested
     }
@@ -225,7 +237,7 @@ impl<'a> Posting<'a> {
     fn end(&mut self, key: &JobKey, refund: bool) {
         let Some(Ok(job)) = self.jobs.get_mut(key) else { return };
         let submits = job.submits.clone();
-        for request in job.end_by_operator(refund, self.balances.now) {
+        for request in job.end_by_operator(refund, self.wallets.balances.now) {
             self.set_charge(
                 &request,
                 0,
@@ -241,15 +253,8 @@ impl<'a> Posting<'a> {
         let Some((request, stands)) = self.charged.get_mut(request).filter(|(_, stands)| *stands != credits) else {
             return;
         };
-        let RequestRow { account, ref id, ref route, token, status, at, .. } = **request;
         self.budget_returns.extend(budgets.iter().filter_map(|share| share.refund(*stands, credits)));
-        let credits = std::mem::replace(stands, credits) - credits;
-        let kind = if credits > 0 { refund } else { EntryKind::Charge };
-        self.balances.post(Entry {
-            account,
-            kind,
-            credits,
-            cause: Cause::Earlier(Served { id, route, token, status, at, detail: Some(Detail::Change(change)) }),
-        });
+        *stands = credits;
+        self.adjustments.push(Adjustment { request, credits, refund, change, note: None });
     }
 }

@@ -14,6 +14,7 @@ use crate::domain::id::{AccountId, RequestId};
 use crate::domain::job::{JobKey, no_such_job};
 use crate::domain::job_record::{Job, JobState};
 use crate::domain::refusal::{Reason, Refusal};
+use crate::domain::time::Millis;
 use crate::limiter::Release;
 use crate::store::idempotency::KeyRow;
 
@@ -59,6 +60,7 @@ pub enum Begun<'a> {
 pub struct Sale<'a> {
     pub(super) call: Call<'a>,
     pub quote: Quote,
+    pub(super) reserved_at: Millis,
     pub(super) ticket: Ticket<'a>,
     pub(super) key: Option<Box<Lease>>,
     pub jobs: NamedJobs,
@@ -116,6 +118,7 @@ impl Billing {
     /// Takes the idempotency key, unless another request has taken it meanwhile.
     pub async fn begin<'a>(&self, purchase: Purchase<'a>, mut ticket: Ticket<'a>) -> Result<Begun<'a>, Denial> {
         let (Purchase { call, quote, jobs, key: claim, earlier }, mut key) = (purchase, None);
+        let reserved_at = self.store.now();
         if let Some(stored) = earlier {
             return Ok(Begun::Repeat(stored, ticket));
         }
@@ -133,7 +136,7 @@ impl Billing {
         if jobs.must_poll_first {
             Box::pin(self.poll_for(&jobs.billable, &mut ticket)).await;
         }
-        Ok(Begun::Sale(Sale { call, quote, ticket, key, jobs }))
+        Ok(Begun::Sale(Sale { call, quote, reserved_at, ticket, key, jobs }))
     }
 
     async fn own_jobs(&self, call: Call<'_>, keys: &[JobKey], method: &Method) -> Result<NamedJobs, Refusal> {

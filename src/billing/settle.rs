@@ -201,6 +201,7 @@ fn entry(sale: &Sale, status: StatusCode, bill: Bill, outcome: CompactString) ->
         route: (!route.cost.is_free()).then(|| route.name.clone()),
         status: status.as_u16(),
         credits: bill.credits,
+        reserved_at: sale.reserved_at,
         explanation: Explanation { units: bill.units, reserved: sale.quote.reserved, price, outcome, job: None },
         job: None,
         aliases: Vec::new(),

@@ -7,11 +7,15 @@ use arc_swap::ArcSwap;
 use super::jobs::Jobs;
 use super::keys::Keys;
 use super::ledger::Ledger;
-use super::{follow_up, uncounted};
+use super::summary::{PeriodSummary, Summaries};
+use super::{follow_up, renewals, uncounted};
 use crate::budget::Budget;
+use crate::domain::account::Account;
+use crate::domain::refusal::Refusal;
 use crate::limiter::{Limiter, SharedMap};
 use crate::store::Store;
 use crate::store::feed::Feed;
+use crate::store::snapshots::Publish;
 use crate::telemetry::Metrics;
 use crate::upstream::Backends;
 
@@ -26,6 +30,7 @@ pub struct Billing {
     pub(super) backends: ArcSwap<Backends>,
     pub ledger: Ledger,
     pub(super) jobs: Jobs,
+    summaries: Summaries,
     pub(super) keys: Arc<Keys>,
     /// Apart from those of requests, or a client could fill its share to keep its job from being billed.
     pub(super) poll_buffers: Budget,
@@ -47,12 +52,24 @@ impl Billing {
             backends: ArcSwap::new(backends),
             ledger: Ledger::start(store, &limiter, owed),
             jobs: Jobs::new(store),
+            summaries: Summaries::new(store),
             keys: Keys::start(store),
             poll_buffers: Budget::new(MOST_BUFFERED, MOST_BUFFERED / 2),
             feed,
             limiter,
             metrics,
         }
+    }
+
+    /// Returns once the first of the renewals that are due have been made.
+    pub async fn start_renewals(&'static self, publish: Publish) {
+        renewals::start(&self.store, publish, || self.backends.load().config.clone()).await;
+    }
+
+    /// The account's allowance, its period, what it has used in it, and what expires when.
+    pub async fn period_summary(&self, account: &Account) -> Result<PeriodSummary, Refusal> {
+        let config = self.backends.load().config.clone();
+        self.summaries.read(account, &config.plan_terms).await.map_err(|_| Refusal::unavailable())
     }
 
     pub fn reconfigure(&self, backends: Arc<Backends>) {

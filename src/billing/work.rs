@@ -8,6 +8,7 @@ use crate::domain::explanation::{Change, ChangeReason, Explanation};
 use crate::domain::id::{AccountId, RequestId, TokenId};
 use crate::domain::job::JobKey;
 use crate::domain::job_record::{Job, Observation};
+use crate::domain::time::Millis;
 use crate::store::ledger::EntryKind;
 
 pub enum Work {
@@ -24,6 +25,8 @@ pub struct Charge {
     pub status: u16,
     pub credits: i64,
     pub explanation: Explanation,
+    /// Credits that have expired since then still pay for it.
+    pub reserved_at: Millis,
     /// The job that it opens, or adds to if the account already has that id.
     pub job: Option<Box<Job>>,
     /// Further ids of that job.

@@ -5,10 +5,12 @@ use clap::{Args, Subcommand};
 
 use super::context::{Context, with_store};
 use super::output::{self, Output};
+use crate::config::Config;
 use crate::domain::limit::Limit;
+use crate::domain::plan::{Allowance, Cap};
 use crate::domain::price::Price;
-use crate::manage::accounts::{self, AccountChange, AccountView, NewAccount};
-use crate::manage::input::Patch;
+use crate::manage::accounts::{self, AccountChange, AccountView, Email, Metadata};
+use crate::manage::input::{Moment, Patch};
 use crate::store::Store;
 
 #[derive(Subcommand)]
@@ -22,6 +24,8 @@ pub enum Command {
     },
     /// Change an account; what is not given stays
     #[command(after_help = "Examples:
+  metergate account set acme --plan pro
+  metergate account set acme --next-plan free
   metergate account set acme --suspended
   metergate account set acme --suspended=false --limit create=")]
     Set {
@@ -63,6 +67,24 @@ pub struct Settings {
     /// Its own price for 1,000 credits; empty removes it
     #[arg(long, value_name = "PRICE")]
     price_per_1000: Option<Patch<Price>>,
+    /// The plan that it moves to when the period ends; empty cancels that
+    #[arg(long, value_name = "PLAN")]
+    next_plan: Option<Patch<String>>,
+    /// The time from which its periods are counted. A different one ends the period now
+    #[arg(long, value_name = "TIME")]
+    billing_anchor: Option<Patch<Moment>>,
+    /// An allowance of its own, like 80000/month; empty removes it
+    #[arg(long, value_name = "RATE")]
+    plan_credits: Option<Patch<Allowance>>,
+    /// How far below zero its balance may go, or `unlimited`; empty goes back to the plan's
+    #[arg(long, value_name = "CREDITS")]
+    overage: Option<Patch<Cap>>,
+    /// No two accounts have the same one; empty removes it
+    #[arg(long, value_name = "ADDRESS")]
+    email: Option<Patch<Email>>,
+    /// A JSON object of your own, of up to 4 KiB; empty removes it
+    #[arg(long, value_name = "JSON")]
+    metadata: Option<Patch<Metadata>>,
 }
 
 pub fn limit(text: &str) -> Result<(String, Patch<Limit>), String> {
@@ -75,22 +97,24 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     with_store(config, async |store| {
         let account = match command {
             Command::Create { name, settings } => {
-                accounts::create(store, config, NewAccount::new(name, settings.into())).await?
+                accounts::create_once(store, config, &name, settings.into(), None).await?
             }
             Command::Set { name, settings } => accounts::set(store, config, &name, settings.into()).await?,
-            Command::ResetLimits { name } => accounts::reset_limits(store, &name).await?,
-            Command::Show { name } => accounts::show(store, &name).await?,
-            Command::List { search } => return list(store, search.as_deref(), context.output).await,
+            Command::ResetLimits { name } => accounts::reset_limits(store, config, &name).await?,
+            Command::Show { name } => accounts::show(store, config, &name).await?,
+            Command::List { search } => return list(store, config, search.as_deref(), context.output).await,
         };
-        context.output.show(&account, |account| output::fields(NAMES.into_iter().zip(cells(account))))
+        context
+            .output
+            .show(&account, |account| output::fields(NAMES.into_iter().zip(cells(account)).chain(details(account))))
     })
 }
 
-async fn list(store: &Store, search: Option<&str>, output: Output) -> anyhow::Result<()> {
+async fn list(store: &Store, config: &Config, search: Option<&str>, output: Output) -> anyhow::Result<()> {
     let (accounts, has_more) = if output.json {
-        (accounts::all(store, search).await?, false)
+        (accounts::all(store, config, search).await?, false)
     } else {
-        let page = accounts::list(store, search, None, None).await?;
+        let page = accounts::list(store, config, search, None, None).await?;
         (page.accounts, page.next_cursor.is_some())
     };
     output.show(&accounts, |accounts| output::table(NAMES, accounts.iter().map(cells)))?;
@@ -115,9 +139,40 @@ fn cells(account: &AccountView) -> [String; 8] {
     ]
 }
 
+/// What one account shows, and a list has no room for.
+fn details(account: &AccountView) -> [(&'static str, String); 9] {
+    fn text(value: Option<impl ToString>) -> String {
+        output::or_dash(value.map(|value| value.to_string()).unwrap_or_default())
+    }
+    let expiring =
+        account.expiring.iter().map(|expiring| format!("{} at {}", expiring.credits, output::time(expiring.at)));
+    [
+        ("email", text(account.email.as_ref())),
+        ("metadata", text(account.metadata.as_ref())),
+        ("billing_anchor", output::time(account.billing_anchor)),
+        ("period", format!("{} to {}", output::time(account.period_start), output::time(account.period_end))),
+        ("next_plan", text(account.next_plan.as_ref())),
+        ("plan_credits", text(account.plan_credits)),
+        ("overage", text(account.overage)),
+        ("credits_used", account.credits_used.to_string()),
+        ("expiring", output::or_dash(expiring.collect::<Vec<_>>().join("\n"))),
+    ]
+}
+
 impl From<Settings> for AccountChange {
-    fn from(Settings { plan, extended, suspended, limits, price_per_1000 }: Settings) -> Self {
-        let (limits, price_per_1000) = (limits.into_iter().collect(), price_per_1000.unwrap_or_default());
-        Self { plan, extended, suspended, limits, price_per_1000 }
+    fn from(settings: Settings) -> Self {
+        Self {
+            plan: settings.plan,
+            extended: settings.extended,
+            suspended: settings.suspended,
+            limits: settings.limits.into_iter().collect(),
+            price_per_1000: settings.price_per_1000.unwrap_or_default(),
+            email: settings.email.unwrap_or_default(),
+            metadata: settings.metadata.unwrap_or_default(),
+            billing_anchor: settings.billing_anchor.unwrap_or_default(),
+            next_plan: settings.next_plan.unwrap_or_default(),
+            plan_credits: settings.plan_credits.unwrap_or_default(),
+            overage: settings.overage.unwrap_or_default(),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! `credits add`, `remove`, `quote` and `verify`.
+//! `credits add`, `remove`, `refund`, `quote` and `verify`.
 
 use anyhow::ensure;
 use clap::{Args, Subcommand};
@@ -8,16 +8,34 @@ use super::output::{self, counted};
 use crate::domain::cost::MAX_CREDITS;
 use crate::domain::price::Quote;
 use crate::domain::scalar;
-use crate::manage::credits::{self, Grant, GrantReceipt, Mismatch, Verification};
+use crate::manage::credits::{self, Grant, GrantReceipt, Mismatch, NewRefund, RefundReceipt, Verification};
+use crate::manage::input::{Expiry, Patch};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Grant credits
-    #[command(after_help = "Example:\n  metergate credits add acme 5000 --ref payment-1042")]
-    Add(Movement),
+    #[command(after_help = "Examples:
+  metergate credits add acme 5000 --ref payment-1042
+  metergate credits add acme 500 --ref spring-offer --expires 90d")]
+    Add {
+        #[command(flatten)]
+        movement: Movement,
+        /// When what is left of them expires: 90d, 2030-01-31 or 2030-01-31T12:00:00Z [default: never]
+        #[arg(long, value_name = "WHEN")]
+        expires: Option<Patch<Expiry>>,
+    },
     /// Take credits back, even if that leaves a debt
     #[command(after_help = "Example:\n  metergate credits remove acme 5000 --ref chargeback-1042")]
     Remove(Movement),
+    /// Give a request's charge back, once
+    #[command(after_help = "Example:\n  metergate credits refund REQUEST_ID --note 'The page was empty'")]
+    Refund {
+        /// Its `X-Request-Id`
+        request_id: String,
+        /// Why, for the ledger
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
+    },
     /// Price a purchase
     #[command(after_help = "Example:\n  metergate credits quote 250000 --account acme")]
     Quote {
@@ -50,13 +68,16 @@ fn amount(text: &str) -> Result<i64, &'static str> {
 
 pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     let (config, output) = (&context.config()?, context.output);
-    let grant = |Movement { account, credits, reference }, sign: i64| {
-        let grant = Grant { credits: sign * credits, reference };
-        with_store(config, async |store| output.show(&credits::grant(store, &account, grant).await?, receipt))
+    let grant = |Movement { account, credits, reference }, sign: i64, expires| {
+        let grant = Grant { credits: sign * credits, reference, expires };
+        with_store(config, async |store| output.show(&credits::grant(store, config, &account, grant).await?, receipt))
     };
     match command {
-        Command::Add(movement) => grant(movement, 1),
-        Command::Remove(movement) => grant(movement, -1),
+        Command::Add { movement, expires } => grant(movement, 1, expires.unwrap_or_default()),
+        Command::Remove(movement) => grant(movement, -1, Patch::Keep),
+        Command::Refund { request_id, note } => with_store(config, async |store| {
+            output.show(&credits::refund(store, config, &request_id, NewRefund { note }).await?, refund)
+        }),
         Command::Quote { credits, account } => with_store(config, async |store| {
             output.show(&credits::quote(store, config, credits, account.as_deref()).await?, quote)
         }),
@@ -80,6 +101,15 @@ fn receipt(GrantReceipt { account, reference, granted, repeated, credits }: &Gra
         }
         (false, true) => format!("Added {granted}. The balance of {account} is {credits}."),
         (false, false) => format!("Removed {}. The balance of {account} is {credits}.", -granted),
+    }
+}
+
+fn refund(RefundReceipt { account, refunded, repeated, credits, .. }: &RefundReceipt) -> String {
+    match repeated {
+        true => {
+            format!("This request was already refunded, so nothing changed. The balance of {account} is {credits}.")
+        }
+        false => format!("Refunded {refunded}. The balance of {account} is {credits}."),
     }
 }
 

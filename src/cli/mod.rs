@@ -11,6 +11,7 @@ mod output;
 mod reload;
 mod serve;
 mod setup;
+mod statements;
 mod token;
 
 use std::path::PathBuf;
@@ -72,12 +73,14 @@ enum Command {
     /// Create, change, rotate and revoke tokens
     #[command(subcommand)]
     Token(token::Command),
-    /// Grant, remove, price and verify credits
+    /// Grant, remove, refund, price and verify credits
     #[command(subcommand)]
     Credits(credits::Command),
     /// List and end open jobs
     #[command(subcommand)]
     Job(job::Command),
+    /// Show what was granted, used, expired and is to be invoiced in each period
+    Statements(statements::Arguments),
     /// Bring in accounts, tokens and balances from JSON Lines, all or nothing
     Import(import::Arguments),
     /// Print the configuration's JSON Schema, for editors
@@ -114,6 +117,7 @@ fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::Token(command) => token::run(command, context),
         Command::Credits(command) => credits::run(command, context),
         Command::Job(command) => job::run(command, context),
+        Command::Statements(arguments) => statements::run(&arguments, context),
         Command::Import(arguments) => import::run(&arguments, context),
         Command::Schema => context.output.show(&Config::schema(), |schema| format!("{schema:#}")),
         Command::Completions { shell } => {

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::domain::bucket::Limits;
 pub use crate::domain::spelling::counted;
+use crate::manage::csv;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -23,11 +24,20 @@ impl Output {
         } else {
             out.write_all(inert(for_people(value).trim_end()).as_bytes())
         };
-        match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
-            // As with `| head`: the reader has all that it wants.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            result => result.context("cannot write the output"),
-        }
+        finish(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
+    }
+}
+
+/// These fields of each row's JSON.
+pub fn csv(columns: &[&str], rows: impl IntoIterator<Item = impl Serialize>) -> anyhow::Result<()> {
+    finish(csv::write(io::stdout().lock(), columns, rows))
+}
+
+fn finish(written: io::Result<()>) -> anyhow::Result<()> {
+    match written {
+        // As with `| head`: the reader has all that it wants.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the output"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Buckets, plans, and the limits that may be set on them.
+//! Buckets, and the limits that may be set on them.
 
 use std::sync::Arc;
 
@@ -7,11 +7,9 @@ use indexmap::IndexMap;
 use super::diagnostic::{Checked, Place};
 use super::file::File;
 use super::{Config, Route, wire};
-use crate::domain::bucket::{Bucket, Counts, Kind, Limits, Scope};
+use crate::domain::bucket::{Bucket, Counts, Kind, Scope};
 use crate::domain::limit::Limit;
 use crate::domain::spelling;
-
-pub const ONLY_PLAN: &str = "default";
 
 pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<Bucket>>> {
     let submits = file.routes.values().filter(|route| route.starts_job.get().is_some());
@@ -47,20 +45,6 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<Bucket>>> {
     })
 }
 
-pub fn plans(file: &File, config: &Config) -> Checked<IndexMap<String, Limits>> {
-    if file.plans.is_empty() {
-        return Ok([(ONLY_PLAN.to_owned(), Limits::new())].into());
-    }
-    Place::of("plans").each(&file.plans, |_, plan, place| {
-        let set = plan.limits.iter().filter_map(|(name, limit)| Some((name, *limit.get()?)));
-        set.map(|(name, limit)| match config.limit_target(name, limit, Scope::Account) {
-            Ok(_) => Ok((name.clone(), limit)),
-            Err(problem) => Err(place.key("limits").key(name).error(problem)),
-        })
-        .collect()
-    })
-}
-
 impl Config {
     /// Says why a token or an account cannot have `limit` on `bucket` or `bucket.route`, if so.
     pub fn check_limit(&self, name: &str, limit: Limit, holder: Scope) -> Result<(), String> {
@@ -74,7 +58,12 @@ impl Config {
 
     /// What `name` refers to, if `holder` may set `limit` on that bucket. A plan needs no more,
     /// so that taking a bucket off a route does not break the file.
-    fn limit_target(&self, name: &str, limit: Limit, holder: Scope) -> Result<(&Bucket, Option<&Route>), String> {
+    pub(super) fn limit_target(
+        &self,
+        name: &str,
+        limit: Limit,
+        holder: Scope,
+    ) -> Result<(&Bucket, Option<&Route>), String> {
         let (bucket, route) = name.split_once('.').map_or((name, None), |(bucket, route)| (bucket, Some(route)));
         let unknown = || spelling::unknown("bucket", bucket, self.buckets.keys().map(String::as_str));
         let bucket = self.buckets.get(bucket).ok_or_else(unknown)?;

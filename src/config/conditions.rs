@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::buckets::ONLY_PLAN;
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
+use super::plans::ONLY_PLAN;
 use super::setting::{Flag, Many, Setting};
 use super::wire;
 use crate::domain::clamp::Clamp;

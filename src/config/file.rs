@@ -13,6 +13,7 @@ use crate::domain::field::{Field, Location};
 use crate::domain::job::{Cancel, Poll};
 use crate::domain::limit::Limit;
 use crate::domain::outcome::{Outcome, Statuses};
+use crate::domain::plan::{Cap, PlanCredits};
 use crate::domain::price::Price;
 use crate::domain::refusal::Reason;
 use crate::domain::router::Matcher;
@@ -203,6 +204,19 @@ sections! {
         /// By `bucket` or `bucket.route`.
         #[serde(deserialize_with = "section")]
         limits: IndexMap<String, Setting<Limit>>,
+        /// An allowance like `50000/month`, which is renewed each period; or a number, which an account gets once.
+        credits: Setting<PlanCredits>,
+        /// How much of what is left of the allowance is carried into the next period: a number, or `unlimited`.
+        rollover: Setting<Cap>,
+        overage: Overage,
+    }
+
+    /// Lets the balance go below zero, to be invoiced when the period ends.
+    Overage {
+        /// How far: a number, or `unlimited`.
+        credits: Setting<Cap>,
+        /// The price of 1,000 of them, in the currency of `prices`.
+        per_1000: Setting<Price>,
     }
 
     /// For routes that do not say.
@@ -481,6 +495,8 @@ impl Described for Field {}
 impl Described for Figure {}
 impl Described for Statuses {}
 impl Described for Price {}
+impl Described for PlanCredits {}
+impl Described for Cap {}
 impl Described for Poll {}
 impl Described for Cancel {}
 impl Described for tracing::Level {}

@@ -10,6 +10,7 @@ mod jobs;
 mod lint;
 mod load;
 mod money;
+mod plans;
 mod postgres;
 mod route;
 mod routes;
@@ -39,6 +40,7 @@ pub use self::wire::{AuthSource, Cors, Wire};
 use crate::domain::bucket::{Bucket, Limits};
 use crate::domain::job::JobKind;
 use crate::domain::outcome::Outcomes;
+use crate::domain::plan::Plans;
 use crate::domain::price::Prices;
 use crate::domain::router::Router;
 
@@ -64,6 +66,8 @@ pub struct Config {
     pub buckets: IndexMap<String, Arc<Bucket>>,
     /// New accounts get the first.
     pub plans: IndexMap<String, Limits>,
+    /// The same plans' credits.
+    pub plan_terms: Plans,
     pub routes: IndexMap<String, Route>,
     /// Selects by index into `routes`.
     pub router: Router,
@@ -102,7 +106,7 @@ impl Config {
     }
 
     pub fn default_plan(&self) -> &str {
-        self.plans.keys().next().map_or(buckets::ONLY_PLAN, String::as_str)
+        self.plans.keys().next().map_or(plans::ONLY_PLAN, String::as_str)
     }
 
     /// Relative paths start at `folder`.
@@ -127,13 +131,15 @@ impl Config {
             prices: money::prices(file)?,
             idempotency_quota: file.idempotency.quota.get().map_or(DEFAULT_IDEMPOTENCY_QUOTA, |size| size.0),
             plans: IndexMap::new(),
+            plan_terms: Plans::new(),
             upstreams,
             buckets,
             routes,
             wire,
             jobs,
         };
-        config.plans = buckets::plans(file, &config)?;
+        config.plans = plans::limits(file, &config)?;
+        config.plan_terms = plans::terms(file, &config.prices.currency)?;
         Ok(config)
     }
 }

@@ -9,6 +9,7 @@ use super::bucket::Limits;
 use super::clamp::Entitlement;
 use super::id::{AccountId, TokenId};
 use super::network::Network;
+use super::plan::OwnTerms;
 use super::price::Price;
 use super::refusal::{Reason, Refusal};
 use super::secret::SecretHash;
@@ -26,6 +27,12 @@ pub struct Account {
     /// How often its limits have been reset.
     pub limit_resets: u32,
     pub price: Option<Price>,
+    /// How far below zero a request may take the balance. Its wallet sets this.
+    pub overdraft: i64,
+    pub terms: OwnTerms,
+    pub email: Option<String>,
+    /// The text of a JSON object.
+    pub metadata: Option<String>,
     pub created_at: Millis,
     /// Its row is damaged, so only its id is known, and its requests are refused.
     pub unreadable: bool,
@@ -71,9 +78,27 @@ impl Account {
             limits: Limits::new(),
             limit_resets: 0,
             price: None,
+            overdraft: 0,
+            terms: OwnTerms::default(),
+            email: None,
+            metadata: None,
             created_at: now,
             unreadable: false,
         }
+    }
+
+    pub fn billing_anchor(&self) -> Millis {
+        self.terms.anchor.unwrap_or(self.created_at)
+    }
+
+    /// As replicas keep it in memory.
+    pub fn without_details(self) -> Self {
+        Self { email: None, metadata: None, ..self }
+    }
+
+    /// No two accounts have the same one.
+    pub fn email_key(email: &str) -> String {
+        email.to_lowercase()
     }
 
     pub fn unreadable(id: AccountId) -> Self {

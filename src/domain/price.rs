@@ -51,10 +51,18 @@ impl Prices {
             [] => "there are no `prices` in the configuration",
             _ => "`prices` has no tier for this number of `credits`",
         })?;
-        let per_cent = u128::from(1000 * ONE / 100);
-        let cents = (u128::from(credits.unsigned_abs()) * u128::from(price.0) + per_cent / 2) / per_cent;
-        let total = format!("{}.{:02}", cents / 100, cents % 100);
+        let total = Price::total(&[(credits, price)]);
         Ok(Quote { credits, currency: self.currency.clone(), per_1000: price, total })
+    }
+}
+
+impl Price {
+    /// What these credits cost together, each at its price, rounded half up to two places.
+    pub fn total(purchases: &[(i64, Self)]) -> String {
+        let exact = purchases.iter().map(|(credits, price)| u128::from(credits.unsigned_abs()) * u128::from(price.0));
+        let per_cent = u128::from(1000 * ONE / 100);
+        let cents = (exact.sum::<u128>() + per_cent / 2) / per_cent;
+        format!("{}.{:02}", cents / 100, cents % 100)
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::route::Routed;
 use super::state::Gateway;
 use crate::admission::{Denial, Position, Ticket};
+use crate::billing::PeriodSummary;
 use crate::config::Serve;
 use crate::domain::account::Caller;
 use crate::domain::bucket::Counts;
@@ -47,8 +48,10 @@ async fn look_up(gateway: &Gateway, routed: Routed<'_>, report: Serve, query: &s
     let parameters = |names: [&str; 2]| names.map(|name| form::get(query, name).filter(|value| !value.is_empty()));
     match report {
         Serve::Balance => {
-            let (credits, reserved) = admission.balance(account.id).await?;
-            Ok(json!({ "credits": credits, "reserved": reserved }).to_string())
+            let ((credits, reserved), PeriodSummary { period_end, expiring, .. }) =
+                tokio::try_join!(admission.balance(account.id), gateway.billing.period_summary(account))?;
+            Ok(json!({ "credits": credits, "reserved": reserved, "period_end": period_end, "expiring": expiring })
+                .to_string())
         }
         Serve::Usage => {
             let [from, to] = parameters(["from", "to"]);

@@ -58,7 +58,7 @@ impl Gateway {
     ) -> Result<&'static Self, StoreError> {
         let admission = Arc::new(Admission::new(limiter.clone(), &store));
         let publish: Publish = Arc::new(move |snapshots| limiter.publish(snapshots));
-        let (feed, nodes) = (Arc::new(Feed::start(&store, publish).await?), Arc::default());
+        let (feed, nodes) = (Arc::new(Feed::start(&store, publish.clone()).await?), Arc::default());
         let backends = Backends::new(config, &nodes);
         let gateway = &*Box::leak(Box::new(Self {
             live: ArcSwap::from_pointee(Live::new(backends.clone(), metrics.clone())),
@@ -73,6 +73,7 @@ impl Gateway {
             access_log,
         }));
         gateway.metrics.watch_nodes(|| gateway.nodes.statuses());
+        gateway.billing.start_renewals(publish).await;
         supervisor::spawn("job poller", gateway.billing.poll_jobs());
         supervisor::spawn("store gauges", gateway.report_health());
         supervisor::spawn("job gauge", gateway.report_open_jobs());

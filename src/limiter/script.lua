@@ -329,7 +329,9 @@ while at <= last do
         end
       end
       mark = pool.amount
-      left = (measure == BALANCE and mark or share(limit - mark, 1, sharers)) - pool.mine - pool.others
+      -- A balance may go as far below zero as `limit`.
+      local overdraft = action == PUBLISH and 0 or limit
+      left = (measure == BALANCE and mark + overdraft or share(limit - mark, 1, sharers)) - pool.mine - pool.others
       if measure ~= SLOTS and pool.generation ~= generation then
         wait, mark = UNKNOWN, pool.version
       elseif action <= PEEK and amount > 0 and amount > left then

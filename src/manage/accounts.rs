@@ -2,54 +2,27 @@
 
 use std::slice;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::input::{self, LimitChanges, Patch};
-use super::{Error, Result, paging};
+pub use super::account_change::{AccountChange, Email, Metadata, NewAccount};
+use super::{Error, Result, input, paging};
+use crate::billing::{Expiring, PeriodSummary, Wallets, renewals};
 use crate::config::Config;
 use crate::domain::account::Account;
-use crate::domain::bucket::{Limits, Scope};
+use crate::domain::bucket::Limits;
+use crate::domain::plan::{Allowance, Cap};
 use crate::domain::price::Price;
-use crate::domain::{spelling, time};
-use crate::store::registry::StoredAccount;
-use crate::store::{Session, Store};
+use crate::domain::time;
+use crate::domain::wallet::Wallet;
+use crate::store::registry::{Edit, StoredAccount};
+use crate::store::{Session, Store, StoreError};
 
 /// Room for an e-mail address or a company's name, and small enough for a header.
 pub(super) const LONGEST_NAME: usize = 128;
-
-#[derive(Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewAccount {
-    #[schema(min_length = 1, max_length = 128, example = "acme")]
-    pub name: String,
-    /// By default, the first in the configuration.
-    pub plan: Option<String>,
-    pub extended: Option<bool>,
-    pub suspended: Option<bool>,
-    /// By `bucket` or `bucket.route`.
-    #[serde(default)]
-    #[schema(schema_with = super::schema::limit_changes)]
-    pub limits: LimitChanges,
-    #[serde(default)]
-    #[schema(schema_with = super::schema::price)]
-    pub price_per_1000: Patch<Price>,
-}
-
-/// What is left out stays as it is.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct AccountChange {
-    pub plan: Option<String>,
-    pub extended: Option<bool>,
-    pub suspended: Option<bool>,
-    #[schema(schema_with = super::schema::limit_changes)]
-    pub limits: LimitChanges,
-    #[serde(skip_serializing_if = "Patch::is_keep")]
-    #[schema(schema_with = super::schema::price)]
-    pub price_per_1000: Patch<Price>,
-}
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Account)]
@@ -66,6 +39,25 @@ pub struct AccountView {
     pub price_per_1000: Option<Price>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    pub email: Option<String>,
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Value>,
+    #[schema(value_type = String, format = DateTime)]
+    pub billing_anchor: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub period_start: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub period_end: Timestamp,
+    pub next_plan: Option<String>,
+    /// Its own allowance, or null if it has its plan's.
+    #[schema(value_type = Option<String>, example = "80000/month")]
+    pub plan_credits: Option<Allowance>,
+    #[schema(schema_with = super::schema::overage)]
+    pub overage: Option<Cap>,
+    /// In this period, less refunds.
+    pub credits_used: i64,
+    /// The part of the balance that expires, soonest first.
+    pub expiring: Vec<Expiring>,
     /// Names the database, so that `import` does not grant a balance to the account that it was read from.
     pub database: String,
 }
@@ -78,54 +70,149 @@ pub struct AccountPage {
 }
 
 pub async fn create(store: &Store, config: &Config, new: NewAccount) -> Result<AccountView> {
-    create_once(store, config, new, None).await
+    create_once(store, config, &new.name, new.settings(), None).await
 }
 
 /// If this `submission` has already created the account, that account is returned.
 pub async fn create_once(
     store: &Store,
     config: &Config,
-    new: NewAccount,
+    name: &str,
+    change: AccountChange,
     submission: Option<&str>,
 ) -> Result<AccountView> {
-    let (name, change) = new.split();
-    check_name(&name)?;
+    check_name(name)?;
     let mut edit = store.edit().await?;
     if let Some(id) = submission
         && !edit.record_submission(id).await?
     {
-        return Ok(AccountView::of(store, named(&mut edit.db, &name).await?));
+        return view_in(&mut edit.db, store, config, name).await;
     }
-    if edit.db.account_named(&name).await?.is_some() {
+    if edit.db.account_named(name).await?.is_some() {
         return Err(Error::Conflict(format!("account `{name}` already exists")));
     }
-    let mut account = Account::new(edit.db.next_account_id().await?, &name, config.default_plan(), store.now());
-    change.apply(&mut account, config)?;
+    let mut account = Account::new(edit.db.next_account_id().await?, name, config.default_plan(), store.now());
+    apply(&mut edit.db, config, &change, &mut account).await?;
+    // This makes its balance.
     edit.save_accounts(slice::from_ref(&account)).await?;
+    let mut wallets = Wallets::new(edit.db.lock_balances(&[account.id]).await?);
+    wallets.insert(account.id, Wallet::open(&account, &config.plan_terms, account.created_at));
+    save(&mut edit, wallets, slice::from_mut(&mut account)).await?;
+    let view = view_in(&mut edit.db, store, config, name).await?;
     edit.commit().await?;
-    Ok(AccountView::new(store, account, 0))
+    Ok(view)
 }
 
 pub async fn set(store: &Store, config: &Config, name: &str, change: AccountChange) -> Result<AccountView> {
-    let mut edit = store.edit().await?;
-    let mut stored = named(&mut edit.db, name).await?;
-    change.apply(&mut stored.account, config)?;
-    edit.save_accounts(slice::from_ref(&stored.account)).await?;
+    let (mut edit, account) = if change.concerns_credits() {
+        edit_credits(store, name).await?
+    } else {
+        current(store, config, name).await?;
+        let mut edit = store.edit().await?;
+        let account = named(&mut edit.db, name).await?.account;
+        (edit, account)
+    };
+    set_in(&mut edit, config, account, &change).await?;
+    let view = view_in(&mut edit.db, store, config, name).await?;
     edit.commit().await?;
-    Ok(AccountView::of(store, stored))
+    Ok(view)
+}
+
+/// As a part of a larger change. `account` must have been read in this edit, and the caller commits.
+pub async fn set_in(edit: &mut Edit, config: &Config, mut account: Account, change: &AccountChange) -> Result<()> {
+    // A suspension must work even while something keeps the balance locked.
+    if !change.concerns_credits() {
+        apply(&mut edit.db, config, change, &mut account).await?;
+        return Ok(edit.save_accounts(&[account]).await?);
+    }
+    let mut wallets = Wallets::new(edit.db.lock_balances(&[account.id]).await?);
+    // What was due happens first, on the old settings.
+    wallets.update(&mut edit.db, &config.plan_terms, slice::from_mut(&mut account)).await?;
+    apply(&mut edit.db, config, change, &mut account).await?;
+    wallets.update(&mut edit.db, &config.plan_terms, slice::from_mut(&mut account)).await?;
+    save(edit, wallets, slice::from_mut(&mut account)).await
+}
+
+/// Begins an edit that will lock this account's balance. Edits run one at a time, so it first waits for that balance.
+pub async fn edit_credits(store: &Store, name: &str) -> Result<(Edit, Account)> {
+    let id = find(store, name).await?.account.id;
+    store.session().await?.lock_balances(&[id]).await?;
+    let mut edit = store.edit().await?;
+    let account = named(&mut edit.db, name).await?.account;
+    Ok((edit, account))
+}
+
+/// Saving the accounts too is how replicas learn of their new balances.
+pub(super) async fn save(edit: &mut Edit, wallets: Wallets<'_>, accounts: &mut [Account]) -> Result<()> {
+    for account in &mut *accounts {
+        account.overdraft = wallets.get(account.id).map_or(account.overdraft, Wallet::overdraft);
+    }
+    wallets.save(&mut edit.db).await?;
+    Ok(edit.save_accounts(accounts).await?)
+}
+
+async fn apply(db: &mut Session, config: &Config, change: &AccountChange, account: &mut Account) -> Result<()> {
+    change.apply(account, config)?;
+    change.check_overage(account, config)?;
+    let given = account.email.as_deref().filter(|_| !change.email.is_keep());
+    match db.accounts_with_emails(given.into_iter()).await?.pop() {
+        Some(other) if other.account.id != account.id => Err(email_is_taken(&other.account.name)),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn email_is_taken(by: &str) -> Error {
+    Error::Conflict(format!("`email`: account `{by}` already has this address"))
 }
 
 /// Fills the account's windows and token buckets again, and those of its tokens.
-pub async fn reset_limits(store: &Store, name: &str) -> Result<AccountView> {
+pub async fn reset_limits(store: &Store, config: &Config, name: &str) -> Result<AccountView> {
     let mut edit = store.edit().await?;
     let id = named(&mut edit.db, name).await?.account.id;
     edit.reset_limits(id).await?;
     edit.commit().await?;
-    show(store, name).await
+    show(store, config, name).await
 }
 
-pub async fn show(store: &Store, name: &str) -> Result<AccountView> {
-    Ok(AccountView::of(store, find(store, name).await?))
+pub async fn show(store: &Store, config: &Config, name: &str) -> Result<AccountView> {
+    let (stored, wallet) = current(store, config, name).await?;
+    Ok(AccountView::new(store, config, stored, wallet.as_ref()))
+}
+
+/// An account and its wallet, after any renewal or expiry that is due.
+pub async fn current(store: &Store, config: &Config, name: &str) -> Result<(StoredAccount, Option<Wallet>)> {
+    let found = up_to_date(store, config, vec![find(store, name).await?]).await?.pop();
+    Ok(found.ok_or_else(|| StoreError::BadRow(format!("the wallet of `{name}` cannot be read")))?)
+}
+
+/// Makes the renewals and expiries that are due, so that they are seen when no gateway runs. Accounts whose wallets
+/// cannot be read are left out.
+pub(super) async fn up_to_date(
+    store: &Store,
+    config: &Config,
+    accounts: Vec<StoredAccount>,
+) -> Result<Vec<(StoredAccount, Option<Wallet>)>> {
+    let ids: Vec<_> = accounts.iter().map(|stored| stored.account.id).collect();
+    let (mut wallets, now) = (store.session().await?.each_wallet(&ids).await?, store.now());
+    let is_behind = |account: &&Account| match wallets.get(&account.id) {
+        Some(wallet) => wallet.as_ref().is_ok_and(|wallet| wallet.is_behind(account, &config.plan_terms, now)),
+        None => true,
+    };
+    let behind: Vec<_> =
+        accounts.iter().map(|stored| &stored.account).filter(is_behind).map(|account| account.id).collect();
+    let mut renewed = HashMap::default();
+    if !behind.is_empty() {
+        // One that fails is shown as it is stored.
+        renewals::renew(store, &config.plan_terms, &behind, None).await?;
+        let mut db = store.session().await?;
+        renewed.extend(db.accounts(&behind).await?.into_iter().map(|stored| (stored.account.id, stored)));
+        wallets.extend(db.each_wallet(&behind).await?);
+    }
+    let with_wallet = |stored: StoredAccount| {
+        let id = stored.account.id;
+        Some((renewed.remove(&id).unwrap_or(stored), wallets.remove(&id).transpose().ok()?))
+    };
+    Ok(accounts.into_iter().filter_map(with_wallet).collect())
 }
 
 pub async fn find(store: &Store, name: &str) -> Result<StoredAccount> {
@@ -135,6 +222,7 @@ pub async fn find(store: &Store, name: &str) -> Result<StoredAccount> {
 /// In order of name. `search` is any part of a name, in either ASCII letter case.
 pub async fn list(
     store: &Store,
+    config: &Config,
     search: Option<&str>,
     limit: Option<&str>,
     cursor: Option<&str>,
@@ -143,28 +231,47 @@ pub async fn list(
     let decode = |cursor| String::from_utf8(hex::decode(cursor).ok()?).ok().filter(|name| check_name(name).is_ok());
     let first = paging::given(cursor).map(|cursor| decode(cursor).ok_or_else(paging::bad_cursor)).transpose()?;
     let mut accounts = matching(store, search, &first.unwrap_or_default(), size as i64 + 1).await?;
-    let next_cursor = paging::take_next(&mut accounts, size).map(|next| hex::encode(next.name));
-    Ok(AccountPage { accounts, next_cursor })
+    let next_cursor = paging::take_next(&mut accounts, size).map(|next| hex::encode(next.account.name));
+    Ok(AccountPage { accounts: views(store, config, accounts).await?, next_cursor })
 }
 
 /// Like `list`, without pages.
-pub async fn all(store: &Store, search: Option<&str>) -> Result<Vec<AccountView>> {
-    /// Read in parts, whose buffers are used again: fresh memory costs more than the queries.
+pub async fn all(store: &Store, config: &Config, search: Option<&str>) -> Result<Vec<AccountView>> {
+    in_parts(store, search, async |part| views(store, config, part).await).await
+}
+
+/// Collects what `read` makes of all accounts that match, in order of name.
+pub(super) async fn in_parts<T>(
+    store: &Store,
+    search: Option<&str>,
+    read: impl AsyncFn(Vec<StoredAccount>) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    /// The parts' buffers are used again, and fresh memory costs more than the queries.
     const AT_ONCE: usize = 2000;
     let (mut all, mut first) = (Vec::new(), Some(String::new()));
     while let Some(name) = first {
         let mut part = matching(store, search, &name, AT_ONCE as i64 + 1).await?;
-        first = paging::take_next(&mut part, AT_ONCE).map(|next| next.name);
-        all.append(&mut part);
+        first = paging::take_next(&mut part, AT_ONCE).map(|next| next.account.name.into());
+        all.extend(read(part).await?);
     }
     Ok(all)
 }
 
-async fn matching(store: &Store, search: Option<&str>, first: &str, count: i64) -> Result<Vec<AccountView>> {
+async fn matching(store: &Store, search: Option<&str>, first: &str, count: i64) -> Result<Vec<StoredAccount>> {
     let search = search.unwrap_or_default().trim();
     input::check_text("search", search, 0..=LONGEST_NAME)?;
-    let found = store.session().await?.accounts_from(first, search, count).await?;
-    Ok(found.into_iter().map(|stored| AccountView::of(store, stored)).collect())
+    Ok(store.session().await?.accounts_from(first, search, count).await?)
+}
+
+async fn views(store: &Store, config: &Config, accounts: Vec<StoredAccount>) -> Result<Vec<AccountView>> {
+    let accounts = up_to_date(store, config, accounts).await?.into_iter();
+    Ok(accounts.map(|(stored, wallet)| AccountView::new(store, config, stored, wallet.as_ref())).collect())
+}
+
+async fn view_in(db: &mut Session, store: &Store, config: &Config, name: &str) -> Result<AccountView> {
+    let stored = named(db, name).await?;
+    let wallet = db.wallets(&[stored.account.id]).await?.into_values().next();
+    Ok(AccountView::new(store, config, stored, wallet.as_ref()))
 }
 
 pub(super) async fn named(db: &mut Session, name: &str) -> Result<StoredAccount> {
@@ -180,43 +287,31 @@ pub(super) fn check_name(name: &str) -> Result<()> {
     input::check_text("name", name, 1..=LONGEST_NAME)
 }
 
-impl NewAccount {
-    pub fn new(name: String, change: AccountChange) -> Self {
-        let AccountChange { plan, extended, suspended, limits, price_per_1000 } = change;
-        Self { name, plan, extended, suspended, limits, price_per_1000 }
-    }
-
-    fn split(self) -> (String, AccountChange) {
-        let Self { name, plan, extended, suspended, limits, price_per_1000 } = self;
-        (name, AccountChange { plan, extended, suspended, limits, price_per_1000 })
-    }
-}
-
-impl AccountChange {
-    pub(super) fn apply(&self, account: &mut Account, config: &Config) -> Result<()> {
-        if let Some(plan) = &self.plan {
-            if !config.plans.contains_key(plan) {
-                let known = config.plans.keys().map(String::as_str);
-                return Err(Error::field("plan", spelling::unknown("plan", plan, known)));
-            }
-            account.plan = plan.into();
-        }
-        account.extended = self.extended.unwrap_or(account.extended);
-        account.suspended = self.suspended.unwrap_or(account.suspended);
-        account.price = self.price_per_1000.over(account.price);
-        input::change_limits(&mut account.limits, &self.limits, Scope::Account, config)
-    }
-}
-
 impl AccountView {
-    pub fn of(store: &Store, stored: StoredAccount) -> Self {
-        Self::new(store, stored.account, stored.balance.amount)
-    }
-
-    fn new(store: &Store, account: Account, credits: i64) -> Self {
-        let Account { name, plan, extended, suspended, limits, price, created_at, .. } = account;
-        let (name, plan, created_at) = (name.into(), plan.into(), time::timestamp(created_at));
-        let database = store.instance().to_owned();
-        Self { name, plan, extended, suspended, limits, credits, price_per_1000: price, created_at, database }
+    pub fn new(store: &Store, config: &Config, stored: StoredAccount, wallet: Option<&Wallet>) -> Self {
+        let StoredAccount { account, balance, .. } = stored;
+        let summary = PeriodSummary::of_account(&account, wallet, &config.plan_terms, store);
+        Self {
+            billing_anchor: time::timestamp(account.billing_anchor()),
+            name: account.name.into(),
+            plan: account.plan.into(),
+            extended: account.extended,
+            suspended: account.suspended,
+            limits: account.limits,
+            // The wallet was read later, and `expiring` must be a part of this same balance.
+            credits: wallet.map_or(balance.amount, Wallet::balance),
+            price_per_1000: account.price,
+            created_at: time::timestamp(account.created_at),
+            email: account.email,
+            metadata: account.metadata.and_then(|text| text.parse().ok()),
+            period_start: summary.period_start,
+            period_end: summary.period_end,
+            next_plan: account.terms.next_plan.map(Into::into),
+            plan_credits: account.terms.allowance,
+            overage: account.terms.overage,
+            credits_used: summary.credits_used,
+            expiring: summary.expiring,
+            database: store.instance().to_owned(),
+        }
     }
 }

@@ -1,20 +1,27 @@
-//! Granting, removing, quoting and verifying credits.
+//! Granting, removing, refunding, quoting and verifying credits.
 
 use std::slice;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Error, Result, accounts, input};
+use super::input::{self, Expiry, Patch};
+use super::{Error, Result, accounts, reports};
+use crate::billing::{Adjustment, Wallets};
 use crate::config::Config;
+use crate::domain::account::Account;
 use crate::domain::cost::MAX_CREDITS;
-use crate::domain::id::AccountId;
+use crate::domain::explanation::ChangeReason;
 use crate::domain::price::Quote;
 use crate::store::Store;
-use crate::store::ledger::{Balances, Cause, Entry, EntryKind};
+use crate::store::ledger::EntryKind;
+use crate::store::registry::Edit;
 
 /// Payment providers' ids are up to this long.
 const LONGEST_REF: usize = 255;
+const LONGEST_NOTE: usize = 500;
+/// Different times at which one account's credits expire. Each refund and each view of the account reads them all.
+pub(super) const MOST_EXPIRIES: usize = 5000;
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +33,30 @@ pub struct Grant {
     #[serde(rename = "ref")]
     #[schema(min_length = 1, max_length = 255, example = "payment-1")]
     pub reference: String,
+    /// Like `90d`, `2030-01-31` or `2030-01-31T12:00:00Z`. By default, never.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub expires: Patch<Expiry>,
+}
+
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewRefund {
+    /// Why, for the ledger. Customers do not see it.
+    #[schema(max_length = 500)]
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RefundReceipt {
+    pub account: String,
+    pub request_id: String,
+    /// If they had been paid with credits that have expired since, the balance rises by less.
+    pub refunded: i64,
+    /// Whether the request had been refunded before, so that nothing moved now.
+    pub repeated: bool,
+    /// The balance.
+    pub credits: i64,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -56,47 +87,92 @@ pub struct Mismatch {
     pub ledger: i64,
 }
 
-pub async fn grant(store: &Store, account: &str, Grant { credits, reference }: Grant) -> Result<GrantReceipt> {
-    if credits == 0 || !(-MAX_CREDITS..=MAX_CREDITS).contains(&credits) {
-        return Err(Error::field("credits", "an amount is from 1 to 10^15"));
+pub async fn grant(store: &Store, config: &Config, name: &str, grant: Grant) -> Result<GrantReceipt> {
+    grant.check()?;
+    let (mut edit, account) = accounts::edit_credits(store, name).await?;
+    let receipt = grant_in(&mut edit, config, account, grant).await?;
+    if !receipt.repeated {
+        edit.commit().await?;
     }
-    input::check_text("ref", &reference, 1..=LONGEST_REF)?;
-    // Edits run one at a time, so none may wait long for a balance.
-    let id = accounts::find(store, account).await?.account.id;
-    store.session().await?.lock_balances(&[id]).await?;
-    let mut edit = store.edit().await?;
-    let stored = accounts::named(&mut edit.db, account).await?;
-    let earlier = edit.db.granted(stored.account.id, &reference).await?;
-    let balance = match earlier {
-        Some(earlier) if earlier == credits => stored.balance.amount,
-        Some(earlier) => {
-            let problem = format!("`ref`: `{reference}` was already used for {earlier} credits, not {credits}");
-            return Err(Error::Conflict(problem));
-        }
-        None => {
-            let mut balances = edit.db.lock_balances(&[stored.account.id]).await?;
-            let balance = post(&mut balances, stored.account.id, credits, &reference)?;
-            balances.save(&mut edit.db).await?;
-            // This is how replicas learn of the new balance.
-            edit.save_accounts(slice::from_ref(&stored.account)).await?;
-            edit.commit().await?;
-            balance
-        }
-    };
-    let repeated = earlier.is_some();
-    Ok(GrantReceipt { account: stored.account.name.into(), reference, granted: credits, repeated, credits: balance })
+    Ok(receipt)
 }
 
-/// Returns the new balance.
-pub(super) fn post<'a>(
-    balances: &mut Balances<'a>,
-    account: AccountId,
-    credits: i64,
-    reference: &'a str,
-) -> Result<i64> {
-    let balance = balance_after(balances.balance(account).map_or(0, |balance| balance.amount), credits)?;
-    balances.post(Entry { account, kind: EntryKind::Grant, credits, cause: Cause::Reference(reference) });
-    Ok(balance)
+/// As a part of a larger change. `account` must have been read in this edit, and the caller commits.
+pub async fn grant_in(edit: &mut Edit, config: &Config, mut account: Account, grant: Grant) -> Result<GrantReceipt> {
+    grant.check()?;
+    let (Grant { credits, reference, expires }, id) = (grant, account.id);
+    let earlier = edit.db.granted(id, &reference).await?;
+    if let Some(earlier) = earlier.filter(|earlier| *earlier != credits) {
+        let problem = format!("`ref`: `{reference}` was already used for {earlier} credits, not {credits}");
+        return Err(Error::Conflict(problem));
+    }
+    let mut wallets = Wallets::new(edit.db.lock_balances(&[id]).await?);
+    if earlier.is_none() {
+        wallets.update(&mut edit.db, &config.plan_terms, slice::from_mut(&mut account)).await?;
+        let now = wallets.balances.now;
+        let expires_at = expires.over(None).and_then(|expiry| expiry.end(now));
+        if expires_at.is_some_and(|at| at <= now) {
+            return Err(Error::field("expires", "that time has passed"));
+        }
+        if expires_at.and(wallets.get(id)).is_some_and(|wallet| wallet.expiring().len() >= MOST_EXPIRIES) {
+            return Err(Error::field("expires", format!("an account's credits expire at up to {MOST_EXPIRIES} times")));
+        }
+        balance_after(wallets.balance(id), credits)?;
+        wallets.grant(id, credits, expires_at, &reference);
+    }
+    let (balance, repeated) = (wallets.balance(id), earlier.is_some());
+    accounts::save(edit, wallets, slice::from_mut(&mut account)).await?;
+    Ok(GrantReceipt { account: account.name.into(), reference, granted: credits, repeated, credits: balance })
+}
+
+/// Gives back all that stands of a request's charge. If it started a job, no later poll charges for that again.
+pub async fn refund(
+    store: &Store,
+    config: &Config,
+    request: &str,
+    NewRefund { note }: NewRefund,
+) -> Result<RefundReceipt> {
+    let note = note.as_deref().unwrap_or_default().trim();
+    input::check_text("note", note, 0..=LONGEST_NOTE)?;
+    let found = reports::request(store, request).await?;
+    let (mut edit, mut account) = accounts::edit_credits(store, &found.account).await?;
+    let (id, request_id) = (account.id, found.request.id);
+    let balances = edit.db.lock_balances(&[id]).await?;
+    let request = edit.db.request(&request_id).await?.ok_or_else(reports::no_such_request)?;
+    let earlier = edit.db.request_charges(&[&request_id]).await?.remove(&request_id).and_then(|charges| charges.waived);
+
+    let mut wallets = Wallets::new(balances);
+    if earlier.is_none() {
+        wallets.update(&mut edit.db, &config.plan_terms, slice::from_mut(&mut account)).await?;
+        let change = ChangeReason::RefundedByOperator.leaving(0);
+        let adjustment =
+            Adjustment { request: &request, credits: 0, refund: EntryKind::Refund, change, note: Some(note) };
+        wallets.adjust(&mut edit.db, &[adjustment]).await?;
+    }
+    let (credits, repeated) = (wallets.balance(id), earlier.is_some());
+    if !repeated {
+        accounts::save(&mut edit, wallets, slice::from_mut(&mut account)).await?;
+        edit.commit().await?;
+    }
+    Ok(RefundReceipt {
+        account: found.account,
+        request_id,
+        refunded: earlier.unwrap_or(request.credits),
+        repeated,
+        credits,
+    })
+}
+
+impl Grant {
+    fn check(&self) -> Result<()> {
+        if self.credits == 0 || !(-MAX_CREDITS..=MAX_CREDITS).contains(&self.credits) {
+            return Err(Error::field("credits", "an amount is from 1 to 10^15"));
+        }
+        if self.credits < 0 && self.expires.over(None).is_some_and(|expiry| expiry != Expiry::Never) {
+            return Err(Error::field("expires", "only credits that are added can expire"));
+        }
+        input::check_text("ref", &self.reference, 1..=LONGEST_REF)
+    }
 }
 
 pub(super) fn balance_after(before: i64, credits: i64) -> Result<i64> {

@@ -28,7 +28,11 @@ pub enum Patch<T> {
 /// By `bucket` or `bucket.route`. Those not named are kept.
 pub type LimitChanges = BTreeMap<String, Patch<Limit>>;
 
-/// When a token stops working.
+/// A date, which begins at midnight UTC, or a time with its offset.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Moment(pub Millis);
+
+/// When a token stops working, or credits expire.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expiry {
     Never,
@@ -36,9 +40,17 @@ pub enum Expiry {
     At(Millis),
 }
 
-impl<T: Copy> Patch<T> {
+impl<T> Patch<T> {
     pub fn is_keep(&self) -> bool {
         matches!(self, Self::Keep)
+    }
+
+    pub(super) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Patch<U> {
+        match self {
+            Self::Keep => Patch::Keep,
+            Self::Clear => Patch::Clear,
+            Self::Set(value) => Patch::Set(convert(value)),
+        }
     }
 
     pub(super) fn over(self, current: Option<T>) -> Option<T> {
@@ -68,10 +80,41 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Patch<T> {
     }
 }
 
-impl<T: Copy + Serialize> Serialize for Patch<T> {
+impl<T: Clone + Serialize> Serialize for Patch<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.over(None).serialize(serializer)
+        self.clone().over(None).serialize(serializer)
     }
+}
+
+impl Moment {
+    fn read(text: &str) -> Option<Millis> {
+        // Four digits, so that `01-02-27` is not taken for a day in the year 1.
+        let has_year = text.split_once('-').is_some_and(|(year, _)| year.len() == 4);
+        let day = time::parse_day(text).filter(|_| has_year).map(|day| day * DAY);
+        day.or_else(|| text.parse().ok().map(Timestamp::as_millisecond))
+    }
+}
+
+impl FromStr for Moment {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::read(text.trim()).map(Self).ok_or("must be a time like 2030-01-31T12:00:00Z, or a date like 2030-01-31")
+    }
+}
+
+impl Serialize for Moment {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        time::timestamp(self.0).serialize(serializer)
+    }
+}
+
+pub(super) fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 impl Expiry {
@@ -93,10 +136,7 @@ impl FromStr for Expiry {
         if text.eq_ignore_ascii_case("never") || text.starts_with("9999-12-31") {
             return Ok(Self::Never);
         }
-        // Four digits, so that `01-02-27` is not taken for a day in the year 1.
-        let has_year = text.split_once('-').is_some_and(|(year, _)| year.len() == 4);
-        let day = time::parse_day(text).filter(|_| has_year).map(|day| day * DAY);
-        if let Some(end) = day.or_else(|| text.parse().ok().map(Timestamp::as_millisecond)) {
+        if let Some(end) = Moment::read(text) {
             return Ok(Self::At(end));
         }
         match time::parse_duration(text) {

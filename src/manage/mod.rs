@@ -1,7 +1,9 @@
 //! What an operator can do. The commands and the admin API both go through here.
 
+mod account_change;
 pub mod accounts;
 pub mod credits;
+pub mod csv;
 pub mod import;
 pub mod input;
 pub mod jobs;
@@ -9,6 +11,7 @@ mod paging;
 pub mod reports;
 pub mod request_view;
 mod schema;
+pub mod statements;
 pub mod tokens;
 
 use std::fmt::Display;

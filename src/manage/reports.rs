@@ -2,6 +2,8 @@
 //!
 //! Clients reach some of these, so no error quotes its input.
 
+use std::ops::RangeInclusive;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::Serialize;
@@ -62,21 +64,28 @@ pub struct EntryView {
     pub kind: EntryKind,
     /// Negative when the balance fell.
     pub credits: i64,
-    /// A grant's `ref`, or else the request's id.
+    /// A grant's `ref`, or the request's id. An entry that follows from the plan or the time has none.
     #[serde(rename = "ref")]
-    pub reference: String,
+    pub reference: Option<String>,
     pub route: Option<String>,
+    /// The plan that the entry follows from, or the note of an operator's refund.
+    pub note: Option<String>,
 }
 
 /// Both days are included. By default, the 30 that end with `to`, or today.
-pub async fn usage(store: &Store, account: AccountId, from: Option<&str>, to: Option<&str>) -> Result<Usage> {
+pub fn days(store: &Store, from: Option<&str>, to: Option<&str>) -> Result<RangeInclusive<i64>> {
     let (from, to) = (day("from", from)?, day("to", to)?);
     let to = to.unwrap_or_else(|| time::day_of(store.now()));
     let from = from.unwrap_or(to - DEFAULT_DAYS + 1);
     if from > to {
         return Err(Error::field("from", "must not be after `to`, which is today unless given"));
     }
-    let rows = store.session().await?.usage(account, from..=to).await?;
+    Ok(from..=to)
+}
+
+pub async fn usage(store: &Store, account: AccountId, from: Option<&str>, to: Option<&str>) -> Result<Usage> {
+    let days = days(store, from, to)?;
+    let rows = store.session().await?.usage(account, days).await?;
     let view =
         |UsageRow { day, route, requests, credits }| DayUsage { day: time::date_of(day), route, requests, credits };
     Ok(Usage { usage: rows.into_iter().map(view).collect() })
@@ -106,12 +115,13 @@ pub async fn ledger(
     let walk = walk(account, limit, cursor)?;
     let mut rows = store.session().await?.movements(walk).await?;
     let next_cursor = next_cursor(walk, &mut rows, |row| row.entry)?;
-    let view = |MovementRow { at, kind, credits, reference, route, .. }| EntryView {
+    let view = |MovementRow { at, kind, credits, reference, route, note, .. }| EntryView {
         at: time::timestamp(at),
         kind,
         credits,
         reference,
         route,
+        note,
     };
     Ok(LedgerPage { entries: rows.into_iter().map(view).collect(), next_cursor })
 }
@@ -119,10 +129,12 @@ pub async fn ledger(
 pub async fn request(store: &Store, id: &str) -> Result<FoundRequest> {
     let mut db = store.session().await?;
     let found = if id.contains(char::is_control) { None } else { db.request(id.trim()).await? };
-    let missing =
-        || Error::NotFound("there is no such request; only those forwarded on a route with a cost are kept".into());
-    let row = found.ok_or_else(missing)?;
+    let row = found.ok_or_else(no_such_request)?;
     Ok(FoundRequest { account: db.account_name(row.account).await?, request: request_view::of(&mut db, row).await? })
+}
+
+pub(super) fn no_such_request() -> Error {
+    Error::NotFound("there is no such request; only those forwarded on a route with a cost are kept".into())
 }
 
 fn day(field: &str, text: Option<&str>) -> Result<Option<i64>> {

@@ -25,3 +25,9 @@ pub fn price() -> ObjectBuilder {
     any_of([Type::String, Type::Number, Type::Null])
         .description(Some("Replaces all price tiers, like `1.50`. Null or empty text removes it."))
 }
+
+pub fn overage() -> ObjectBuilder {
+    any_of([Type::String, Type::Integer, Type::Null]).description(Some(
+        "The account's own overage: a number of credits, or `unlimited`. Its plan needs a `per_1000`. Null removes it.",
+    ))
+}

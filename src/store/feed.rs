@@ -152,7 +152,7 @@ impl Follower {
                 Ok(StoredAccount { account, balance, .. }) => {
                     self.unreadable_accounts.remove(&account.id.0);
                     // No copy can exist yet of a new account's balance.
-                    balances.extend(self.directory.put_account(account).then_some(balance));
+                    balances.extend(self.directory.put_account(account.without_details()).then_some(balance));
                 }
                 Err(row) => {
                     let ((_, id), error) = (row.key, row.error);

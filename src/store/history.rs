@@ -51,8 +51,9 @@ pub struct MovementRow {
     pub kind: EntryKind,
     pub credits: i64,
     /// A grant's `ref`, or else the request's id.
-    pub reference: String,
+    pub reference: Option<String>,
     pub route: Option<String>,
+    pub note: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -79,7 +80,13 @@ impl Session {
     }
 
     pub async fn movements(&mut self, walk: Walk) -> Result<Vec<MovementRow>> {
-        self.follow(walk, "movement", "credits <> 0", "id, at, kind, credits, COALESCE(ref, request_id), route").await
+        self.follow(
+            walk,
+            "movement",
+            "credits <> 0",
+            "id, at, kind, credits, COALESCE(ref, request_id), route, NULLIF(note, '')",
+        )
+        .await
     }
 
     pub async fn request(&mut self, id: &str) -> Result<Option<RequestRow>> {

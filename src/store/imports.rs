@@ -1,5 +1,7 @@
 //! What an import stages, reads and remembers, many accounts at a time.
 
+use std::time::Duration;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -57,9 +59,7 @@ impl Store {
 impl Edit {
     /// Says whether the step was still there. The rest of the edit waits only briefly for any lock.
     pub async fn take_import_step(&mut self, step: &Step) -> Result<bool> {
-        if !self.db.dialect().is_sqlite {
-            self.db.run("SET LOCAL lock_timeout = '200ms'", &[]).await?;
-        }
+        self.db.set_lock_timeout(Duration::from_millis(200)).await?;
         Ok(self.db.run(&format!("DELETE FROM {THIS_STEP}"), &step.key()).await? > 0)
     }
 

@@ -1,7 +1,9 @@
 //! The one way that money moves: entries are appended, and balances and usage follow, in one transaction.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::sql::Column::{Int, Text};
@@ -28,13 +30,22 @@ const LEDGER: Insert = Insert {
         Text("detail"),
         Int("previous_request"),
         Int("previous_movement"),
+        Int("charged"),
+        Text("note"),
     ],
     conflict: Conflict::Fail,
 };
 
 const BALANCES: Insert = Insert {
     table: "balances",
-    columns: &[Int("account_id"), Int("credits"), Int("version"), Int("last_request"), Int("last_movement")],
+    columns: &[
+        Int("account_id"),
+        Int("credits"),
+        Int("version"),
+        Int("last_request"),
+        Int("last_movement"),
+        Int("charged"),
+    ],
     conflict: Conflict::Replace,
 };
 
@@ -50,15 +61,21 @@ const USAGE: Insert = Insert {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryKind {
-    /// Credits added or removed by the operator.
+    /// Credits added or removed by the operator, or given once by a plan.
     Grant,
     /// A forwarded request, which may have been free; or what its job delivered after it had been refunded.
     #[serde(alias = "late_charge")]
     Charge,
-    /// What a job did not deliver, or a stream that the backend broke off.
+    /// What a job did not deliver, a stream that the backend broke off, or an operator's refund.
     Refund,
     /// A charge that was committed although its client was told otherwise.
     Reversal,
+    /// A period's allowance, or what a change of plan did to it.
+    Allowance,
+    /// Credits that expired. It is positive where they came back to pay for a request that had reserved them.
+    Expiry,
+    /// The debt at a period's end, which is to be invoiced.
+    Overage,
 }
 
 pub struct Entry<'a> {
@@ -70,10 +87,14 @@ pub struct Entry<'a> {
 }
 
 pub enum Cause<'a> {
-    Reference(&'a str),
+    Reference(CompactString),
+    /// It follows from this plan, or from the time.
+    Plan(Option<CompactString>),
     Request(Served<'a>),
     /// A change to a request that is in the ledger already.
     Earlier(Served<'a>),
+    /// An operator's refund of such a request, with a note.
+    Waived(Served<'a>, &'a str),
 }
 
 #[derive(Clone, Copy)]
@@ -95,6 +116,9 @@ struct Balance {
     /// The heads of the account's two chains of entries.
     last_request: Option<i64>,
     last_movement: Option<i64>,
+    /// The running total of its charges, which no refund lowers.
+    charged: i64,
+    lapsed_at: Option<Millis>,
     #[serde(skip)]
     is_changed: bool,
 }
@@ -104,7 +128,8 @@ pub struct Balances<'a> {
     balances: BTreeMap<AccountId, Balance>,
     /// Accounts that were waited for, and have no balance.
     missing: Vec<AccountId>,
-    entries: Vec<Entry<'a>>,
+    /// A charge has the running total before it.
+    entries: Vec<(Entry<'a>, Option<i64>)>,
     pub now: Millis,
 }
 
@@ -119,13 +144,27 @@ impl<'a> Balances<'a> {
         Some(Snapshot { counter: Counter::balance(account), amount, version })
     }
 
+    pub fn charged(&self, account: AccountId) -> Option<i64> {
+        self.balances.get(&account).map(|balance| balance.charged)
+    }
+
+    /// When the account last lost credits to an expiry or a downgrade.
+    pub fn lapsed_at(&self, account: AccountId) -> Option<Millis> {
+        self.balances.get(&account)?.lapsed_at
+    }
+
     /// An entry for an account that was not locked, or does not exist, fails the whole transaction.
     pub fn post(&mut self, entry: Entry<'a>) {
+        let mut charged = None;
         if let Some(balance) = self.balances.get_mut(&entry.account) {
             balance.credits = balance.credits.saturating_add(entry.credits);
             (balance.version, balance.is_changed) = (balance.version + 1, true);
+            if entry.kind == EntryKind::Charge && entry.credits < 0 {
+                charged = Some(balance.charged);
+                balance.charged = balance.charged.saturating_sub(entry.credits);
+            }
         }
-        self.entries.push(entry);
+        self.entries.push((entry, charged));
     }
 
     /// Writes everything. The caller commits.
@@ -136,15 +175,18 @@ impl<'a> Balances<'a> {
         let ids = entry_ids(db, self.entries.len()).await?;
         let mut rows = Vec::with_capacity(ids.len());
         let mut usage: BTreeMap<_, (i64, i64)> = BTreeMap::new();
-        for (Entry { account, kind, credits, cause }, id) in self.entries.into_iter().zip(ids) {
+        for ((Entry { account, kind, credits, cause }, charged), id) in self.entries.iter().zip(ids) {
+            let (account, credits) = (*account, *credits);
             let missing = || StoreError::BadRow(format!("account {} is not in the database", account.0));
             let Balance { last_request, last_movement, .. } = self.balances.get_mut(&account).ok_or_else(missing)?;
             let is_request = matches!(cause, Cause::Request(_));
             let previous_request = is_request.then(|| last_request.replace(id)).flatten();
             let previous_movement = (credits != 0).then(|| last_movement.replace(id)).flatten();
-            let (reference, served) = match cause {
-                Cause::Reference(reference) => (Some(reference), None),
-                Cause::Request(served) | Cause::Earlier(served) => (None, Some(served)),
+            let (reference, served, note) = match cause {
+                Cause::Reference(reference) => (Some(reference), None, None),
+                Cause::Plan(plan) => (None, None, plan.as_deref()),
+                Cause::Request(served) | Cause::Earlier(served) => (None, Some(served), None),
+                Cause::Waived(served, note) => (None, Some(served), Some(*note)),
             };
             if let Some(served) = served {
                 let (requests, spent) = usage.entry((day_of(served.at), account, served.route)).or_default();
@@ -168,6 +210,8 @@ impl<'a> Balances<'a> {
                 served.and_then(|served| served.detail).map(JsonText),
                 previous_request,
                 previous_movement,
+                charged,
+                note,
             ));
         }
         let usage: Vec<_> = usage
@@ -193,6 +237,9 @@ impl EntryKind {
             Self::Charge => "late_charge",
             Self::Refund => "refund",
             Self::Reversal => "reversal",
+            Self::Allowance => "allowance",
+            Self::Expiry => "expiry",
+            Self::Overage => "overage",
         }
     }
 }
@@ -223,6 +270,14 @@ impl Session {
         self.balances(accounts, awaited.as_slice(), self.dialect().skip_locked).await
     }
 
+    /// For the rest of the transaction, a statement that waits longer for a row fails as `Locked`.
+    pub async fn set_lock_timeout(&mut self, timeout: Duration) -> Result<()> {
+        if !self.dialect().is_sqlite {
+            self.run(&format!("SET LOCAL lock_timeout = {}", timeout.as_millis()), &[]).await?;
+        }
+        Ok(())
+    }
+
     /// A change that leaves nothing behind. A transaction with no change at all would succeed on a full disk.
     pub async fn probe_write(&mut self) -> Result<()> {
         self.run("INSERT INTO write_probe VALUES (1)", &[]).await?;
@@ -237,7 +292,7 @@ impl Session {
     ) -> Result<Balances<'static>> {
         let (condition, ids) = self.dialect().among(Int("account_id"), accounts.iter())?;
         let source = format!("balances WHERE {condition} ORDER BY account_id {locking}");
-        let columns = "account_id, credits, version, last_request, last_movement";
+        let columns = "account_id, credits, version, last_request, last_movement, charged, lapsed_at";
         let balances: Vec<Balance> = self.select(columns, &source, &[(&ids).into()]).await?;
         let balances: BTreeMap<_, _> = balances.into_iter().map(|balance| (balance.account, balance)).collect();
         let missing = awaited.iter().copied().filter(|account| !balances.contains_key(account)).collect();
@@ -247,7 +302,7 @@ impl Session {
 
 impl Balance {
     fn row(self) -> impl Serialize + Sync {
-        (self.account, self.credits, self.version, self.last_request, self.last_movement)
+        (self.account, self.credits, self.version, self.last_request, self.last_movement, self.charged)
     }
 }
 

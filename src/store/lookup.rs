@@ -1,14 +1,26 @@
 //! Finding accounts and tokens, for an operator.
 
 use super::registry::StoredAccount;
+use super::sql::Column::{Int, Text};
 use super::{Result, Session};
-use crate::domain::account::Token;
+use crate::domain::account::{Account, Token};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::time::Millis;
 
 impl Session {
     pub async fn account_name(&mut self, id: AccountId) -> Result<String> {
         self.value("name", "accounts WHERE id = $1", &[id.into()]).await
+    }
+
+    pub async fn accounts(&mut self, ids: &[AccountId]) -> Result<Vec<StoredAccount>> {
+        let (condition, ids) = self.dialect().among(Int("id"), ids.iter())?;
+        self.accounts_where(&condition, &[(&ids).into()]).await
+    }
+
+    /// The accounts that have any of these addresses, in any letter case.
+    pub async fn accounts_with_emails(&mut self, emails: impl Iterator<Item = &str>) -> Result<Vec<StoredAccount>> {
+        let (condition, keys) = self.dialect().among(Text("email_key"), emails.map(Account::email_key))?;
+        self.accounts_where(&format!("email_key IS NOT NULL AND {condition}"), &[(&keys).into()]).await
     }
 
     /// Up to `count` accounts whose names hold `search`, in order of name from `first`.

@@ -24,8 +24,10 @@ mod session;
 pub mod shared_query;
 pub mod snapshots;
 mod sql;
+pub mod statements;
 mod submissions;
 pub mod verify;
+pub mod wallets;
 mod write_lock;
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};

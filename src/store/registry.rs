@@ -12,6 +12,7 @@ use crate::domain::account::{Account, Token};
 use crate::domain::bucket::Limits;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::{AccountId, TokenId};
+use crate::domain::plan::OwnTerms;
 use crate::domain::price::Price;
 use crate::domain::secret::SecretHash;
 use crate::domain::time::Millis;
@@ -28,6 +29,11 @@ const ACCOUNTS: Insert = Insert {
         Text("price"),
         Int("created_at"),
         Int("revision"),
+        Text("email"),
+        Text("email_key"),
+        Text("metadata"),
+        Text("terms"),
+        Int("overdraft"),
     ],
     conflict: Conflict::Replace,
 };
@@ -92,8 +98,24 @@ impl Edit {
     /// Creates or replaces. Replicas read a saved account again, with its balance.
     pub async fn save_accounts(&mut self, accounts: &[Account]) -> Result<()> {
         let mut rows = Vec::with_capacity(accounts.len());
-        for Account { id, name, plan, extended, suspended, limits, price, created_at, .. } in accounts {
-            let limits = JsonText(limits);
+        for Account {
+            id,
+            name,
+            plan,
+            extended,
+            suspended,
+            limits,
+            price,
+            created_at,
+            email,
+            metadata,
+            terms,
+            overdraft,
+            ..
+        } in accounts
+        {
+            let (limits, email_key) = (JsonText(limits), email.as_deref().map(Account::email_key));
+            let terms = (*terms != OwnTerms::default()).then_some(JsonText(terms));
             rows.push((
                 id,
                 name,
@@ -104,6 +126,11 @@ impl Edit {
                 price,
                 created_at,
                 self.revision,
+                email,
+                email_key,
+                metadata,
+                terms,
+                overdraft,
             ));
         }
         self.db.insert(&ACCOUNTS, &rows).await?;
@@ -185,7 +212,8 @@ impl Session {
         args: &[Arg<'_>],
     ) -> Result<Rows<StoredAccount>> {
         let columns =
-            "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version, limit_resets";
+            "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version, limit_resets,
+            email, metadata, terms, overdraft";
         let table = "accounts JOIN balances ON account_id = id";
         self.select_each(&POSITION, columns, table, condition, args).await
     }
@@ -197,54 +225,45 @@ impl Session {
 }
 
 #[derive(Deserialize)]
-struct AccountRow(
-    AccountId,
-    CompactString,
-    CompactString,
-    u8,
-    u8,
-    JsonText<Limits>,
-    Option<Price>,
-    Millis,
-    i64,
-    i64,
-    i64,
-    u32,
-);
+struct AccountRow {
+    id: AccountId,
+    name: CompactString,
+    plan: CompactString,
+    extended: u8,
+    suspended: u8,
+    limits: JsonText<Limits>,
+    price: Option<Price>,
+    created_at: Millis,
+    revision: i64,
+    credits: i64,
+    version: i64,
+    limit_resets: u32,
+    email: Option<String>,
+    metadata: Option<String>,
+    terms: Option<JsonText<OwnTerms>>,
+    overdraft: i64,
+}
 
 impl From<AccountRow> for StoredAccount {
     fn from(row: AccountRow) -> Self {
-        let AccountRow(
-            id,
-            name,
-            plan,
-            extended,
-            suspended,
-            JsonText(limits),
-            price,
-            created_at,
-            revision,
-            amount,
-            version,
-            limit_resets,
-        ) = row;
-        let (extended, suspended) = (extended != 0, suspended != 0);
-        Self {
-            account: Account {
-                id,
-                name,
-                plan,
-                extended,
-                suspended,
-                limits,
-                limit_resets,
-                price,
-                created_at,
-                unreadable: false,
-            },
-            balance: Snapshot { counter: Counter::balance(id), amount, version },
-            revision,
-        }
+        let account = Account {
+            id: row.id,
+            name: row.name,
+            plan: row.plan,
+            extended: row.extended != 0,
+            suspended: row.suspended != 0,
+            limits: row.limits.0,
+            limit_resets: row.limit_resets,
+            price: row.price,
+            overdraft: row.overdraft,
+            terms: row.terms.map(|terms| terms.0).unwrap_or_default(),
+            email: row.email,
+            metadata: row.metadata,
+            created_at: row.created_at,
+            unreadable: false,
+        };
+        let balance = Snapshot { counter: Counter::balance(row.id), amount: row.credits, version: row.version };
+        Self { account, balance, revision: row.revision }
     }
 }
 

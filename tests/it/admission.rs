@@ -53,7 +53,7 @@ fn a_refused_request_uses_up_nothing_in_any_bucket_and_costs_nothing() {
             assert_eq!(held.finish().status, 200);
         }
         assert_eq!(call.send().remaining(), 7);
-        assert_eq!(fleet.call(&token, "GET /balance").send().json(), json!({ "credits": 4, "reserved": 0 }));
+        assert_eq!(fleet.call(&token, "GET /balance").send().balance(), json!({ "credits": 4, "reserved": 0 }));
     }
 }
 

@@ -47,7 +47,7 @@ fn concurrent_requests_on_any_number_of_replicas_cannot_overspend() {
 fn what_is_reserved_cannot_be_spent_and_comes_back_if_it_is_not_charged() {
     for fleet in fleets() {
         let token = fleet.funded("acme", 5);
-        let balance = || fleet.call(&token, "GET /balance").on(1).send().json();
+        let balance = || fleet.call(&token, "GET /balance").on(1).send().balance();
         let held = fleet.hold(fleet.call(&token, "POST /work"), Mock::status(500));
         assert_eq!(balance(), json!({ "credits": 5, "reserved": 3 }));
         let refusal = fleet.call(&token, "POST /work").on(1).send();
@@ -76,7 +76,7 @@ fn a_client_that_hangs_up_is_still_charged_by_the_outcome() {
         let gates =
             [200, 500].map(|status| fleet.hold(fleet.call(&token, "POST /work"), Mock::status(status)).hang_up());
         pause(200);
-        let balance = || fleet.call(&token, "GET /balance").on(1).send().json();
+        let balance = || fleet.call(&token, "GET /balance").on(1).send().balance();
         assert_eq!(balance(), json!({ "credits": 10, "reserved": 6 }));
         gates.iter().for_each(Gate::open);
         eventually_is(json!({ "credits": 7, "reserved": 0 }), balance);

@@ -133,7 +133,7 @@ fn trade(fleet: &Fleet, seed: u64) {
         let granted = opening + records.iter().map(|record| record.granted[account]).sum::<i64>();
         let balance = granted - owed(fleet, &orders);
         for on in 0..fleet.replicas.len() {
-            let served = || fleet.call(&tokens[account], "GET /balance").on(on).send().json();
+            let served = || fleet.call(&tokens[account], "GET /balance").on(on).send().balance();
             eventually_is(json!({ "credits": balance, "reserved": 0 }), served);
         }
         assert!(balance >= 0, "{name} has overspent: {balance}");

@@ -32,6 +32,7 @@ mod logs;
 mod monitoring;
 mod outcomes;
 mod ownership;
+mod plans;
 mod prices;
 mod proxy;
 mod reload;

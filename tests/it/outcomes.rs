@@ -30,7 +30,7 @@ fn overloaded() -> Mock {
 }
 
 fn wait_for_balance(fleet: &Fleet, token: &Token, credits: i64) {
-    eventually_is(json!({ "credits": credits, "reserved": 0 }), || fleet.call(token, "GET /balance").send().json());
+    eventually_is(json!({ "credits": credits, "reserved": 0 }), || fleet.call(token, "GET /balance").send().balance());
 }
 
 #[test]

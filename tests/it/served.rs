@@ -36,7 +36,7 @@ fn rows(fleet: &Fleet, token: &Token, line: &str, key: &str) -> Vec<Value> {
 fn a_served_route_is_free_counts_against_its_buckets_and_never_asks_the_backend() {
     let fleet = Fleet::with(CONFIG).start();
     let reply = fleet.call(&fleet.account("acme"), "GET /balance").send();
-    assert_eq!((reply.json(), reply.remaining()), (json!({ "credits": 0, "reserved": 0 }), 999));
+    assert_eq!((reply.balance(), reply.remaining()), (json!({ "credits": 0, "reserved": 0 }), 999));
     assert_eq!((fleet.anonymous("GET /balance").send().status, fleet.backend.count()), (401, 0));
 }
 

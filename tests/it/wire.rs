@@ -121,7 +121,7 @@ fn success_fields_leave_errors_lists_other_types_and_served_responses_alone() {
         let reply = fleet.call(&token, "GET /paid").mock(Mock::status(status).body(content_type, body)).send();
         assert_eq!((reply.status, reply.text().as_str()), (status, body));
     }
-    assert_eq!(fleet.call(&token, "GET /balance").send().json(), json!({ "credits": 14, "reserved": 0 }));
+    assert_eq!(fleet.call(&token, "GET /balance").send().balance(), json!({ "credits": 14, "reserved": 0 }));
 }
 
 #[test]

@@ -26,7 +26,10 @@ pub struct Search {
 /// List accounts, in order of name
 #[utoipa::path(get, path = "/v1/accounts", params(Search, Paging), responses((status = 200, body = AccountPage)))]
 pub async fn list_accounts(app: App, Query(Search { search, limit, cursor }): Query<Search>) -> ApiResult<AccountPage> {
-    Ok(Json(accounts::list(&app.store, search.as_deref(), limit.as_deref(), cursor.as_deref()).await?))
+    Ok(Json(
+        accounts::list(&app.store, &app.config.load_full(), search.as_deref(), limit.as_deref(), cursor.as_deref())
+            .await?,
+    ))
 }
 
 /// Create an account
@@ -41,7 +44,7 @@ pub async fn create_account(app: App, Body(new): Body<NewAccount>) -> Result<(St
     responses((status = 200, body = AccountView))
 )]
 pub async fn show_account(app: App, Named(name): Named) -> ApiResult<AccountView> {
-    Ok(Json(accounts::show(&app.store, &name).await?))
+    Ok(Json(accounts::show(&app.store, &app.config.load_full(), &name).await?))
 }
 
 /// Change an account
@@ -59,5 +62,5 @@ pub async fn change_account(app: App, Named(name): Named, Body(change): Body<Acc
     responses((status = 200, body = AccountView))
 )]
 pub async fn reset_limits(app: App, Named(name): Named) -> ApiResult<AccountView> {
-    Ok(Json(accounts::reset_limits(&app.store, &name).await?))
+    Ok(Json(accounts::reset_limits(&app.store, &app.config.load_full(), &name).await?))
 }

@@ -8,7 +8,7 @@ use super::ApiResult;
 use crate::admin::input::{Body, Named, Query};
 use crate::admin::{App, Running};
 use crate::domain::price::Quote;
-use crate::manage::credits::{self, Grant, GrantReceipt, Verification};
+use crate::manage::credits::{self, Grant, GrantReceipt, NewRefund, RefundReceipt, Verification};
 use crate::store::{Role, Store};
 
 #[derive(Deserialize, IntoParams)]
@@ -27,7 +27,16 @@ pub struct Purchase {
     request_body = Grant, responses((status = 200, body = GrantReceipt))
 )]
 pub async fn grant_credits(app: App, Named(name): Named, Body(grant): Body<Grant>) -> ApiResult<GrantReceipt> {
-    Ok(Json(credits::grant(&app.store, &name, grant).await?))
+    Ok(Json(credits::grant(&app.store, &app.config.load_full(), &name, grant).await?))
+}
+
+/// Give a request's charge back, once
+#[utoipa::path(
+    post, path = "/v1/requests/{id}/refund", params(("id" = String, Path)),
+    request_body = NewRefund, responses((status = 200, body = RefundReceipt))
+)]
+pub async fn refund_request(app: App, Named(id): Named, Body(refund): Body<NewRefund>) -> ApiResult<RefundReceipt> {
+    Ok(Json(credits::refund(&app.store, &app.config.load_full(), &id, refund).await?))
 }
 
 /// Price a purchase

@@ -9,6 +9,7 @@ use crate::admin::App;
 use crate::admin::input::{Named, Query};
 use crate::manage::accounts;
 use crate::manage::reports::{self, FoundRequest, LedgerPage, RequestPage, Usage};
+use crate::manage::statements::{self, Statements};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +21,26 @@ pub struct Days {
     /// The last day; today by default.
     #[param(format = Date)]
     to: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Month {
+    /// Only the periods whose last moment is in this month, in UTC.
+    #[param(example = "2030-01")]
+    month: Option<String>,
+}
+
+/// List an account's statements, newest first
+#[utoipa::path(
+    get, path = "/v1/accounts/{name}/statements", params(("name" = String, Path, example = "acme"), Month),
+    responses((status = 200, body = Statements))
+)]
+pub async fn list_statements(app: App, Named(name): Named, Query(query): Query<Month>) -> ApiResult<Statements> {
+    let wanted = statements::of_month(query.month.as_deref())?;
+    let statements = statements::of_account(&app.store, &app.config.load_full(), &name, &wanted).await?;
+    Ok(Json(Statements { statements }))
 }
 
 /// Show an account's usage by day and route

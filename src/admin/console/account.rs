@@ -10,7 +10,7 @@ use super::forms::Forms;
 use super::session::Operator;
 use super::tokens::TokenList;
 use super::widgets::{self, account_path, badge, card, figure, moment, number, request_link, table};
-use super::{ACCOUNTS, accounts, backends, chart, layout, limits};
+use super::{ACCOUNTS, accounts, backends, chart, layout, limits, periods, spending};
 use crate::admin::failure::Failure;
 use crate::admin::input::{Named, Query};
 use crate::admin::{App, State};
@@ -18,6 +18,7 @@ use crate::domain::time;
 use crate::manage::accounts::AccountView;
 use crate::manage::jobs;
 use crate::manage::reports::{self, EntryView};
+use crate::manage::statements;
 use crate::store::history::UsageRow;
 use crate::store::ledger::EntryKind;
 use crate::store::overview::Spending;
@@ -30,6 +31,8 @@ const JOBS_SHOWN: &str = "20";
 pub struct View {
     ledger: Option<String>,
     token: Option<String>,
+    from: Option<String>,
+    to: Option<String>,
     done: Option<Done>,
     /// A grant's reference.
     granted: Option<String>,
@@ -67,7 +70,7 @@ pub async fn page(
     feedback: Feedback,
 ) -> Result<Markup, Failure> {
     let (store, config, path) = (&state.store, state.config.load_full(), account_path(name));
-    let stored = crate::manage::accounts::find(store, name).await?;
+    let (stored, wallet) = crate::manage::accounts::current(store, &config, name).await?;
     let (account, today) = (stored.account.clone(), time::day_of(store.now()));
     let month = chart::days_up_to(today);
     let entries = reports::ledger(store, account.id, Some(ENTRIES_SHOWN), view.ledger.as_deref()).await?;
@@ -77,17 +80,20 @@ pub async fn page(
         let usage = db.usage(account.id, month.clone()).await?;
         (usage, db.tokens_of(account.id).await?)
     };
+    let spending = spending::by_route(state, (account.id, name), view.from.as_deref(), view.to.as_deref()).await?;
+    let statements = statements::of_account(store, &config, name, &periods::STATEMENTS_SHOWN).await?;
     let tokens = TokenList::new(tokens, view.token.as_deref(), store.now());
     let positions = limits::positions(state, &config, &account, tokens.working()).await;
 
     let days: Vec<_> = month.clone().map(|day| spent(&usage, day..=day)).collect();
-    let shown = AccountView::of(store, stored);
+    let shown = AccountView::new(store, &config, stored, wallet.as_ref());
     let forms = Forms { operator, config: &config, account: &shown, path: &path, draft: &feedback.draft };
     let content = html! {
         div.heading {
             h1 { bdi { (name) } }
             (badge("soft", &account.plan))
             (accounts::flags(&shown))
+            @if let Some(email) = &shown.email { bdi.soft.email { (email) } }
             small { "Created " (moment(shown.created_at)) ". All times are UTC." }
         }
         (feedback.notice)
@@ -103,6 +109,8 @@ pub async fn page(
         div.columns {
             div.stack {
                 (card("Credits charged", "Last 30 days", chart::daily(&days, today)))
+                div #spending { (spending) }
+                (periods::statements(name, &statements))
                 (card("Buckets", "Right now", positions))
                 div #tokens { (card("Tokens", "", tokens.render(&forms))) }
                 (card("Open jobs", "Newest first", backends::of_account(operator, name, jobs)))
@@ -116,7 +124,10 @@ pub async fn page(
                     }))
                 }
             }
-            div.stack { (forms.grant()) (forms.limit()) (forms.token()) (forms.standing()) }
+            div.stack {
+                (periods::period(&shown, wallet.as_ref()))
+                (forms.grant()) (forms.limit()) (forms.token()) (forms.standing()) (forms.details())
+            }
         }
     };
     Ok(layout::page(operator, ACCOUNTS, name, content))
@@ -156,11 +167,12 @@ fn ledger(entries: &[EntryView]) -> Markup {
                     (kind(entry.kind, entry.credits)) @if let Some(route) = &entry.route { " " span.soft { (route) } }
                 }
                 td.name {
-                    @if matches!(entry.kind, EntryKind::Grant) {
-                        code { (entry.reference) }
-                    } @else {
-                        (request_link(&entry.reference))
+                    @match (&entry.reference, &entry.route) {
+                        (Some(request), Some(_)) => (request_link(request)),
+                        (Some(reference), None) => code { (reference) },
+                        (None, _) => {},
                     }
+                    @if let Some(note) = &entry.note { small { bdi { (note) } } }
                 }
                 td.number { (widgets::movement(entry.credits)) }
             }
@@ -176,5 +188,9 @@ pub fn kind(kind: EntryKind, credits: i64) -> &'static str {
         EntryKind::Charge => "Charge",
         EntryKind::Refund => "Refund",
         EntryKind::Reversal => "Reversal",
+        EntryKind::Allowance => "Allowance",
+        EntryKind::Expiry if credits > 0 => "Reserved before expiry",
+        EntryKind::Expiry => "Expiry",
+        EntryKind::Overage => "Overage to invoice",
     }
 }

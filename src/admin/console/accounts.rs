@@ -13,7 +13,7 @@ use crate::admin::failure::Failure;
 use crate::admin::input::Query;
 use crate::admin::{App, State};
 use crate::domain::form;
-use crate::manage::accounts::{self, AccountChange, AccountView, NewAccount};
+use crate::manage::accounts::{self, AccountChange, AccountView};
 
 const PAGE_SIZE: &str = "25";
 
@@ -38,10 +38,10 @@ pub async fn list(app: App, operator: Operator, Query(search): Query<Search>) ->
 
 pub async fn create(app: App, Posted(operator, draft): Posted<Draft>) -> Result<Response, Failure> {
     let change = AccountChange { plan: draft.plan.clone(), ..AccountChange::default() };
-    let new = NewAccount::new(draft.name.trim().to_owned(), change);
+    let name = draft.name.trim();
     let submission =
-        hex::encode(operator.seed(&["account", &draft.nonce.0, &new.name, draft.plan.as_deref().unwrap_or("")]));
-    match accounts::create_once(&app.store, &app.config.load_full(), new, Some(&submission))
+        hex::encode(operator.seed(&["account", &draft.nonce.0, name, draft.plan.as_deref().unwrap_or("")]));
+    match accounts::create_once(&app.store, &app.config.load_full(), name, change, Some(&submission))
         .await
         .map_err(Failure::from)
     {
@@ -67,7 +67,14 @@ async fn page(
     draft: &Draft,
     notice: Markup,
 ) -> Result<Markup, Failure> {
-    let found = accounts::list(&state.store, Some(&search.q), Some(PAGE_SIZE), search.cursor.as_deref()).await?;
+    let found = accounts::list(
+        &state.store,
+        &state.config.load_full(),
+        Some(&search.q),
+        Some(PAGE_SIZE),
+        search.cursor.as_deref(),
+    )
+    .await?;
     let first = format!("{ACCOUNTS}?q={}", form::encode(&search.q));
     let next = found.next_cursor.map(|cursor| format!("{first}&cursor={cursor}"));
     let headings = html! { th { "Name" } th { "Plan" } th.wide { "Created (UTC)" } th.number { "Balance" } };

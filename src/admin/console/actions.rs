@@ -1,5 +1,8 @@
 //! What the forms on an account's page do.
 
+use std::fmt::Display;
+use std::str::FromStr;
+
 use axum::response::{IntoResponse, Redirect, Response};
 use http::StatusCode;
 use maud::html;
@@ -15,6 +18,7 @@ use crate::admin::{App, State};
 use crate::domain::scalar;
 use crate::manage::accounts::{self, AccountChange};
 use crate::manage::credits::{self, Grant, GrantReceipt};
+use crate::manage::input::Patch;
 use crate::manage::tokens::{self, IssuedToken, TokenChange};
 
 /// The fields of all the forms, as typed.
@@ -29,6 +33,7 @@ pub struct Submission {
     pub limit: String,
     pub name: String,
     pub expires: String,
+    pub credits_expire: String,
     pub routes: String,
     pub ips: String,
     token: String,
@@ -37,6 +42,18 @@ pub struct Submission {
     /// What the page showed. A field that still has this value was not edited.
     pub shown_plan: Option<String>,
     pub shown_extended: Option<bool>,
+    pub next_plan: Option<String>,
+    pub shown_next_plan: Option<String>,
+    pub plan_credits: Option<String>,
+    pub shown_plan_credits: Option<String>,
+    pub overage: Option<String>,
+    pub shown_overage: Option<String>,
+    pub billing_anchor: Option<String>,
+    pub shown_billing_anchor: Option<String>,
+    pub email: Option<String>,
+    pub shown_email: Option<String>,
+    pub metadata: Option<String>,
+    pub shown_metadata: Option<String>,
 }
 
 /// Travels in the URL. It is a choice and not a text, so that a link cannot put words on the page.
@@ -110,7 +127,7 @@ async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Submis
     let (store, config) = (&state.store, state.config.load_full());
     let mut change = AccountChange::default();
     match form.action.as_str() {
-        "grant" => return Ok(NextPage::Granted(credits::grant(store, name, form.grant()?).await?)),
+        "grant" => return Ok(NextPage::Granted(credits::grant(store, &config, name, form.grant()?).await?)),
         "create_token" => {
             let seed =
                 operator.seed(&["token", &form.nonce.0, name, &form.name, &form.expires, &form.routes, &form.ips]);
@@ -120,11 +137,21 @@ async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Submis
         "revoke_token" => {
             return Ok(tokens::revoke(store, &form.token).await.map(|_| NextPage::Done(Done::Revoked))?);
         }
-        "reset_limits" => return Ok(accounts::reset_limits(store, name).await.map(|_| NextPage::Done(Done::Reset))?),
+        "reset_limits" => {
+            return Ok(accounts::reset_limits(store, &config, name).await.map(|_| NextPage::Done(Done::Reset))?);
+        }
         "limit" => change.limits = [(form.bucket.clone(), form.limit.parse().map_err(Failure::invalid)?)].into(),
         "plan" => {
             change.plan = form.plan.clone().filter(|_| form.plan != form.shown_plan);
             change.extended = form.extended.filter(|_| form.extended != form.shown_extended);
+            change.next_plan = edited("next_plan", &form.next_plan, &form.shown_next_plan)?;
+            change.plan_credits = edited("plan_credits", &form.plan_credits, &form.shown_plan_credits)?;
+            change.overage = edited("overage", &form.overage, &form.shown_overage)?;
+            change.billing_anchor = edited("billing_anchor", &form.billing_anchor, &form.shown_billing_anchor)?;
+        }
+        "details" => {
+            change.email = edited("email", &form.email, &form.shown_email)?;
+            change.metadata = edited("metadata", &form.metadata, &form.shown_metadata)?;
         }
         "suspend" => change.suspended = Some(true),
         "resume" => change.suspended = Some(false),
@@ -137,12 +164,23 @@ async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Submis
     Ok(NextPage::Done(Done::Saved))
 }
 
+/// A field that still has the value that the page showed changes nothing.
+fn edited<T: FromStr<Err: Display>>(
+    name: &str,
+    typed: &Option<String>,
+    shown: &Option<String>,
+) -> Result<Patch<T>, Failure> {
+    let Some(typed) = typed.as_ref().filter(|_| typed != shown) else { return Ok(Patch::Keep) };
+    typed.parse().map_err(|problem| Failure::invalid(format!("`{name}`: {problem}")))
+}
+
 impl Submission {
     fn grant(&self) -> Result<Grant, Failure> {
         let credits = scalar::signed_number(self.credits.trim())
             .ok_or_else(|| Failure::invalid("`credits`: write a whole number, like 5000 or -200"))?;
         let reference = Some(self.reference.trim()).filter(|typed| !typed.is_empty()).unwrap_or(&self.nonce.0);
-        Ok(Grant { credits, reference: reference.to_owned() })
+        let expires = self.credits_expire.parse().map_err(Failure::invalid)?;
+        Ok(Grant { credits, reference: reference.to_owned(), expires })
     }
 
     fn new_token(&self) -> Result<TokenChange, Failure> {

@@ -17,6 +17,23 @@ pub struct Forms<'a> {
     pub draft: &'a Submission,
 }
 
+/// A field that is sent along with the value that the page showed, so that only an edit changes anything.
+struct Setting<'a> {
+    name: &'a str,
+    typed: &'a Option<String>,
+    shown: &'a Option<String>,
+}
+
+impl Setting<'_> {
+    fn field(&self, label: &str, current: Option<impl ToString>, hint: &str) -> Markup {
+        let shown = self.shown.clone().or(current.map(|value| value.to_string())).unwrap_or_default();
+        html! {
+            input type="hidden" name={ "shown_" (self.name) } value=(shown);
+            (field(label, self.name, self.typed.as_ref().unwrap_or(&shown), hint))
+        }
+    }
+}
+
 impl Forms<'_> {
     pub fn grant(&self) -> Markup {
         card(
@@ -30,6 +47,7 @@ impl Forms<'_> {
                         (field("Credits", "credits", &self.draft.credits, "5000"))
                         (field("Reference", "reference", &self.draft.reference, "Optional"))
                     }
+                    (field("Expire", "credits_expire", &self.draft.credits_expire, "Never, 90d or 2030-01-31"))
                     small { "A negative amount removes credits. The same reference counts once." }
                     button.primary { "Grant" }
                 },
@@ -101,6 +119,9 @@ impl Forms<'_> {
         let Self { account, draft, .. } = self;
         let shown_plan = draft.shown_plan.as_ref().unwrap_or(&account.plan);
         let shown_extended = draft.shown_extended.unwrap_or(account.extended);
+        let shown_next = draft.shown_next_plan.as_deref().or(account.next_plan.as_deref()).unwrap_or_default();
+        let next = draft.next_plan.as_deref().unwrap_or(shown_next);
+        let anchor = Some(format!("{:.0}", account.billing_anchor));
         card(
             "Plan and access",
             "",
@@ -118,6 +139,28 @@ impl Forms<'_> {
                             }
                         }
                     }
+                    input type="hidden" name="shown_next_plan" value=(shown_next);
+                    label {
+                        "When the period ends"
+                        select name="next_plan" autocomplete="off" {
+                            option value="" { "Keep the plan" }
+                            @if !next.is_empty() && !self.config.plans.contains_key(next) {
+                                option value=(next) selected { "Move to " (next) " (not configured)" }
+                            }
+                            @for plan in self.config.plans.keys() {
+                                option value=(plan) selected[plan == next] { "Move to " (plan) }
+                            }
+                        }
+                    }
+                    div.pair {
+                        (Setting { name: "plan_credits", typed: &draft.plan_credits, shown: &draft.shown_plan_credits }
+                            .field("Own allowance", account.plan_credits, "80000/month"))
+                        (Setting { name: "overage", typed: &draft.overage, shown: &draft.shown_overage }
+                            .field("Own overage", account.overage, "The plan's"))
+                    }
+                    (Setting { name: "billing_anchor", typed: &draft.billing_anchor, shown: &draft.shown_billing_anchor }
+                        .field("Billing anchor", anchor, "When it was created"))
+                    small { "A new anchor, or a period of another length, ends this period now." }
                     button { "Save" }
                 }))
                 @if self.account.suspended {
@@ -130,6 +173,18 @@ impl Forms<'_> {
                 }
             },
         )
+    }
+
+    pub fn details(&self) -> Markup {
+        let Self { account, draft, .. } = self;
+        let email = Setting { name: "email", typed: &draft.email, shown: &draft.shown_email };
+        let metadata = Setting { name: "metadata", typed: &draft.metadata, shown: &draft.shown_metadata };
+        let fields = html! {
+            (email.field("Email", account.email.as_ref(), "Optional"))
+            (metadata.field("Metadata", account.metadata.as_ref(), "A JSON object"))
+            button { "Save details" }
+        };
+        card("Details", "", self.form("details", fields))
     }
 
     /// Takes two clicks, because it cannot be undone.

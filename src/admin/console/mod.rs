@@ -11,8 +11,10 @@ mod layout;
 mod limits;
 mod lookup;
 mod overview;
+mod periods;
 mod resubmit;
 mod session;
+mod spending;
 mod tokens;
 mod traffic;
 mod widgets;
@@ -46,6 +48,8 @@ pub fn router(state: &State) -> Router<State> {
         .route("/console/accounts/{name}", get(account::show).post(actions::perform))
         .route(BACKENDS, get(backends::show))
         .route(END_JOB, post(backends::end_job))
+        .route("/console/accounts/{name}/spending.csv", get(spending::download))
+        .route("/console/accounts/{name}/statements.csv", get(periods::download))
         .route("/console/find", get(lookup::find))
         .route("/console/requests/{id}", get(lookup::request))
         .route("/console/sign-out", post(session::sign_out))

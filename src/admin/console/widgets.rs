@@ -2,11 +2,16 @@
 
 use std::fmt::Display;
 
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, header};
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
+use serde::Serialize;
 
 use super::ACCOUNTS;
+use crate::admin::failure::Failure;
 use crate::domain::{form, spelling};
+use crate::manage::csv;
 use crate::store::overview::Spending;
 
 pub fn account_path(name: &str) -> String {
@@ -90,6 +95,16 @@ pub fn pager(first: Option<String>, next: Option<String>) -> Markup {
             @if let Some(path) = next { a rel="next" href=(path) { "Next page →" } }
         }
     }
+}
+
+/// A download. The byte order mark tells spreadsheets that it is UTF-8.
+pub fn csv_file(name: &str, columns: &[&str], rows: &[impl Serialize]) -> Result<Response, Failure> {
+    let mut file = Vec::from("\u{feff}");
+    csv::write(&mut file, columns, rows)
+        .map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error.to_string()))?;
+    let disposition = format!("attachment; filename=\"{name}.csv\"");
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_DISPOSITION, &disposition)], file)
+        .into_response())
 }
 
 /// Messages quote names in backticks, as for a terminal.

@@ -29,7 +29,8 @@ impl Customers {
         let open = async |account: Value, credits: i64| {
             let name = accounts::create(store, config, from_value(account)?).await?.name;
             if credits > 0 {
-                credits::grant(store, &name, Grant { credits, reference: "welcome".to_owned() }).await?;
+                let grant = Grant { credits, reference: "welcome".to_owned(), expires: Default::default() };
+                credits::grant(store, config, &name, grant).await?;
             }
             anyhow::Ok(tokens::create(store, config, &name, from_value(json!({ "name": "demo" }))?).await?.secret)
         };

@@ -1,21 +1,28 @@
 //! One line of an import: an account and its tokens.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
 
+use crate::billing::Expiring;
 use crate::config::Config;
 use crate::domain::account::{Account, Token};
 use crate::domain::cost::MAX_CREDITS;
 use crate::domain::id::AccountId;
+use crate::domain::plan::{Allowance, Cap};
 use crate::domain::price::Price;
 use crate::domain::secret::{Secret, SecretHash};
+use crate::domain::time::Millis;
 use crate::domain::{scalar, spelling};
-use crate::manage::accounts::{self, AccountChange};
-use crate::manage::input::{Expiry, LimitChanges, Patch};
+use crate::manage::account_change::{AccountChange, Email, Metadata, with_account_settings};
+use crate::manage::accounts;
+use crate::manage::credits::MOST_EXPIRIES;
+use crate::manage::input::{Expiry, LimitChanges, Moment, Patch};
 use crate::manage::tokens::TokenChange;
 
 /// Far more than one account has. A token takes three bytes to write as `{},`, and hundreds to hold in memory.
@@ -28,6 +35,11 @@ pub struct Line {
     pub name: String,
     pub account: AccountChange,
     pub credits: Option<i64>,
+    /// The part of `credits` that expires, by time.
+    pub expiring: Option<BTreeMap<Millis, i64>>,
+    /// In an export, what expires at this time is what is left of the allowance.
+    pub period_end: Option<Millis>,
+    pub credits_used: Option<i64>,
     /// In an export, the database that it was read from.
     pub database: Option<String>,
     pub created_at: Option<Timestamp>,
@@ -42,21 +54,30 @@ pub struct TokenLine {
     pub created_at: Option<Timestamp>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an account")]
-struct WrittenAccount {
-    name: String,
-    plan: Option<String>,
-    extended: Option<bool>,
-    suspended: Option<bool>,
-    limits: Option<LimitChanges>,
-    #[serde(default)]
-    price_per_1000: Patch<Price>,
-    #[serde(default)]
-    credits: Patch<Balance>,
-    database: Option<String>,
-    created_at: Option<Timestamp>,
-    tokens: Option<WrittenTokens>,
+with_account_settings! {
+    #[derive(Deserialize, ToSchema)]
+    #[serde(deny_unknown_fields, expecting = "an account")]
+    struct WrittenAccount {
+        name: String,
+        #[serde(default)]
+        #[schema(value_type = Option<i64>)]
+        credits: Patch<Balance>,
+        expiring: Option<Vec<Expiring>>,
+        #[serde(default)]
+        #[schema(value_type = Option<i64>)]
+        credits_used: Patch<Balance>,
+        /// It follows from `billing_anchor`.
+        #[serde(rename = "period_start")]
+        #[schema(value_type = Option<String>)]
+        _period_start: Option<Timestamp>,
+        #[schema(value_type = Option<String>)]
+        period_end: Option<Timestamp>,
+        database: Option<String>,
+        #[schema(value_type = Option<String>)]
+        created_at: Option<Timestamp>,
+        #[schema(value_type = Option<Vec<Object>>)]
+        tokens: Option<WrittenTokens>,
+    }
 }
 
 /// Reading stops at the first one too many.
@@ -91,19 +112,12 @@ impl Line {
         json.end()
             .map_err(|error| format!("a line holds one object, but more follows at column {}", error.column()))?;
 
-        let WrittenAccount {
-            name,
-            plan,
-            extended,
-            suspended,
-            limits,
-            price_per_1000,
-            credits,
-            database,
-            created_at,
-            tokens,
-        } = written;
-        let account = AccountChange { plan, extended, suspended, limits: limits.unwrap_or_default(), price_per_1000 };
+        let account = written.settings();
+        let WrittenAccount { name, credits, expiring, credits_used, period_end, database, created_at, tokens, .. } =
+            written;
+        let [credits, credits_used] = [credits, credits_used].map(|amount| amount.over(None).map(|amount| amount.0));
+        let period_end = period_end.map(Timestamp::as_millisecond);
+        let expiring = expiring.map(|list| by_time(&list, credits, period_end)).transpose()?;
         let mut blank = Account::new(AccountId::NOBODY, "", "", 0);
         accounts::check_name(&name)
             .and_then(|()| account.apply(&mut blank, config))
@@ -112,16 +126,27 @@ impl Line {
             token.check(config).map_err(|problem| format!("`tokens[{index}]`: {problem}"))
         };
         let tokens = tokens.unwrap_or_default().0.into_iter().enumerate().map(token).collect::<Result<_, _>>()?;
-        Ok(Self {
-            number,
-            name,
-            account,
-            credits: credits.over(None).map(|balance| balance.0),
-            database,
-            created_at,
-            tokens,
-        })
+        Ok(Self { number, name, account, credits, expiring, period_end, credits_used, database, created_at, tokens })
     }
+}
+
+fn by_time(
+    list: &[Expiring],
+    balance: Option<i64>,
+    period_end: Option<Millis>,
+) -> Result<BTreeMap<Millis, i64>, String> {
+    let total = list.iter().fold(0, |total: i64, expiring| total.saturating_add(expiring.credits));
+    if list.len() > MOST_EXPIRIES || total > MAX_CREDITS || list.iter().any(|expiring| expiring.credits < 0) {
+        return Err(format!("`expiring`: must be at most {MOST_EXPIRIES} amounts from 0 up, and 10^15 credits in all"));
+    }
+    // An export can show an allowance beside overage that is still to be invoiced.
+    if period_end.is_none() && total > 0 && balance.is_some_and(|balance| balance < total) {
+        return Err(format!("`expiring`: these {total} credits are a part of `credits`, which is less"));
+    }
+    // An allowance that is used up is not listed.
+    let mut by_time = BTreeMap::from_iter(period_end.map(|end| (end, 0)));
+    list.iter().for_each(|Expiring { credits, at }| *by_time.entry(at.as_millisecond()).or_default() += credits);
+    Ok(by_time)
 }
 
 impl WrittenToken {

@@ -1,10 +1,13 @@
 //! What earlier imports said of an account, so that a repeat does not undo what happened since.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::id::TokenId;
 use crate::domain::secret::SecretHash;
+use crate::domain::time::Millis;
 use crate::manage::accounts::AccountChange;
 use crate::manage::input::LimitChanges;
 use crate::manage::tokens::TokenChange;
@@ -13,8 +16,10 @@ use crate::manage::tokens::TokenChange;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
     pub account: AccountChange,
-    /// All that imports have granted.
+    /// All that imports have granted for good.
     pub credits: i64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub expiring: BTreeMap<Millis, i64>,
     /// With the id, because a rotated token no longer has the hash.
     pub tokens: HashMap<SecretHash, (TokenId, TokenChange)>,
 }
@@ -27,6 +32,12 @@ pub fn account_news(given: &AccountChange, last: &mut AccountChange) -> AccountC
         suspended: news(&given.suspended, &mut last.suspended),
         limits: limit_news(&given.limits, &mut last.limits),
         price_per_1000: news(&given.price_per_1000, &mut last.price_per_1000),
+        email: news(&given.email, &mut last.email),
+        metadata: news(&given.metadata, &mut last.metadata),
+        billing_anchor: news(&given.billing_anchor, &mut last.billing_anchor),
+        next_plan: news(&given.next_plan, &mut last.next_plan),
+        plan_credits: news(&given.plan_credits, &mut last.plan_credits),
+        overage: news(&given.overage, &mut last.overage),
     }
 }
 

@@ -3,6 +3,7 @@
 //! An import holds no lock for long. The whole file is checked with reads alone, and then staged in the database in
 //! small steps. One commit accepts it. From then on, any process can apply its steps, each in a transaction of its own.
 
+mod credits;
 mod file;
 mod line;
 mod memory;
@@ -15,10 +16,13 @@ use tokio::time::sleep;
 
 pub use self::file::ImportFile;
 use self::line::Line;
-use self::plan::{Planner, StoredBatch, Writes};
-use super::{Error, Result, credits};
+use self::plan::{Planner, StoredBatch, WalletWork, Writes};
+use super::{Error, Result};
+use crate::billing::Wallets;
 use crate::config::Config;
+use crate::domain::wallet::Wallet;
 use crate::store::imports::{Stage, Step};
+use crate::store::registry::Edit;
 use crate::store::{Store, StoreError};
 
 /// Accounts and tokens in one step, which charges may have to wait for. A line is never split.
@@ -139,15 +143,34 @@ async fn apply_step(store: &Store, config: &Config, step: Step) -> Result<usize>
     writes.save(&mut edit).await?;
 
     // Last, so that charges wait as little as can be.
-    let reference = format!("import_{:016x}", step.stage.id);
-    let accounts: Vec<_> = writes.grants.iter().map(|(_, account, _)| *account).collect();
-    let mut balances = edit.db.lock_balances(&accounts).await?;
-    for (number, account, amount) in writes.grants {
-        credits::post(&mut balances, account, amount, &reference).map_err(at(number))?;
-    }
-    balances.save(&mut edit.db).await?;
+    update_wallets(&mut edit, config, &lines, writes.wallets, &format!("import_{:016x}", step.stage.id)).await?;
     edit.commit().await?;
     Ok(lines.len())
+}
+
+async fn update_wallets(
+    edit: &mut Edit,
+    config: &Config,
+    lines: &[Line],
+    work: Vec<WalletWork>,
+    reference: &str,
+) -> Result<()> {
+    let (plans, ids): (_, Vec<_>) = (&config.plan_terms, work.iter().map(|work| work.account.id).collect());
+    let mut wallets = Wallets::new(edit.db.lock_balances(&ids).await?);
+    let (new, old): (Vec<_>, Vec<_>) = work.iter().partition(|work| work.is_new);
+    for WalletWork { line, account, credits, .. } in &new {
+        let line = &lines[lines.partition_point(|earlier| earlier.number < *line)];
+        wallets.insert(account.id, credits::new_wallet(line, account, plans, wallets.balances.now));
+        credits.apply(&mut wallets, account, reference);
+    }
+    let mut accounts: Vec<_> = work.iter().map(|work| work.account.clone()).collect();
+    wallets.update(&mut edit.db, plans, &mut accounts).await?;
+    old.into_iter().for_each(|work| work.credits.apply(&mut wallets, &work.account, reference));
+
+    accounts.iter_mut().for_each(|account| account.overdraft = wallets.get(account.id).map_or(0, Wallet::overdraft));
+    wallets.save(&mut edit.db).await?;
+    let edited = accounts.into_iter().zip(&work).filter(|(account, work)| *account != work.account);
+    Ok(edit.save_accounts(&edited.map(|(account, _)| account).collect::<Vec<_>>()).await?)
 }
 
 impl Tally {

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::Summary;
+use super::credits::CreditChange;
 use super::line::{Line, TokenLine};
 use super::memory::{self, Memory};
 use crate::config::Config;
@@ -10,8 +11,9 @@ use crate::domain::account::{Account, Token};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::secret::SecretHash;
 use crate::domain::time::Millis;
+use crate::manage::input::Patch;
 use crate::manage::tokens::TokenChange;
-use crate::manage::{Error, Result, credits};
+use crate::manage::{Error, Result, accounts, credits};
 use crate::store::registry::{Edit, StoredAccount};
 use crate::store::{Session, Store};
 
@@ -24,6 +26,8 @@ pub struct Planner<'a> {
     last_token: TokenId,
     /// Secrets that were rotated with a grace, and whose they are. Only the check needs them.
     pub previous_hashes: HashMap<SecretHash, AccountId>,
+    /// The addresses of the lines so far, and whose they are.
+    emails: HashMap<String, String>,
     pub summary: Summary,
 }
 
@@ -31,6 +35,8 @@ pub struct Planner<'a> {
 pub struct StoredBatch {
     accounts: HashMap<String, StoredAccount>,
     memories: HashMap<AccountId, Memory>,
+    /// Who has the addresses that these lines give.
+    emails: HashMap<String, String>,
     /// All of these accounts', and any other that has one of their secrets.
     tokens: HashMap<TokenId, Token>,
     by_hash: HashMap<SecretHash, TokenId>,
@@ -41,8 +47,15 @@ pub struct Writes {
     accounts: Vec<Account>,
     tokens: HashMap<TokenId, Token>,
     memories: Vec<(AccountId, Memory)>,
-    /// Each with its line's number.
-    pub grants: Vec<(usize, AccountId, i64)>,
+    pub wallets: Vec<WalletWork>,
+}
+
+/// An account that is new, or whose credits or terms change.
+pub struct WalletWork {
+    pub line: usize,
+    pub account: Account,
+    pub is_new: bool,
+    pub credits: CreditChange,
 }
 
 impl StoredBatch {
@@ -55,7 +68,13 @@ impl StoredBatch {
         let others = db.tokens_with(given.filter(|hash| !by_hash.contains_key(hash))).await?;
         by_hash.extend(hashes(&others));
         tokens.extend(others);
+        let given = lines.iter().filter_map(|line| match &line.account.email {
+            Patch::Set(email) => Some(email.0.as_str()),
+            Patch::Keep | Patch::Clear => None,
+        });
+        let owners = db.accounts_with_emails(given).await?.into_iter().map(|stored| stored.account);
         Ok(Self {
+            emails: owners.filter_map(|owner| Some((Account::email_key(&owner.email?), owner.name.into()))).collect(),
             accounts: accounts.into_iter().map(|stored| (stored.account.name.to_string(), stored)).collect(),
             memories: db.last_imports(&ids).await?.into_iter().collect(),
             tokens: tokens.into_iter().map(|token| (token.id, token)).collect(),
@@ -73,7 +92,7 @@ impl Writes {
         self.accounts.is_empty() && self.tokens.is_empty() && self.memories.is_empty()
     }
 
-    /// All but the grants.
+    /// All but the wallets.
     pub async fn save(&mut self, edit: &mut Edit) -> Result<()> {
         edit.save_accounts(&self.accounts).await?;
         edit.save_tokens(&self.tokens.drain().map(|(_, token)| token).collect::<Vec<_>>()).await?;
@@ -90,6 +109,7 @@ impl<'a> Planner<'a> {
             next_id: db.next_account_id().await?,
             last_token: TokenId::generate(),
             previous_hashes: HashMap::default(),
+            emails: HashMap::default(),
             summary: Summary::default(),
         })
     }
@@ -101,17 +121,14 @@ impl<'a> Planner<'a> {
         let remembered = stored.memories.remove(&account.id).unwrap_or_default();
         let mut memory = remembered.clone();
         memory::account_news(&line.account, &mut memory.account).apply(&mut account, self.config)?;
+        self.check_email(&account, stored)?;
 
         // An export shows a balance that the account has had already, and has perhaps spent from since.
         let is_own_export = before.is_some() && line.database.as_deref() == Some(self.database);
         self.summary.balances_left_alone += usize::from(is_own_export && line.credits.is_some());
-        let grant = line.credits.filter(|_| !is_own_export).map_or(0, |credits| credits - memory.credits);
-        if grant != 0 {
-            credits::balance_after(balance.unwrap_or(0), grant)?;
-            memory.credits += grant;
-            writes.grants.push((line.number, account.id, grant));
-            self.summary.credits_granted += i128::from(grant);
-        }
+        let credits = if is_own_export { CreditChange::default() } else { CreditChange::of(line, &mut memory) };
+        credits::balance_after(balance.unwrap_or(0), credits.total())?;
+        self.summary.credits_granted += i128::from(credits.total());
         for (index, token) in line.tokens.iter().enumerate() {
             let token = self.token(token, account.id, &mut memory, stored);
             let token = token.map_err(|problem| Error::field(&format!("tokens[{index}]"), problem))?;
@@ -121,9 +138,28 @@ impl<'a> Planner<'a> {
             writes.memories.push((account.id, memory));
         }
         // A grant saves the account too, so that replicas learn the balance.
-        let changed = grant != 0 || before.as_ref() != Some(&account);
+        let changed = !credits.is_empty() || before.as_ref() != Some(&account);
+        if !credits.is_empty()
+            || before.as_ref().is_none_or(|old| (&old.plan, &old.terms) != (&account.plan, &account.terms))
+        {
+            writes.wallets.push(WalletWork {
+                line: line.number,
+                account: account.clone(),
+                is_new: before.is_none(),
+                credits,
+            });
+        }
         self.summary.accounts.count(before.is_none(), changed);
         writes.accounts.extend(changed.then_some(account));
+        Ok(())
+    }
+
+    fn check_email(&mut self, account: &Account, stored: &StoredBatch) -> Result<()> {
+        let Some(key) = account.email.as_deref().map(Account::email_key) else { return Ok(()) };
+        if let Some(owner) = stored.emails.get(&key).or(self.emails.get(&key)).filter(|owner| **owner != account.name) {
+            return Err(accounts::email_is_taken(owner));
+        }
+        self.emails.insert(key, account.name.to_string());
         Ok(())
     }
 

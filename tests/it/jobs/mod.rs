@@ -77,7 +77,7 @@ fn a_job_is_charged_in_full_at_first_and_keeps_only_what_it_delivered() {
             balance -= kept;
             assert_eq!(fleet.balance("acme"), balance, "{route} that ends {end}");
         }
-        assert_eq!(fleet.call(&token, "GET /balance").send().json(), json!({ "credits": balance, "reserved": 0 }));
+        assert_eq!(fleet.call(&token, "GET /balance").send().balance(), json!({ "credits": balance, "reserved": 0 }));
     }
 }
 

@@ -206,7 +206,8 @@ impl Model {
 
 impl Pool {
     fn left(&self, claim: &Claim) -> i64 {
-        let whole = if claim.measure == Measure::Balance { self.amount } else { claim.limit - self.amount };
+        let overdraft = if claim.action == Action::Publish { 0 } else { claim.limit };
+        let whole = if claim.measure == Measure::Balance { self.amount + overdraft } else { claim.limit - self.amount };
         whole - self.by_lease.values().sum::<i64>()
     }
 }

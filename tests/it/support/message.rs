@@ -120,6 +120,13 @@ impl Reply {
     pub fn request_id(&self) -> String {
         self.header("X-Request-Id").expect("a request id").to_owned()
     }
+
+    /// The two amounts of a `serve: balance` response.
+    #[track_caller]
+    pub fn balance(&self) -> Value {
+        let body = self.json();
+        serde_json::json!({ "credits": body["credits"], "reserved": body["reserved"] })
+    }
 }
 
 pub fn statuses(replies: &[Reply]) -> Vec<u16> {

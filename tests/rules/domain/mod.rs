@@ -15,6 +15,8 @@ mod rates;
 mod reservations;
 mod scrubbing;
 mod sniffing;
+mod wallet_model;
+mod wallets;
 
 use http::HeaderMap;
 use metergate::config::Config as Settings;

@@ -1,0 +1,99 @@
+//! An account's period, what expires when, and its statements.
+
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::widgets::{self, account_path, badge, card, moment, number, table};
+use crate::admin::App;
+use crate::admin::failure::Failure;
+use crate::admin::input::Named;
+use crate::domain::plan::Cap;
+use crate::domain::wallet::Wallet;
+use crate::manage::accounts::AccountView;
+use crate::manage::statements::{self, Selection, StatementView};
+
+/// A year of months. The CSV has all.
+pub const STATEMENTS_SHOWN: Selection = Selection { newest: 12, ..Selection::ALL };
+const EXPIRIES_SHOWN: usize = 10;
+
+pub fn period(account: &AccountView, wallet: Option<&Wallet>) -> Markup {
+    let terms = wallet.map(Wallet::terms);
+    let own = |is_own: bool| html! { @if is_own { " " (badge("soft", "Its own")) } };
+    let facts = html! {
+        dl.facts {
+            dt { "Plan" } dd { (account.plan) }
+            @if let Some(next) = &account.next_plan { dt { "Next plan" } dd { (next) } }
+            dt { "Period began" } dd { (moment(account.period_start)) }
+            dt { "Period ends" } dd { (moment(account.period_end)) }
+            @if let Some(allowance) = terms.and_then(|terms| terms.allowance()) {
+                dt { "Allowance" } dd { (number(allowance.credits)) "/" (allowance.period) (own(account.plan_credits.is_some())) }
+            }
+            dt { "Used" } dd { (number(account.credits_used)) }
+            @if let Some((terms, price)) = terms.and_then(|terms| Some((terms, terms.plan.overage_price?))) {
+                dt { "Overage" }
+                dd {
+                    @if terms.overage() == Cap::Unlimited.credits() { "Unlimited" } @else { "Up to " (number(terms.overage())) }
+                    (own(account.overage.is_some())) br;
+                    small { (price) " " (terms.plan.currency) " per 1,000" }
+                }
+            }
+        }
+    };
+    let rows = html! {
+        @for expiring in account.expiring.iter().take(EXPIRIES_SHOWN) {
+            tr { td { (moment(expiring.at)) } td.number { (number(expiring.credits)) } }
+        }
+    };
+    let rollover = terms.map_or(0, |terms| terms.plan.rollover);
+    let note = match account.expiring.len() {
+        count if count > EXPIRIES_SHOWN => format!("The first {EXPIRIES_SHOWN} of {}", number(count)),
+        _ if rollover == Cap::Unlimited.credits() => "The allowance rolls over".to_owned(),
+        _ if rollover > 0 => format!("Up to {} roll over", number(rollover)),
+        _ => String::new(),
+    };
+    html! {
+        (card("This period", "", facts))
+        (card("Expiring", &note, table(html! { th { "When" } th.number { "Credits" } }, rows, "No credits expire.")))
+    }
+}
+
+pub fn statements(name: &str, statements: &[StatementView]) -> Markup {
+    let headings = html! {
+        th { "Period" } th.number.wide { "Opening" } th.number.wide { "Added" } th.number { "Used" }
+        th.number.wide { "Expired" } th.number { "Overage" } th.number { "Closing" }
+    };
+    let rows = html! {
+        @for statement in statements {
+            tr {
+                td {
+                    time datetime=(statement.period_start) title={ (statement.period_start) " to " (statement.period_end) } {
+                        (statement.period_start.strftime("%Y-%m-%d"))
+                    }
+                    small { (statement.plan) @if !statement.closed { ", open" } }
+                }
+                td.number.wide { (widgets::balance(statement.opening)) }
+                td.number.wide { (number(statement.granted)) }
+                td.number { (number(statement.used)) }
+                td.number.wide { (number(statement.expired)) }
+                td.number {
+                    (number(statement.overage))
+                    @if statement.overage != 0 { small { (statement.overage_total) " " (statement.currency) } }
+                }
+                td.number { (widgets::balance(statement.closing)) }
+            }
+        }
+    };
+    card(
+        "Statements",
+        "Newest first",
+        html! {
+            (table(headings, rows, "There is no statement yet."))
+            footer { a href={ (account_path(name)) "/statements.csv" } { "Download all as CSV" } }
+        },
+    )
+}
+
+pub async fn download(app: App, Named(name): Named) -> Result<Response, Failure> {
+    let all = statements::of_account(&app.store, &app.config.load_full(), &name, &Selection::ALL).await?;
+    widgets::csv_file("statements", &StatementView::FIELDS, &all)
+}

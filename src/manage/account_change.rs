@@ -1,0 +1,211 @@
+//! An account's settings as an operator gives them, and their checks.
+
+use std::str::FromStr;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::input::{self, LimitChanges, Moment, Patch};
+use super::{Error, Result};
+use crate::config::Config;
+use crate::domain::account::Account;
+use crate::domain::bucket::Scope;
+use crate::domain::plan::{Allowance, Cap, PlanTerms};
+use crate::domain::price::Price;
+use crate::domain::spelling;
+
+/// The longest address that mail servers accept.
+const LONGEST_EMAIL: usize = 254;
+/// As compact JSON. It is for a few ids and labels, and every list of accounts carries it.
+const LARGEST_METADATA: usize = 4096;
+
+/// Declares a struct with an account's settings after its own fields. serde cannot both flatten one struct into
+/// another and refuse unknown fields.
+macro_rules! with_account_settings {
+    ($(#[$about:meta])* $visibility:vis struct $name:ident { $($own:tt)* }) => {
+        $(#[$about])*
+        $visibility struct $name {
+            $($own)*
+            /// A new account gets the first in the configuration. A change cancels `next_plan`, unless that is given too.
+            pub plan: Option<String>,
+            pub extended: Option<bool>,
+            pub suspended: Option<bool>,
+            #[serde(default, deserialize_with = "crate::manage::input::null_as_default")]
+            #[schema(schema_with = crate::manage::schema::limit_changes)]
+            pub limits: LimitChanges,
+            #[serde(default, skip_serializing_if = "Patch::is_keep")]
+            #[schema(schema_with = crate::manage::schema::price)]
+            pub price_per_1000: Patch<Price>,
+            /// No two accounts have the same one, in any letter case. Null removes it.
+            #[serde(default, skip_serializing_if = "Patch::is_keep")]
+            #[schema(value_type = Option<String>, example = "billing@acme.example")]
+            pub email: Patch<Email>,
+            /// Your own data, up to 4 KiB. It is replaced as a whole, and null removes it.
+            #[serde(default, skip_serializing_if = "Patch::is_keep", deserialize_with = "Metadata::patch")]
+            #[schema(value_type = Option<Object>)]
+            pub metadata: Patch<Metadata>,
+            /// Periods are counted from this time, or if it is null from `created_at`. A different one ends the period now.
+            #[serde(default, skip_serializing_if = "Patch::is_keep")]
+            #[schema(value_type = Option<String>, format = DateTime)]
+            pub billing_anchor: Patch<Moment>,
+            /// The plan that it moves to when the period ends. Null cancels that.
+            #[serde(default, skip_serializing_if = "Patch::is_keep")]
+            #[schema(value_type = Option<String>)]
+            pub next_plan: Patch<String>,
+            /// An allowance of its own, like `80000/month`. Null removes it.
+            #[serde(default, skip_serializing_if = "Patch::is_keep")]
+            #[schema(value_type = Option<String>)]
+            pub plan_credits: Patch<Allowance>,
+            #[serde(default, skip_serializing_if = "Patch::is_keep")]
+            #[schema(schema_with = crate::manage::schema::overage)]
+            pub overage: Patch<Cap>,
+        }
+
+        impl $name {
+            pub fn settings(&self) -> AccountChange {
+                AccountChange {
+                    plan: self.plan.clone(),
+                    extended: self.extended,
+                    suspended: self.suspended,
+                    limits: self.limits.clone(),
+                    price_per_1000: self.price_per_1000,
+                    email: self.email.clone(),
+                    metadata: self.metadata.clone(),
+                    billing_anchor: self.billing_anchor,
+                    next_plan: self.next_plan.clone(),
+                    plan_credits: self.plan_credits,
+                    overage: self.overage,
+                }
+            }
+        }
+    };
+}
+pub(super) use with_account_settings;
+
+with_account_settings! {
+    #[derive(Debug, Deserialize, ToSchema)]
+    #[serde(deny_unknown_fields)]
+    pub struct NewAccount {
+        #[schema(min_length = 1, max_length = 128, example = "acme")]
+        pub name: String,
+    }
+}
+
+with_account_settings! {
+    /// What is left out stays as it is.
+    #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
+    #[serde(deny_unknown_fields)]
+    pub struct AccountChange {}
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Email(pub String);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Metadata(Map<String, Value>);
+
+impl AccountChange {
+    /// Whether the account's wallet has to follow it.
+    pub(super) fn concerns_credits(&self) -> bool {
+        let keeps_terms = self.billing_anchor.is_keep() && self.plan_credits.is_keep() && self.overage.is_keep();
+        self.plan.is_some() || !self.next_plan.is_keep() || !keeps_terms
+    }
+
+    pub(super) fn apply(&self, account: &mut Account, config: &Config) -> Result<()> {
+        self.apply_terms(account, config)?;
+        account.extended = self.extended.unwrap_or(account.extended);
+        account.suspended = self.suspended.unwrap_or(account.suspended);
+        account.price = self.price_per_1000.over(account.price);
+        account.email = self.email.clone().map(|email| email.0).over(account.email.take());
+        account.metadata = self.metadata.clone().map(|metadata| metadata.text()).over(account.metadata.take());
+        input::change_limits(&mut account.limits, &self.limits, Scope::Account, config)
+    }
+
+    fn apply_terms(&self, account: &mut Account, config: &Config) -> Result<()> {
+        if let Some(plan) = &self.plan
+            && account.plan != plan_named("plan", plan, config)?.name
+        {
+            // Otherwise an upgrade would be undone by a downgrade that was planned before it.
+            (account.plan, account.terms.next_plan) = (plan.into(), None);
+        }
+        if let Patch::Set(next) = &self.next_plan {
+            plan_named("next_plan", next, config)?;
+        }
+        let next_plan = self.next_plan.clone().map(Into::into).over(account.terms.next_plan.take());
+        account.terms.next_plan = next_plan.filter(|next| *next != account.plan);
+
+        // Many systems keep only whole seconds, and giving the anchor back must not end the period.
+        let anchor = self.billing_anchor.map(|moment| moment.0).over(account.terms.anchor);
+        if anchor.unwrap_or(account.created_at).div_euclid(1000) != account.billing_anchor().div_euclid(1000) {
+            account.terms.anchor = anchor;
+        }
+        account.terms.allowance = self.plan_credits.over(account.terms.allowance);
+        account.terms.overage = self.overage.over(account.terms.overage);
+        Ok(())
+    }
+
+    /// An import does without this, since an account keeps its overage while it is on a plan that has no price for it.
+    pub(super) fn check_overage(&self, account: &Account, config: &Config) -> Result<()> {
+        let has_price = config.plan_terms.get(account.plan.as_str()).is_some_and(|plan| plan.overage_price.is_some());
+        if matches!(self.overage, Patch::Set(_)) && !has_price {
+            let problem = format!("plan `{}` has no `overage.per_1000`, so there is no price to invoice", account.plan);
+            return Err(Error::field("overage", problem));
+        }
+        Ok(())
+    }
+}
+
+fn plan_named<'a>(field: &str, name: &str, config: &'a Config) -> Result<&'a PlanTerms> {
+    let unknown = || Error::field(field, spelling::unknown("plan", name, config.plans.keys().map(String::as_str)));
+    config.plan_terms.get(name).ok_or_else(unknown)
+}
+
+impl FromStr for Email {
+    type Err = String;
+
+    fn from_str(written: &str) -> Result<Self, String> {
+        let text = written.trim();
+        let has_parts = text.rsplit_once('@').is_some_and(|(user, domain)| !user.is_empty() && !domain.is_empty());
+        let is_plain = !text.contains(|c: char| c.is_whitespace() || c.is_control() || "<>,;".contains(c));
+        if has_parts && is_plain && text.len() <= LONGEST_EMAIL {
+            return Ok(Self(text.to_owned()));
+        }
+        Err(format!("must be one address like billing@acme.example, of up to {LONGEST_EMAIL} bytes"))
+    }
+}
+
+impl Metadata {
+    /// From an object, or from the text of one, as in a form or a cell.
+    pub(super) fn patch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Patch<Self>, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::Null => Ok(Patch::Clear),
+            Value::String(text) => text.parse().map_err(D::Error::custom),
+            value => value.to_string().parse().map_err(D::Error::custom),
+        }
+    }
+
+    fn text(self) -> String {
+        Value::Object(self.0).to_string()
+    }
+}
+
+impl FromStr for Metadata {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        /// Stored imports and responses wrap it in more levels, and parsers stop at 128.
+        const DEEPEST: usize = 32;
+        fn depth(value: &Value) -> usize {
+            let inner =
+                value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
+            1 + inner.map(depth).max().unwrap_or(0)
+        }
+        let metadata = Self(serde_json::from_str(text).map_err(|_| r#"must be a JSON object, like {"crm": 7}"#)?);
+        if metadata.clone().text().len() > LARGEST_METADATA || metadata.0.values().any(|value| depth(value) > DEEPEST) {
+            return Err(format!("must be at most {LARGEST_METADATA} bytes of JSON, and {DEEPEST} levels deep"));
+        }
+        Ok(metadata)
+    }
+}

@@ -1,0 +1,38 @@
+//! Lists as CSV that a spreadsheet opens safely.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::Value;
+
+/// Writes a header row, and these fields of each row's JSON. A list or an object stays JSON, and null is empty.
+pub fn write(out: impl Write, columns: &[&str], rows: impl IntoIterator<Item = impl Serialize>) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    // The library's own conversion would hide a broken pipe.
+    let cause = |error: csv::Error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    };
+    writer.write_record(columns).map_err(cause)?;
+    for row in rows {
+        let row = serde_json::to_value(row)?;
+        columns.iter().try_for_each(|column| writer.write_field(&*cell(&row[column]))).map_err(cause)?;
+        writer.write_record(None::<&[u8]>).map_err(cause)?;
+    }
+    writer.flush()
+}
+
+/// An apostrophe keeps text from being run as a formula. Numbers need none, so a negative one stays a number.
+fn cell(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Null => "".into(),
+        Value::String(text) if is_formula(text) => format!("'{text}").into(),
+        Value::String(text) => text.into(),
+        other => other.to_string().into(),
+    }
+}
+
+fn is_formula(text: &str) -> bool {
+    text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
