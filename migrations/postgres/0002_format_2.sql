@@ -35,6 +35,42 @@ CREATE TABLE import_runs (
     accepted_stage BIGINT NOT NULL
 );
 
+-- Requests by the hour, counted from 1970. A route or a bucket that they lack is empty.
+CREATE TABLE traffic (
+    hour BIGINT NOT NULL,
+    account_id BIGINT NOT NULL,
+    route TEXT COLLATE "C" NOT NULL,
+    outcome TEXT COLLATE "C" NOT NULL,
+    bucket TEXT COLLATE "C" NOT NULL,
+    requests BIGINT NOT NULL,
+    PRIMARY KEY (hour, account_id, route, outcome, bucket)
+) WITH (fillfactor = 70);
+CREATE INDEX traffic_by_account ON traffic (account_id, hour);
+
+-- The same, summed over all accounts and the requests that have none.
+CREATE TABLE fleet_traffic (
+    hour BIGINT NOT NULL,
+    route TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    bucket TEXT NOT NULL,
+    requests BIGINT NOT NULL,
+    failed BIGINT NOT NULL,
+    PRIMARY KEY (hour, route, outcome, bucket)
+);
+
+-- The number of each replica's last write to those two tables, so that a repeat counts once.
+CREATE TABLE traffic_writers (
+    id BIGINT PRIMARY KEY,
+    last_write BIGINT NOT NULL,
+    saved_at BIGINT NOT NULL
+);
+
+-- Apart from `tokens`, so that a use is not a change that replicas must follow.
+CREATE TABLE token_uses (
+    token_id BIGINT PRIMARY KEY,
+    used_at BIGINT NOT NULL
+);
+
 -- The gateways with Redis that are running.
 CREATE TABLE replicas (
     id BIGINT PRIMARY KEY,

@@ -35,6 +35,42 @@ CREATE TABLE import_runs (
     accepted_stage INTEGER NOT NULL
 );
 
+-- Requests by the hour, counted from 1970. A route or a bucket that they lack is empty.
+CREATE TABLE traffic (
+    hour INTEGER NOT NULL,
+    account_id INTEGER NOT NULL,
+    route TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    bucket TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    PRIMARY KEY (hour, account_id, route, outcome, bucket)
+) WITHOUT ROWID;
+CREATE INDEX traffic_by_account ON traffic (account_id, hour);
+
+-- The same, summed over all accounts and the requests that have none.
+CREATE TABLE fleet_traffic (
+    hour INTEGER NOT NULL,
+    route TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    bucket TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    PRIMARY KEY (hour, route, outcome, bucket)
+);
+
+-- The number of each replica's last write to those two tables, so that a repeat counts once.
+CREATE TABLE traffic_writers (
+    id INTEGER PRIMARY KEY,
+    last_write INTEGER NOT NULL,
+    saved_at INTEGER NOT NULL
+);
+
+-- Apart from `tokens`, so that a use is not a change that replicas must follow.
+CREATE TABLE token_uses (
+    token_id INTEGER PRIMARY KEY,
+    used_at INTEGER NOT NULL
+);
+
 -- The gateways with Redis that are running.
 CREATE TABLE replicas (
     id INTEGER PRIMARY KEY,

@@ -43,8 +43,8 @@ impl<'a> Requirements<'a> {
 
     pub(super) fn claims(&self, action: Action, uses: Uses) -> Result<Vec<Claim>, Refusal> {
         let mut claims = self.unchecked_claims(action, uses)?;
-        if claims.iter().any(can_never_fit) {
-            return Err(Reason::Forbidden.because("your limits do not allow this request"));
+        if let Some(claim) = claims.iter().find(|claim| can_never_fit(claim)) {
+            return Err(Reason::Forbidden.because("your limits do not allow this request").by_bucket(claim.tag));
         }
         if !self.takes_slots {
             claims.retain(|claim| claim.is_rate() || claim.counter.is_balance());
@@ -128,6 +128,7 @@ impl<'a> Requirements<'a> {
         };
         Refusal { shape: self.bucket(claim).and_then(|bucket| bucket.error.clone()), ..refusal }
             .retry_after(seconds_up(wait))
+            .by_bucket(claim.tag)
     }
 
     pub(super) fn can_queue(&self) -> bool {

@@ -171,6 +171,7 @@ impl Server {
         let _ = timeout(FAREWELL, async {
             gateway.stop().await;
             replica.stop().await;
+            gateway.flush_reports().await;
         })
         .await;
         store.close().await;

@@ -45,4 +45,5 @@ pub mod statement;
 pub mod template;
 pub mod terms;
 pub mod time;
+pub mod traffic;
 pub mod wallet;

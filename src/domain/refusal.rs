@@ -38,6 +38,8 @@ pub struct Refusal {
     pub message: Cow<'static, str>,
     /// In seconds.
     pub retry_after: Option<u64>,
+    /// The place among the route's buckets of the one that refused.
+    pub bucket: Option<usize>,
     /// That of the rule which refused. What it sets comes before `wire.errors`.
     pub shape: Option<Arc<ErrorShape>>,
 }
@@ -81,11 +83,15 @@ impl Reason {
 
     pub fn because(self, message: impl Into<Cow<'static, str>>) -> Refusal {
         let passing = matches!(self, Self::RateLimited | Self::ConcurrencyLimited | Self::Busy | Self::Unavailable);
-        Refusal { reason: self, message: message.into(), retry_after: passing.then_some(1), shape: None }
+        Refusal { reason: self, message: message.into(), retry_after: passing.then_some(1), bucket: None, shape: None }
     }
 }
 
 impl Refusal {
+    pub fn by_bucket(self, place: usize) -> Self {
+        Self { bucket: Some(place), ..self }
+    }
+
     pub fn retry_after(self, seconds: u64) -> Self {
         Self { retry_after: Some(seconds.max(1)), ..self }
     }

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 /// Milliseconds since 1970, UTC.
 pub type Millis = i64;
 
+pub const HOUR: Millis = 3_600_000;
 pub const DAY: Millis = 86_400_000;
 
 pub fn millis(duration: Duration) -> Millis {

@@ -16,7 +16,7 @@ pub async fn admit<'a>(
     let requirements = requirements(routed, purchase.quote.reservation(), purchase.is_repeat());
     let decision = admission.admit(&requirements, Some(&purchase.quote.buckets), timings.arrived).await?;
     report_full_buckets(routed, &requirements, &decision);
-    timings.other_waits += decision.queued;
+    timings.queued = decision.queued;
     admission.ticket(requirements, decision)
 }
 

@@ -21,6 +21,12 @@ pub struct Identity<'a> {
     pub is_in_authorization: bool,
 }
 
+/// Why a request got 401, for the operator. The client is told less, since it may not be the token's owner.
+pub struct Rejection {
+    pub reason: &'static str,
+    pub caller: Option<Caller>,
+}
+
 /// A public route's caller has no identity.
 pub async fn authenticate<'a>(
     feed: &Feed,
@@ -28,6 +34,7 @@ pub async fn authenticate<'a>(
     selection: &Result<Selection<'_>, Refusal>,
     mut request: Carriers<'_, '_>,
     now: Millis,
+    rejection: &mut Option<Rejection>,
 ) -> Result<(Option<Identity<'a>>, Withheld), Refusal> {
     let (wire, mut withheld) = (&live.config.wire, Withheld::new());
     let (sources, public) = match selection {
@@ -52,6 +59,7 @@ pub async fn authenticate<'a>(
         return Ok((None, withheld));
     }
     if offered.is_empty() {
+        *rejection = Some(Rejection { reason: "missing", caller: None });
         return Err(Reason::Unauthorized.because("a token is required"));
     }
     if found.is_none() {
@@ -59,10 +67,23 @@ pub async fn authenticate<'a>(
         Box::pin(feed.catch_up()).await.map_err(|_| Refusal::unavailable())?;
         found = withhold(feed, &offered, &mut request, &mut withheld);
     }
-    let (caller, secret) = found
-        .filter(|(caller, hash)| caller.token.accepts(*hash, now))
-        .ok_or_else(|| Reason::Unauthorized.because("the token is unknown, expired or revoked"))?;
+    let Some((caller, secret)) = found.take_if(|(caller, hash)| caller.token.accepts(*hash, now)) else {
+        *rejection = Some(Rejection::of(found.map(|(caller, _)| caller), now));
+        return Err(Reason::Unauthorized.because("the token is unknown, expired or revoked"));
+    };
     Ok((Some(Identity { plan: live.plan(&caller.account), caller, secret, is_in_authorization }), withheld))
+}
+
+impl Rejection {
+    fn of(caller: Option<Caller>, now: Millis) -> Self {
+        let reason = match caller.as_ref().map(|caller| &caller.token) {
+            None => "unknown",
+            Some(token) if token.revoked => "revoked",
+            Some(token) if !token.is_live(now) => "expired",
+            Some(_) => "rotated",
+        };
+        Self { reason, caller }
+    }
 }
 
 /// Scrubs the secrets among `offered` from the request, and returns the first one's caller. Other text, such as

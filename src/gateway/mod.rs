@@ -20,6 +20,7 @@ mod secrets;
 mod serve;
 mod state;
 mod summary;
+mod traffic;
 mod websocket;
 
 pub use self::router::service;

@@ -65,7 +65,8 @@ async fn run<'a>(
 
     // Who is calling, and which route? Rare steps are boxed, so that other requests do not carry their state.
     let carriers = Carriers { headers: &mut request.outgoing.headers, query: &mut query };
-    let (identity, secrets) = authenticate(feed, live, &selection, carriers, summary.arrived_at).await?;
+    let (identity, secrets) =
+        authenticate(feed, live, &selection, carriers, summary.arrived_at, &mut summary.rejection).await?;
     summary.identity = identity;
     summary.address = route::locate(live, summary.identity.as_ref(), request)?;
     let selected = route::select(selection, &request.outgoing.method, &mut summary.extra_header)?;
@@ -103,6 +104,7 @@ async fn run<'a>(
         detach.if_client_leaves();
     }
     let reply = forward(routed, &sale, request, uri, &mut permit, &mut summary.timings).await;
+    summary.node = reply.as_ref().map_or(&request.outgoing.node, |reply| &reply.node).clone();
     let (reply, receipt) = billing.settle(sale, reply).await?;
     Ok(Delivery { reply, receipt, permit })
 }

@@ -20,13 +20,14 @@ pub struct ClientRequest {
 pub struct Timings {
     pub arrived: Instant,
     pub with_backend: Option<Duration>,
-    /// For the client's body or for a slot.
+    pub queued: Duration,
+    /// Such as for the client's body.
     pub other_waits: Duration,
 }
 
 impl Timings {
     pub fn start() -> Self {
-        Self { arrived: Instant::now(), with_backend: None, other_waits: Duration::ZERO }
+        Self { arrived: Instant::now(), with_backend: None, queued: Duration::ZERO, other_waits: Duration::ZERO }
     }
 
     /// Counts the time that `wait` takes as not the gateway's own.

@@ -58,7 +58,7 @@ pub async fn deliver(
 }
 
 pub async fn refuse(admission: &Admission, Denial { refusal, status }: Denial, summary: &mut Summary<'_>) -> Response {
-    summary.ending = Some(Ending::Refused(refusal.reason));
+    (summary.ending, summary.refused_by) = (Some(Ending::Refused(refusal.reason)), refusal.bucket);
     summary.quota = match status {
         Some(status) => status,
         None => Box::pin(look_up_status(admission, summary)).await.unwrap_or_default(),

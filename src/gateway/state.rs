@@ -8,6 +8,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::live::Live;
+use super::traffic::TrafficLog;
 use crate::admission::Admission;
 use crate::billing::Billing;
 use crate::budget::Capacity;
@@ -34,6 +35,7 @@ pub struct Gateway {
     pub(super) capacity: Capacity,
     metrics: Arc<Metrics>,
     pub(super) access_log: AccessLog,
+    pub(super) traffic: TrafficLog,
     /// Cancelled at shutdown, to close the listener and every WebSocket.
     pub closing: CancellationToken,
 }
@@ -64,6 +66,7 @@ impl Gateway {
             live: ArcSwap::from_pointee(Live::new(backends.clone(), metrics.clone())),
             billing: Billing::start(&store, feed.clone(), admission.limiter.clone(), owed, backends, metrics.clone()),
             capacity: Capacity::new(capacity, metrics.in_flight.clone()),
+            traffic: TrafficLog::new(&store),
             closing: CancellationToken::new(),
             nodes,
             store,
@@ -77,6 +80,8 @@ impl Gateway {
         supervisor::spawn("job poller", gateway.billing.poll_jobs());
         supervisor::spawn("store gauges", gateway.report_health());
         supervisor::spawn("job gauge", gateway.report_open_jobs());
+        supervisor::spawn("traffic saver", gateway.traffic.keep_saving());
+        supervisor::spawn("traffic expiry", gateway.traffic.keep_expiring());
         Ok(gateway)
     }
 
@@ -104,6 +109,13 @@ impl Gateway {
         self.billing.ledger.stop().await;
         self.admission.limiter.leave().await;
         self.access_log.flush().await;
+    }
+
+    /// Saves what only reports need. It comes last at shutdown, so that it cannot delay what limits and bills need.
+    pub async fn flush_reports(&self) {
+        if let Err(error) = self.traffic.save().await {
+            tracing::warn!(%error, "cannot save the last counts of requests");
+        }
     }
 
     async fn report_health(&self) {

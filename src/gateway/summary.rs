@@ -1,44 +1,54 @@
-//! What is known of a request so far, for its response's headers, its span, its metrics and its line in the access log.
+//! What is known of a request so far, for its response's headers, its span, its counts and its line in the access log.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method, StatusCode};
 
-use super::authenticate::Identity;
-use super::cors;
+use super::authenticate::{Identity, Rejection};
 use super::live::Live;
 use super::request::{ClientRequest, Timings};
 use super::route::{ExtraHeader, Routed};
 use super::state::Gateway;
+use super::{cors, forwarded};
 use crate::admission::QuotaStatus;
-use crate::domain::id::RequestId;
+use crate::domain::account::Caller;
+use crate::domain::id::{AccountId, RequestId};
+use crate::domain::refusal::Reason;
 use crate::domain::template::Facts;
 use crate::domain::time::Millis;
+use crate::domain::traffic::{TrafficKey, hour_of};
 use crate::telemetry::Ending;
-use crate::telemetry::access::{AccessLog, Line};
+use crate::telemetry::access::Line;
+use crate::upstream::Node;
 
 /// What nginx made the usual status for a client that left before its response.
 const CLIENT_LEFT: u16 = 499;
 
 /// No step decides anything by it. It reports on being dropped, so a request counts even if its client has left.
 pub struct Summary<'a> {
-    access_log: &'a AccessLog,
+    gateway: &'a Gateway,
     pub live: &'a Live,
     pub id: RequestId,
     method: Method,
+    client: IpAddr,
     pub origin: Option<HeaderValue>,
     /// On the database's clock.
     pub arrived_at: Millis,
     pub timings: Timings,
     pub identity: Option<Identity<'a>>,
     pub address: Option<IpAddr>,
+    pub rejection: Option<Rejection>,
     pub route: Option<usize>,
     /// The indices of the route's ceilings that changed a field.
     pub clamped: Vec<usize>,
     pub extra_header: ExtraHeader,
     /// Set once the backend is asked, or there is a response.
     pub ending: Option<Ending>,
+    /// A place among the route's buckets.
+    pub refused_by: Option<usize>,
+    pub node: Option<Arc<Node>>,
     pub charged: i64,
     pub quota: QuotaStatus,
     pub status: Option<u16>,
@@ -50,19 +60,23 @@ impl<'a> Summary<'a> {
         let id = RequestId::generate(arrived_at);
         tracing::Span::current().record("request_id", id.as_str());
         Self {
-            access_log: &gateway.access_log,
+            gateway,
             live,
             id,
             method: request.outgoing.method.clone(),
+            client: forwarded::client_address(&request.outgoing.headers, &live.config, &request.peer),
             origin: cors::allowed_origin(&live.config, &request.outgoing.headers),
             arrived_at,
             timings: Timings::start(),
             identity: None,
             address: None,
+            rejection: None,
             route: None,
             clamped: Vec::new(),
             extra_header: None,
             ending: None,
+            refused_by: None,
+            node: None,
             charged: 0,
             quota: QuotaStatus::default(),
             status: None,
@@ -82,38 +96,76 @@ impl<'a> Summary<'a> {
             ..Facts::default()
         }
     }
+
+    fn bucket(&self) -> Option<&str> {
+        Some(&self.routed()?.route.buckets.get(self.refused_by?)?.bucket.name)
+    }
+
+    /// Whose token was offered, even if it was not accepted.
+    fn claimant(&self) -> Option<&Caller> {
+        self.identity.as_ref().map(|identity| &identity.caller).or_else(|| self.rejection.as_ref()?.caller.as_ref())
+    }
+
+    fn record_metrics(&self, ending: Ending, status: u16, took: Duration) {
+        let (metrics, Timings { with_backend, queued, other_waits, .. }) = (&self.live.metrics, &self.timings);
+        let plan = self.identity.as_ref().and_then(|identity| identity.plan).map(|plan| (plan.index, plan.name));
+        self.live.route_metrics(self.route).count_request(metrics, plan, ending, status, self.charged, took);
+        if self.status.is_some() {
+            metrics.observe_overhead(took.saturating_sub(with_backend.unwrap_or_default() + *queued + *other_waits));
+        }
+    }
+
+    fn count_traffic(&self, ending: Ending, status: u16) {
+        let key = TrafficKey {
+            hour: hour_of(self.arrived_at),
+            account: self.claimant().map_or(AccountId::NOBODY, |caller| caller.account.id),
+            route: self.routed().map_or("", |routed| &routed.route.name).into(),
+            outcome: ending.name(),
+            bucket: self.bucket().unwrap_or_default().into(),
+        };
+        let failed = match ending {
+            Ending::Forwarded => status >= 500,
+            _ => matches!(ending, Ending::Refused(Reason::UpstreamError | Reason::UpstreamTimeout)),
+        };
+        let token = self.identity.as_ref().map(|identity| identity.caller.token.id);
+        self.gateway.traffic.counter.count(key, token, self.arrived_at, failed);
+    }
+
+    fn line(&self, ending: Ending, status: u16, took: Duration) -> Line<'_> {
+        let (route, quota) = (self.routed().map(|routed| routed.route), self.quota.quota);
+        let milliseconds = |duration: Duration| duration.as_micros() as f64 / 1000.0;
+        Line {
+            timestamp: self.arrived_at,
+            request_id: self.id.as_str(),
+            client_ip: self.client,
+            account: self.identity.as_ref().map(|identity| identity.caller.account.name.as_str()),
+            token: self.claimant().map(|caller| caller.token.id),
+            // A client can make up a method of any length and content.
+            method: Some(self.method.as_str()).filter(|method| method.len() <= "OPTIONS".len()).unwrap_or("OTHER"),
+            route: route.map(|route| route.name.as_str()),
+            status,
+            outcome: ending.name(),
+            auth_error: self.rejection.as_ref().map(|rejection| rejection.reason),
+            bucket: self.bucket(),
+            limit: quota.map(|quota| quota.limit),
+            remaining: quota.map(|quota| quota.remaining),
+            credits: route.filter(|route| !route.cost.is_free()).map(|_| self.charged),
+            duration_ms: milliseconds(took),
+            queue_ms: Some(milliseconds(self.timings.queued)).filter(|queued| *queued > 0.0),
+            upstream_ms: self.timings.with_backend.map(milliseconds),
+            upstream_url: self.node.as_ref().map(|node| &*node.url),
+        }
+    }
 }
 
 impl Drop for Summary<'_> {
     fn drop(&mut self) {
         let Some(ending) = self.ending else { return };
-        let (metrics, timings, status) = (&self.live.metrics, &self.timings, self.status.unwrap_or(CLIENT_LEFT));
-        let (caller, plan) = self.identity.as_ref().map(|identity| (&identity.caller, identity.plan)).unzip();
-        let (took, plan) = (timings.arrived.elapsed(), plan.flatten().map(|plan| (plan.index, plan.name)));
-        self.live.route_metrics(self.route).count_request(metrics, plan, ending, status, self.charged, took);
-        if self.status.is_some() {
-            metrics
-                .observe_overhead(took.saturating_sub(timings.with_backend.unwrap_or_default() + timings.other_waits));
-        }
+        let (status, took) = (self.status.unwrap_or(CLIENT_LEFT), self.timings.arrived.elapsed());
+        self.record_metrics(ending, status, took);
+        self.count_traffic(ending, status);
         if self.live.config.access_log {
-            let (route, quota) = (self.routed().map(|routed| routed.route), self.quota.quota);
-            let milliseconds = |duration: Duration| duration.as_micros() as f64 / 1000.0;
-            self.access_log.write(&Line {
-                timestamp: self.arrived_at,
-                request_id: self.id.as_str(),
-                account: caller.map(|caller| caller.account.name.as_str()),
-                token: caller.map(|caller| caller.token.id),
-                // A client can make up a method of any length and content.
-                method: Some(self.method.as_str()).filter(|method| method.len() <= "OPTIONS".len()).unwrap_or("OTHER"),
-                route: route.map(|route| route.name.as_str()),
-                status,
-                outcome: ending.name(),
-                limit: quota.map(|quota| quota.limit),
-                remaining: quota.map(|quota| quota.remaining),
-                credits: route.filter(|route| !route.cost.is_free()).map(|_| self.charged),
-                duration_ms: milliseconds(took),
-                upstream_ms: timings.with_backend.map(milliseconds),
-            });
+            self.gateway.access_log.write(&self.line(ending, status, took));
         }
     }
 }

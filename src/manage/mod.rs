@@ -8,11 +8,13 @@ pub mod import;
 pub mod input;
 pub mod jobs;
 mod paging;
+pub mod period;
 pub mod reports;
 pub mod request_view;
 mod schema;
 pub mod statements;
 pub mod tokens;
+pub mod traffic;
 
 use std::fmt::Display;
 

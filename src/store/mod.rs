@@ -26,6 +26,7 @@ pub mod snapshots;
 mod sql;
 pub mod statements;
 mod submissions;
+pub mod traffic;
 pub mod verify;
 pub mod wallets;
 mod write_lock;

@@ -4,6 +4,7 @@ pub mod access;
 pub mod logs;
 mod metrics;
 mod nodes;
+pub mod traffic;
 mod writer;
 
 pub use self::metrics::{Ending, Metrics, RouteMetrics};

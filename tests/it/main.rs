@@ -42,6 +42,7 @@ mod script;
 mod served;
 mod setup;
 mod tokens;
+mod traffic;
 #[cfg(target_os = "linux")]
 mod upgrade;
 mod wire;

@@ -4,6 +4,7 @@ mod accounts;
 mod credits;
 mod reports;
 mod tokens;
+mod traffic;
 
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
@@ -55,6 +56,7 @@ pub fn router(state: &State) -> Router<State> {
         .routes(routes!(reports::list_requests))
         .routes(routes!(reports::list_entries))
         .routes(routes!(reports::show_request))
+        .routes(routes!(traffic::show_traffic))
         .split_for_parts();
     complete(&mut description);
     let rest = ["/v1", "/v1/", "/v1/{*rest}"];
