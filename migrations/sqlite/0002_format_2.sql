@@ -65,6 +65,15 @@ CREATE TABLE traffic_writers (
     saved_at INTEGER NOT NULL
 );
 
+-- The start of a token's secret. It is null where only the hash was ever known.
+ALTER TABLE tokens ADD COLUMN hint TEXT;
+CREATE INDEX tokens_by_previous_hash ON tokens (previous_hash) WHERE previous_hash IS NOT NULL;
+
+-- For narrowing a history: where to join an account's chain, and the entries that need no chain.
+CREATE INDEX ledger_samples ON ledger (account_id, at) WHERE id % 251 = 0;
+CREATE INDEX ledger_other_entries ON ledger (account_id, id) WHERE kind <> 'charge';
+CREATE INDEX ledger_by_payment ON ledger (ref, id) WHERE ref IS NOT NULL;
+
 -- Apart from `tokens`, so that a use is not a change that replicas must follow.
 CREATE TABLE token_uses (
     token_id INTEGER PRIMARY KEY,
@@ -74,7 +83,8 @@ CREATE TABLE token_uses (
 -- The gateways with Redis that are running.
 CREATE TABLE replicas (
     id INTEGER PRIMARY KEY,
-    seen_at INTEGER NOT NULL
+    seen_at INTEGER NOT NULL,
+    report TEXT -- for the console
 );
 
 -- A job's state may also be `expired`: the gateway gave up on it, and it may still deliver.

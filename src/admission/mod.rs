@@ -23,7 +23,7 @@ pub use self::positions::Position;
 use self::queue::{GiveUp, Queues, Waiter};
 pub use self::quota_status::{Quota, QuotaStatus};
 use self::refusal_cache::RefusalCache;
-pub use self::replica::Replica;
+pub use self::replica::{ALIVE_FOR, Replica};
 pub use self::requirements::{Requirements, Uses};
 pub use self::subject::Subject;
 pub use self::ticket::{Denial, Ticket};

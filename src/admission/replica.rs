@@ -10,6 +10,7 @@ use super::persistence::{Persistence, SAVE_INTERVAL};
 use crate::domain::time::Millis;
 use crate::limiter::Limiter;
 use crate::store::lock::GatewayLock;
+use crate::store::replicas::ReplicaReport;
 use crate::store::{Result, Store};
 use crate::{config, supervisor};
 
@@ -18,7 +19,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How often a replica renews its row, which is all that an idle one writes.
 const RENEW_AFTER: Millis = 5000;
 /// A replica counts as running until it has missed two renewals.
-const ALIVE_FOR: Millis = 3 * RENEW_AFTER;
+pub const ALIVE_FOR: Millis = 3 * RENEW_AFTER;
 
 pub struct Replica {
     pub limiter: Arc<Limiter>,
@@ -35,15 +36,20 @@ struct Membership {
     /// A gateway without Redis has no row.
     id: Option<i64>,
     renewed_at: Option<Millis>,
+    report: ReplicaReport,
 }
 
 impl Replica {
     /// Fails if the database has gateways that this one could not share limits with.
-    pub async fn start(store: &Store, redis: Option<&config::Redis>) -> anyhow::Result<Self> {
+    pub async fn start(store: &Store, redis: Option<&config::Redis>, port: u16) -> anyhow::Result<Self> {
         let lock = store.lock_for_gateway(redis.is_some()).await?;
         let persistence = Persistence::load(store, redis).await?;
         let (limiter, id) = (persistence.limiter.clone(), redis.map(|_| rand::random()));
-        let mut membership = Membership { store: store.clone(), limiter: limiter.clone(), lock, id, renewed_at: None };
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let (name, version) = (format!("{}:{port}", host.trim()), env!("CARGO_PKG_VERSION").to_owned());
+        let report = ReplicaReport { name, version, started_at: store.now(), reaches_redis: false };
+        let mut membership =
+            Membership { store: store.clone(), limiter: limiter.clone(), lock, id, renewed_at: None, report };
         if let Err(error) = membership.check().await {
             tracing::warn!(%error, "cannot count the replicas");
         }
@@ -94,7 +100,8 @@ impl Membership {
             self.renewed_at = None;
         }
         if self.renewed_at.is_none_or(|renewed_at| (now - renewed_at).abs() >= RENEW_AFTER) {
-            self.store.renew_replica(id, now).await?;
+            self.report.reaches_redis = self.limiter.redis_is_up() == Some(true);
+            self.store.renew_replica(id, now, &self.report).await?;
             self.renewed_at = Some(now);
         }
         Ok(())

@@ -12,6 +12,7 @@ use crate::domain::price::Price;
 use crate::manage::accounts::{self, AccountChange, AccountView, Email, Metadata};
 use crate::manage::input::{Moment, Patch};
 use crate::store::Store;
+use crate::store::search::AccountFilter;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -45,6 +46,12 @@ pub enum Command {
         /// Only those whose names hold this
         #[arg(long, value_name = "TEXT")]
         search: Option<String>,
+        /// Only accounts on this plan
+        #[arg(long)]
+        plan: Option<String>,
+        /// Only the account with this email
+        #[arg(long, value_name = "ADDRESS")]
+        email: Option<String>,
     },
 }
 
@@ -102,7 +109,9 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
             Command::Set { name, settings } => accounts::set(store, config, &name, settings.into()).await?,
             Command::ResetLimits { name } => accounts::reset_limits(store, config, &name).await?,
             Command::Show { name } => accounts::show(store, config, &name).await?,
-            Command::List { search } => return list(store, config, search.as_deref(), context.output).await,
+            Command::List { search, plan, email } => {
+                return list(store, config, AccountFilter::new(&search, &plan, &email), context.output).await;
+            }
         };
         context
             .output
@@ -110,11 +119,11 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     })
 }
 
-async fn list(store: &Store, config: &Config, search: Option<&str>, output: Output) -> anyhow::Result<()> {
+async fn list(store: &Store, config: &Config, filter: AccountFilter<'_>, output: Output) -> anyhow::Result<()> {
     let (accounts, has_more) = if output.json {
-        (accounts::all(store, config, search).await?, false)
+        (accounts::all(store, config, filter).await?, false)
     } else {
-        let page = accounts::list(store, config, search, None, None).await?;
+        let page = accounts::list(store, config, filter, None, None).await?;
         (page.accounts, page.next_cursor.is_some())
     };
     output.show(&accounts, |accounts| output::table(NAMES, accounts.iter().map(cells)))?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 
-use super::output::Output;
+use super::output::{self, Output};
 use crate::config::{Config, Source};
 use crate::manage::import;
 use crate::store::{Role, Store};
@@ -70,6 +70,9 @@ pub fn as_command<T>(config: &Config, work: impl AsyncFnOnce(&Store) -> anyhow::
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let store = Store::open(&config.startup.database, Role::Command).await?;
         let result = work(&store).await;
+        if store.was_changed() {
+            output::remark(&format!("Database: {}", config.startup.database));
+        }
         store.close().await;
         result
     })

@@ -91,7 +91,7 @@ impl Server {
         let tls_files = startup.tls.as_ref().map(TlsFiles::read);
         let certificate = tls_files.as_ref().map(TlsFiles::parse).transpose()?;
         let store = Store::open(&startup.database, Role::Gateway).await?;
-        let replica = Replica::start(&store, startup.redis.as_ref()).await?;
+        let replica = Replica::start(&store, startup.redis.as_ref(), startup.listen.port()).await?;
         let (metrics, capacity) = (Arc::new(Metrics::new()?), capacity());
         let dropped_lines = metrics.dropped_lines().context("cannot register a metric")?;
         let access_log = AccessLog::start(logs::format(&startup, &std::io::stdout()), dropped_lines)?;

@@ -1,12 +1,15 @@
-//! `token create`, `set`, `list`, `revoke` and `rotate`.
+//! `token create`, `set`, `list`, `find`, `revoke` and `rotate`.
 
+use std::io::{self, IsTerminal, Read};
+
+use anyhow::Context as _;
 use clap::{Args, Subcommand};
 
 use super::context::{Context, with_store};
 use super::output::{self, Output};
 use crate::domain::limit::Limit;
 use crate::manage::input::{Expiry, Patch};
-use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange, TokenView};
+use crate::manage::tokens::{self, IssuedToken, LeakedSecret, Rotation, TokenChange, TokenView};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -29,6 +32,9 @@ pub enum Command {
     /// List an account's tokens
     #[command(after_help = "Example:\n  metergate token list acme")]
     List { account: String },
+    /// Show the token of a secret, which is read from standard input to keep it out of the shell's history
+    #[command(after_help = "Example:\n  metergate token find < leaked.txt")]
+    Find,
     /// Stop a token for good
     #[command(after_help = "Example:\n  metergate token revoke tok_0123456789abcdef")]
     Revoke { id: String },
@@ -70,11 +76,27 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         }
         Command::Rotate { id, grace } => show_secret(&tokens::rotate(store, &id, Rotation { grace }).await?, output),
         Command::Set { id, settings } => show(tokens::set(store, config, &id, settings.into()).await?),
+        Command::Find => show(tokens::with_secret(store, read_secret()?).await?),
         Command::Revoke { id } => show(tokens::revoke(store, &id).await?),
         Command::List { account } => output.show(&tokens::list(store, &account, None, None).await?.tokens, |tokens| {
             output::table(NAMES, tokens.iter().map(cells))
         }),
     })
+}
+
+fn read_secret() -> anyhow::Result<LeakedSecret> {
+    /// Far more than a secret with its header.
+    const LONGEST_INPUT: u64 = 64 << 10;
+    let (mut input, mut secret) = (io::stdin(), String::new());
+    let read = if input.is_terminal() {
+        output::remark("Paste the secret, and press Enter.");
+        input.read_line(&mut secret)
+    } else {
+        input.by_ref().take(LONGEST_INPUT).read_to_string(&mut secret)
+    };
+    read.context("cannot read the secret")?;
+    anyhow::ensure!(!secret.trim().is_empty(), "standard input is empty; give the secret there");
+    Ok(LeakedSecret { secret })
 }
 
 fn show_secret(issued: &IssuedToken, output: Output) -> anyhow::Result<()> {
@@ -84,19 +106,22 @@ fn show_secret(issued: &IssuedToken, output: Output) -> anyhow::Result<()> {
     })
 }
 
-const NAMES: [&str; 9] = ["id", "account", "name", "limits", "routes", "ips", "expires_at", "revoked", "created_at"];
+const NAMES: [&str; 11] =
+    ["id", "account", "name", "hint", "limits", "routes", "ips", "expires_at", "revoked", "created_at", "last_used_at"];
 
-fn cells(token: &TokenView) -> [String; 9] {
+fn cells(token: &TokenView) -> [String; 11] {
     [
         token.id.clone(),
         token.account.clone(),
         output::or_dash(token.name.clone()),
+        output::or_dash(token.hint.clone().unwrap_or_default()),
         output::limits(&token.limits),
         if token.routes.is_empty() { "all".to_owned() } else { token.routes.join(",") },
         if token.ips.is_empty() { "all".to_owned() } else { token.ips.join(",") },
         token.expires_at.map_or_else(|| "never".to_owned(), output::time),
         output::yes_or_no(token.revoked),
         output::time(token.created_at),
+        output::or_dash(token.last_used_at.map(output::time).unwrap_or_default()),
     ]
 }
 

@@ -52,9 +52,17 @@ impl<T> fmt::Debug for Private<T> {
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Sqlite(path) => write!(f, "SQLite at {}", path.display()),
+            Self::Sqlite(path) => {
+                write!(f, "SQLite at {}", std::path::absolute(path).as_ref().unwrap_or(path).display())
+            }
             Self::Postgres(Private(url)) => {
-                write!(f, "PostgreSQL at {}:{}", url.host_str().unwrap_or("localhost"), url.port().unwrap_or(5432))
+                write!(
+                    f,
+                    "PostgreSQL at {}:{}{}",
+                    url.host_str().unwrap_or("localhost"),
+                    url.port().unwrap_or(5432),
+                    url.path()
+                )
             }
         }
     }

@@ -44,6 +44,10 @@ pub struct Token {
     pub account: AccountId,
     pub name: String,
     pub hash: SecretHash,
+    /// The start of its secret, unless only the hash was ever known.
+    pub hint: Option<CompactString>,
+    /// As it was when the row was read. Replicas do not follow it.
+    pub last_used_at: Option<Millis>,
     /// The secret before the last rotation, and when its grace ends.
     pub previous: Option<(SecretHash, Millis)>,
     pub limits: Limits,
@@ -113,6 +117,8 @@ impl Token {
             account,
             name: String::new(),
             hash,
+            hint: None,
+            last_used_at: None,
             previous: None,
             limits: Limits::new(),
             routes: Vec::new(),

@@ -67,12 +67,28 @@ impl RequestId {
         Self(prefixed_hex(*b"req_", number))
     }
 
+    /// When the request arrived.
+    pub fn time(&self) -> Millis {
+        let digits = self.as_str().get("req_".len()..self.0.len() - 2 * size_of::<u64>());
+        digits.and_then(|digits| Millis::from_str_radix(digits, 16).ok()).unwrap_or_default()
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
+
+impl FromStr for RequestId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let digits = text.strip_prefix("req_").ok_or(())?;
+        let is_hex = digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+        text.as_bytes().try_into().ok().filter(|_| is_hex).map(Self).ok_or(())
     }
 }
 

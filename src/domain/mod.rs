@@ -37,6 +37,7 @@ pub mod reserve;
 pub mod router;
 pub mod scalar;
 pub mod scrub;
+pub mod search;
 pub mod secret;
 pub mod sniff;
 pub mod spelling;

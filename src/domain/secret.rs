@@ -1,5 +1,6 @@
 //! A token's secret, and the hash that is kept in its place. Neither prints.
 
+use compact_str::CompactString;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::{Digest, Sha256};
@@ -8,6 +9,8 @@ use smallvec::SmallVec;
 /// Shorter ones can be guessed, and turn up by chance in the headers that are searched for them.
 pub const SHORTEST: usize = 8;
 pub const LONGEST: usize = 1024;
+/// Room for a prefix like `sk_live_` and four characters of the secret's own.
+const LONGEST_HINT: usize = 12;
 /// Of those that metergate makes.
 pub const PREFIX: &str = "mg_";
 
@@ -43,6 +46,11 @@ impl Secret {
         SecretHash::of(self.expose().as_bytes())
     }
 
+    /// Enough of its start to tell it from others, and never more than a quarter.
+    pub fn hint(&self) -> CompactString {
+        self.expose().chars().take((self.expose().len() / 4).min(LONGEST_HINT)).collect()
+    }
+
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }
@@ -59,6 +67,10 @@ impl SecretHash {
         Self(Sha256::digest(secret).into())
     }
 
+    pub fn to_hex(self) -> String {
+        hex::encode(self.0)
+    }
+
     pub fn from_hex(text: &str) -> Option<Self> {
         let mut bytes = [0; 32];
         hex::decode_to_slice(text, &mut bytes).ok().map(|()| Self(bytes))
@@ -67,7 +79,7 @@ impl SecretHash {
 
 impl Serialize for SecretHash {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&hex::encode(self.0))
+        serializer.serialize_str(&self.to_hex())
     }
 }
 

@@ -19,6 +19,7 @@ use crate::domain::price::Price;
 use crate::domain::time;
 use crate::domain::wallet::Wallet;
 use crate::store::registry::{Edit, StoredAccount};
+use crate::store::search::AccountFilter;
 use crate::store::{Session, Store, StoreError};
 
 /// Room for an e-mail address or a company's name, and small enough for a header.
@@ -219,48 +220,48 @@ pub async fn find(store: &Store, name: &str) -> Result<StoredAccount> {
     named(&mut store.session().await?, name).await
 }
 
-/// In order of name. `search` is any part of a name, in either ASCII letter case.
+/// In order of name.
 pub async fn list(
     store: &Store,
     config: &Config,
-    search: Option<&str>,
+    filter: AccountFilter<'_>,
     limit: Option<&str>,
     cursor: Option<&str>,
 ) -> Result<AccountPage> {
     let size = paging::size(limit)?;
     let decode = |cursor| String::from_utf8(hex::decode(cursor).ok()?).ok().filter(|name| check_name(name).is_ok());
     let first = paging::given(cursor).map(|cursor| decode(cursor).ok_or_else(paging::bad_cursor)).transpose()?;
-    let mut accounts = matching(store, search, &first.unwrap_or_default(), size as i64 + 1).await?;
+    let mut accounts = matching(store, filter, &first.unwrap_or_default(), size + 1).await?;
     let next_cursor = paging::take_next(&mut accounts, size).map(|next| hex::encode(next.account.name));
     Ok(AccountPage { accounts: views(store, config, accounts).await?, next_cursor })
 }
 
 /// Like `list`, without pages.
-pub async fn all(store: &Store, config: &Config, search: Option<&str>) -> Result<Vec<AccountView>> {
-    in_parts(store, search, async |part| views(store, config, part).await).await
+pub async fn all(store: &Store, config: &Config, filter: AccountFilter<'_>) -> Result<Vec<AccountView>> {
+    in_parts(store, filter, async |part| views(store, config, part).await).await
 }
 
 /// Collects what `read` makes of all accounts that match, in order of name.
 pub(super) async fn in_parts<T>(
     store: &Store,
-    search: Option<&str>,
+    filter: AccountFilter<'_>,
     read: impl AsyncFn(Vec<StoredAccount>) -> Result<Vec<T>>,
 ) -> Result<Vec<T>> {
     /// The parts' buffers are used again, and fresh memory costs more than the queries.
     const AT_ONCE: usize = 2000;
     let (mut all, mut first) = (Vec::new(), Some(String::new()));
     while let Some(name) = first {
-        let mut part = matching(store, search, &name, AT_ONCE as i64 + 1).await?;
+        let mut part = matching(store, filter, &name, AT_ONCE + 1).await?;
         first = paging::take_next(&mut part, AT_ONCE).map(|next| next.account.name.into());
         all.extend(read(part).await?);
     }
     Ok(all)
 }
 
-async fn matching(store: &Store, search: Option<&str>, first: &str, count: i64) -> Result<Vec<StoredAccount>> {
-    let search = search.unwrap_or_default().trim();
+async fn matching(store: &Store, filter: AccountFilter<'_>, first: &str, count: usize) -> Result<Vec<StoredAccount>> {
+    let [search, plan, email] = [filter.search, filter.plan, filter.email].map(str::trim);
     input::check_text("search", search, 0..=LONGEST_NAME)?;
-    Ok(store.session().await?.accounts_from(first, search, count).await?)
+    Ok(store.session().await?.accounts_from(first, AccountFilter { search, plan, email }, count).await?)
 }
 
 async fn views(store: &Store, config: &Config, accounts: Vec<StoredAccount>) -> Result<Vec<AccountView>> {

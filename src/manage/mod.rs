@@ -4,6 +4,7 @@ mod account_change;
 pub mod accounts;
 pub mod credits;
 pub mod csv;
+pub mod filter;
 pub mod import;
 pub mod input;
 pub mod jobs;

@@ -9,6 +9,7 @@ use jiff::civil::Date;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::filter::HistoryQuery;
 use super::request_view::{self, RequestView};
 use super::{Error, Result, paging};
 use crate::domain::id::AccountId;
@@ -98,9 +99,13 @@ pub async fn requests(
     limit: Option<&str>,
     cursor: Option<&str>,
 ) -> Result<RequestPage> {
-    let walk = walk(account, limit, cursor)?;
+    requests_matching(store, account, &HistoryQuery::page(limit, cursor)).await
+}
+
+pub async fn requests_matching(store: &Store, account: AccountId, query: &HistoryQuery) -> Result<RequestPage> {
+    let (walk, filter) = (walk(account, query.limit.as_deref(), query.cursor.as_deref())?, query.filter()?);
     let mut db = store.session().await?;
-    let mut rows = db.requests(walk).await?;
+    let mut rows = db.requests(walk, &filter).await?;
     let next_cursor = next_cursor(walk, &mut rows, |row| row.entry)?;
     Ok(RequestPage { requests: request_view::of_all(&mut db, rows).await?, next_cursor })
 }
@@ -112,8 +117,12 @@ pub async fn ledger(
     limit: Option<&str>,
     cursor: Option<&str>,
 ) -> Result<LedgerPage> {
-    let walk = walk(account, limit, cursor)?;
-    let mut rows = store.session().await?.movements(walk).await?;
+    ledger_matching(store, account, &HistoryQuery::page(limit, cursor)).await
+}
+
+pub async fn ledger_matching(store: &Store, account: AccountId, query: &HistoryQuery) -> Result<LedgerPage> {
+    let (walk, filter) = (walk(account, query.limit.as_deref(), query.cursor.as_deref())?, query.filter()?);
+    let mut rows = store.session().await?.movements(walk, &filter).await?;
     let next_cursor = next_cursor(walk, &mut rows, |row| row.entry)?;
     let view = |MovementRow { at, kind, credits, reference, route, note, .. }| EntryView {
         at: time::timestamp(at),

@@ -70,7 +70,7 @@ pub async fn of_account(store: &Store, config: &Config, name: &str, wanted: &Sel
 /// Newest first, and then by name.
 pub async fn of_all(store: &Store, config: &Config, wanted: &Selection) -> Result<Vec<StatementView>> {
     let read = async |part| of_accounts(store, config, part, wanted).await;
-    accounts::in_parts(store, None, read).await.map(newest_first)
+    accounts::in_parts(store, Default::default(), read).await.map(newest_first)
 }
 
 async fn of_accounts(

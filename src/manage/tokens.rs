@@ -14,7 +14,8 @@ use crate::domain::account::Token;
 use crate::domain::bucket::{Limits, Scope};
 use crate::domain::id::TokenId;
 use crate::domain::network::Network;
-use crate::domain::secret::Secret;
+use crate::domain::search;
+use crate::domain::secret::{Secret, SecretHash};
 use crate::domain::time::{self, Millis};
 use crate::store::{Session, Store};
 
@@ -49,12 +50,20 @@ pub struct Rotation {
     pub grace: Option<String>,
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LeakedSecret {
+    pub secret: String,
+}
+
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Token)]
 pub struct TokenView {
     pub id: String,
     pub account: String,
     pub name: String,
+    /// The first characters of its secret. Null if it was imported as a hash, or made by version 0.1.0.
+    pub hint: Option<String>,
     #[schema(schema_with = super::schema::limits)]
     pub limits: Limits,
     /// Empty if it may call all.
@@ -66,6 +75,9 @@ pub struct TokenView {
     pub revoked: bool,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    /// When it was last accepted, at most 15 s behind.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub last_used_at: Option<Timestamp>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -105,7 +117,8 @@ pub async fn create_from_seed(
             return Err(Error::Conflict(format!("token {id} was created, and has since been rotated or revoked")));
         }
         None => {
-            let mut token = Token { id, ..Token::new(account.id, secret.hash(), store.now()) };
+            let mut token =
+                Token { id, hint: Some(secret.hint()), ..Token::new(account.id, secret.hash(), store.now()) };
             change.refuse_the_past(store.now())?;
             change.apply(&mut token, config, store.now())?;
             edit.save_tokens(slice::from_ref(&token)).await?;
@@ -140,7 +153,7 @@ pub async fn rotate(store: &Store, id: &str, rotation: Rotation) -> Result<Issue
             return Err(Error::Conflict(format!("token {} is revoked; create a new one", token.id)));
         }
         token.previous = grace.map(|grace| (token.hash, store.now() + time::millis(grace)));
-        token.hash = secret.hash();
+        (token.hash, token.hint) = (secret.hash(), Some(secret.hint()));
         Ok(())
     };
     Ok(IssuedToken { token: update(store, id, rotate).await?, secret: secret.expose().to_owned() })
@@ -165,6 +178,18 @@ pub async fn list(store: &Store, account: &str, limit: Option<&str>, cursor: Opt
 /// The token, and its account's name.
 pub async fn find(store: &Store, id: &str) -> Result<(Token, String)> {
     with_id(&mut store.session().await?, id).await
+}
+
+/// The token that has this secret, revoked or not. The secret may be in quotes, or still in its header.
+pub async fn with_secret(store: &Store, LeakedSecret { secret }: LeakedSecret) -> Result<TokenView> {
+    let mut db = store.session().await?;
+    for term in search::terms(&secret) {
+        if let Some(token) = db.token_with_secret(SecretHash::of(term.as_bytes())).await? {
+            let account = db.account_name(token.account).await?;
+            return Ok(TokenView::new(token, account));
+        }
+    }
+    Err(Error::NotFound("no token has this secret".to_owned()))
 }
 
 async fn with_id(db: &mut Session, id: &str) -> Result<(Token, String)> {
@@ -239,9 +264,22 @@ fn networks(written: &[String]) -> Result<Vec<Network>, String> {
 
 impl TokenView {
     fn new(token: Token, account: String) -> Self {
-        let Token { id, name, limits, routes, ips, expires_at, revoked, created_at, .. } = token;
+        let Token { id, name, limits, routes, ips, expires_at, revoked, created_at, hint, last_used_at, .. } = token;
+        let (hint, last_used_at) = (hint.map(String::from), last_used_at.map(time::timestamp));
         let ips = ips.iter().map(Network::to_string).collect();
         let (expires_at, created_at) = (expires_at.map(time::timestamp), time::timestamp(created_at));
-        Self { id: id.to_string(), account, name, limits, routes, ips, expires_at, revoked, created_at }
+        Self {
+            id: id.to_string(),
+            account,
+            name,
+            limits,
+            routes,
+            ips,
+            expires_at,
+            revoked,
+            created_at,
+            hint,
+            last_used_at,
+        }
     }
 }

@@ -4,9 +4,10 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
+use super::filter::{Chain, Filter};
 use super::ledger::EntryKind;
 use super::sql;
-use super::sql::Column::Text;
+use super::sql::Column::{Int, Text};
 use super::{Result, Session};
 use crate::domain::explanation::{Change, Explanation};
 use crate::domain::id::{AccountId, TokenId};
@@ -75,15 +76,15 @@ pub struct Walk {
 }
 
 impl Session {
-    pub async fn requests(&mut self, walk: Walk) -> Result<Vec<RequestRow>> {
-        self.follow(walk, "request", "kind = 'charge'", REQUEST_COLUMNS).await
+    pub async fn requests(&mut self, walk: Walk, filter: &Filter) -> Result<Vec<RequestRow>> {
+        self.follow(walk, Chain::Requests, filter, REQUEST_COLUMNS).await
     }
 
-    pub async fn movements(&mut self, walk: Walk) -> Result<Vec<MovementRow>> {
+    pub async fn movements(&mut self, walk: Walk, filter: &Filter) -> Result<Vec<MovementRow>> {
         self.follow(
             walk,
-            "movement",
-            "credits <> 0",
+            Chain::Movements,
+            filter,
             "id, at, kind, credits, COALESCE(ref, request_id), route, NULLIF(note, '')",
         )
         .await
@@ -123,10 +124,17 @@ impl Session {
     async fn follow<T: serde::de::DeserializeOwned>(
         &mut self,
         walk: Walk,
-        chain: &str,
-        is_on_it: &str,
+        chain: Chain,
+        filter: &Filter,
         columns: &str,
     ) -> Result<Vec<T>> {
+        if *filter != Filter::default() {
+            let ids = self.matching_entries(walk, chain, filter).await?;
+            let (condition, ids) = self.dialect().among(Int("id"), ids.iter())?;
+            let source = format!("ledger entry WHERE {condition} ORDER BY id DESC");
+            return self.select(columns, &source, &[(&ids).into()]).await;
+        }
+        let (chain, is_on_it) = (chain.name(), chain.condition());
         let source = format!(
             "(WITH RECURSIVE page AS (
                 SELECT ledger.*, 1 AS place FROM ledger WHERE account_id = $1 AND {is_on_it}

@@ -230,7 +230,7 @@ impl<'a> Balances<'a> {
 
 impl EntryKind {
     /// A request has only one entry of the kind `charge`, by which it is found and listed.
-    fn stored(self, is_request: bool) -> &'static str {
+    pub(super) fn stored(self, is_request: bool) -> &'static str {
         match self {
             Self::Grant => "grant",
             Self::Charge if is_request => "charge",

@@ -23,23 +23,6 @@ impl Session {
         self.accounts_where(&format!("email_key IS NOT NULL AND {condition}"), &[(&keys).into()]).await
     }
 
-    /// Up to `count` accounts whose names hold `search`, in order of name from `first`.
-    pub async fn accounts_from(&mut self, first: &str, search: &str, count: i64) -> Result<Vec<StoredAccount>> {
-        let literal = search.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        let (condition, pattern) =
-            ("name >= $1 AND lower(name) LIKE $3 ESCAPE '!' ORDER BY name LIMIT $2", format!("%{literal}%"));
-        // Rows that cannot be read are left out, and further ones take their places.
-        let mut wanted = count;
-        loop {
-            let rows = self.each_account_where(condition, &[first.into(), wanted.into(), (&pattern).into()]).await?;
-            let unreadable = rows.iter().filter(|row| row.is_err()).count() as i64;
-            if wanted >= count + unreadable {
-                return Ok(rows.into_iter().flatten().collect());
-            }
-            wanted = count + unreadable;
-        }
-    }
-
     pub async fn token(&mut self, id: TokenId) -> Result<Option<Token>> {
         Ok(self.tokens_where("id = $1", &[id.into()]).await?.pop().map(|stored| stored.token))
     }

@@ -7,6 +7,8 @@ pub mod directory;
 mod driver;
 mod error;
 pub mod feed;
+pub mod filter;
+pub mod fleet;
 pub mod history;
 pub mod idempotency;
 pub mod imports;
@@ -19,7 +21,8 @@ mod migrations;
 pub mod overview;
 mod pool;
 pub mod registry;
-mod replicas;
+pub mod replicas;
+pub mod search;
 mod session;
 pub mod shared_query;
 pub mod snapshots;
@@ -70,6 +73,8 @@ struct Shared {
     clock_offset: AtomicI64,
     readable: AtomicBool,
     writable: AtomicBool,
+    /// This process has committed a change.
+    changed: AtomicBool,
 }
 
 impl Store {
@@ -87,6 +92,7 @@ impl Store {
             clock_offset: AtomicI64::new(0),
             readable: AtomicBool::new(true),
             writable: AtomicBool::new(true),
+            changed: AtomicBool::new(false),
         };
         let store = Self { shared: Arc::new(shared), purpose: Purpose::Background };
         let mut db = store.session().await?;
@@ -112,6 +118,10 @@ impl Store {
     /// Whether the last read and the last write of a running gateway worked.
     pub fn is_up(&self) -> bool {
         self.is_readable() && self.is_writable()
+    }
+
+    pub fn was_changed(&self) -> bool {
+        self.shared.changed.load(Relaxed)
     }
 
     /// Whether it is a file, with no connection that could be lost.

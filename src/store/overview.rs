@@ -10,7 +10,9 @@ use crate::domain::time::Millis;
 #[derive(Deserialize)]
 pub struct BalanceTotals {
     pub accounts: i64,
-    pub credits: f64,
+    /// The positive balances. One account's debt takes nothing from what the others can spend.
+    pub spendable: f64,
+    pub owed: f64,
     pub in_debt: i64,
 }
 
@@ -31,7 +33,8 @@ pub struct Spender {
 
 impl Session {
     pub async fn balance_totals(&mut self) -> Result<BalanceTotals> {
-        let columns = format!("COUNT(*), {}, COUNT(*) FILTER (WHERE credits < 0)", sum("credits"));
+        let [spendable, debt] = [">", "<"].map(|sign| sum(&format!("CASE WHEN credits {sign} 0 THEN credits END")));
+        let columns = format!("COUNT(*), {spendable}, -{debt}, COUNT(*) FILTER (WHERE credits < 0)");
         self.only(&columns, "balances", &[]).await
     }
 

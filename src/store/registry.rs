@@ -53,6 +53,7 @@ const TOKENS: Insert = Insert {
         Int("revoked"),
         Int("created_at"),
         Int("revision"),
+        Text("hint"),
     ],
     conflict: Conflict::Replace,
 };
@@ -152,7 +153,21 @@ impl Edit {
 
     pub async fn save_tokens(&mut self, tokens: &[Token]) -> Result<()> {
         let mut rows = Vec::with_capacity(tokens.len());
-        for Token { id, account, name, hash, previous, limits, routes, ips, expires_at, revoked, created_at } in tokens
+        for Token {
+            id,
+            account,
+            name,
+            hash,
+            previous,
+            limits,
+            routes,
+            ips,
+            expires_at,
+            revoked,
+            created_at,
+            hint,
+            ..
+        } in tokens
         {
             let (previous, until) = previous.unzip();
             let (limits, routes) =
@@ -170,6 +185,7 @@ impl Edit {
                 u8::from(*revoked),
                 created_at,
                 self.revision,
+                hint,
             ));
         }
         self.db.insert(&TOKENS, &rows).await.map(drop)
@@ -219,7 +235,8 @@ impl Session {
     }
 
     pub(super) async fn each_token_where(&mut self, condition: &str, args: &[Arg<'_>]) -> Result<Rows<StoredToken>> {
-        let columns = "id, account_id, name, hash, previous_hash, previous_until, limits, routes, expires_at, revoked, created_at, revision";
+        let columns = "id, account_id, name, hash, previous_hash, previous_until, limits, routes, expires_at, revoked, created_at, revision,
+            hint, (SELECT used_at FROM token_uses WHERE token_id = tokens.id)";
         self.select_each(&POSITION, columns, "tokens", condition, args).await
     }
 }
@@ -281,15 +298,31 @@ struct TokenRow {
     revoked: u8,
     created_at: Millis,
     revision: i64,
+    hint: Option<CompactString>,
+    last_used_at: Option<Millis>,
 }
 
 impl From<TokenRow> for StoredToken {
     fn from(row: TokenRow) -> Self {
-        let TokenRow { id, account, name, hash, expires_at, created_at, revision, .. } = row;
+        let TokenRow { id, account, name, hash, expires_at, created_at, revision, hint, last_used_at, .. } = row;
         let (previous, revoked) = (row.previous.zip(row.previous_until), row.revoked != 0);
         let (limits, Confinement { routes, ips }) = (row.limits.0, row.routes.0);
         Self {
-            token: Token { id, account, name, hash, previous, limits, routes, ips, expires_at, revoked, created_at },
+            token: Token {
+                id,
+                account,
+                name,
+                hash,
+                previous,
+                limits,
+                routes,
+                ips,
+                expires_at,
+                revoked,
+                created_at,
+                hint,
+                last_used_at,
+            },
             revision,
         }
     }

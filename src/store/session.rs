@@ -1,5 +1,6 @@
 //! One connection, on which no statement waits for ever.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use deadpool::managed::Object;
@@ -80,7 +81,10 @@ impl Session {
     }
 
     pub async fn commit(&mut self) -> Result<()> {
-        self.end_with("COMMIT").await
+        let has_written = self.has_written();
+        self.end_with("COMMIT").await?;
+        self.store.shared.changed.fetch_or(has_written, Relaxed);
+        Ok(())
     }
 
     /// Like `commit`, but waits up to `longest` while the database is still at work on it. Only a commit whose

@@ -16,6 +16,7 @@ mod demo;
 mod deployment;
 mod examples;
 mod faults;
+mod finding;
 mod guarantees;
 mod guides;
 mod harness;

@@ -10,13 +10,17 @@ use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
 use crate::manage::accounts::{self, AccountChange, AccountPage, AccountView, NewAccount};
+use crate::store::search::AccountFilter;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Search {
-    /// Any part of a name, in either letter case.
+    /// Any part of a name, whatever its letter case and accents.
     search: Option<String>,
+    plan: Option<String>,
+    /// A whole address, in any letter case.
+    email: Option<String>,
     #[param(ignore)]
     limit: Option<String>,
     #[param(ignore)]
@@ -25,10 +29,19 @@ pub struct Search {
 
 /// List accounts, in order of name
 #[utoipa::path(get, path = "/v1/accounts", params(Search, Paging), responses((status = 200, body = AccountPage)))]
-pub async fn list_accounts(app: App, Query(Search { search, limit, cursor }): Query<Search>) -> ApiResult<AccountPage> {
+pub async fn list_accounts(
+    app: App,
+    Query(Search { search, plan, email, limit, cursor }): Query<Search>,
+) -> ApiResult<AccountPage> {
     Ok(Json(
-        accounts::list(&app.store, &app.config.load_full(), search.as_deref(), limit.as_deref(), cursor.as_deref())
-            .await?,
+        accounts::list(
+            &app.store,
+            &app.config.load_full(),
+            AccountFilter::new(&search, &plan, &email),
+            limit.as_deref(),
+            cursor.as_deref(),
+        )
+        .await?,
     ))
 }
 

@@ -32,6 +32,7 @@ struct Description;
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
+#[allow(dead_code, reason = "it describes two parameters of several queries")]
 struct Paging {
     #[param(schema_with = page_size)]
     limit: Option<String>,
@@ -47,6 +48,7 @@ pub fn router(state: &State) -> Router<State> {
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::change_token, tokens::revoke_token))
         .routes(routes!(tokens::rotate_token))
+        .routes(routes!(tokens::find_token))
         .routes(routes!(credits::grant_credits))
         .routes(routes!(credits::refund_request))
         .routes(routes!(credits::quote_credits))
@@ -84,7 +86,8 @@ fn complete(description: &mut utoipa::openapi::OpenApi) {
     for operation in paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete]).flatten()
     {
         // No body is read as `{}`, which is enough unless a field is required.
-        let needs_fields = matches!(operation.operation_id.as_deref(), Some("create_account" | "grant_credits"));
+        let needs_fields =
+            matches!(operation.operation_id.as_deref(), Some("create_account" | "find_token" | "grant_credits"));
         if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| !needs_fields) {
             body.required = Some(Required::False);
         }

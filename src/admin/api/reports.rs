@@ -8,6 +8,7 @@ use super::{ApiResult, Paging};
 use crate::admin::App;
 use crate::admin::input::{Named, Query};
 use crate::manage::accounts;
+use crate::manage::filter::HistoryQuery;
 use crate::manage::reports::{self, FoundRequest, LedgerPage, RequestPage, Usage};
 use crate::manage::statements::{self, Statements};
 
@@ -55,22 +56,22 @@ pub async fn show_usage(app: App, Named(name): Named, Query(days): Query<Days>) 
 
 /// List an account's requests on routes with a cost, newest first
 #[utoipa::path(
-    get, path = "/v1/accounts/{name}/requests", params(("name" = String, Path, example = "acme"), Paging),
+    get, path = "/v1/accounts/{name}/requests", params(("name" = String, Path, example = "acme"), HistoryQuery, Paging),
     responses((status = 200, body = RequestPage))
 )]
-pub async fn list_requests(app: App, Named(name): Named, Query(paging): Query<Paging>) -> ApiResult<RequestPage> {
+pub async fn list_requests(app: App, Named(name): Named, Query(query): Query<HistoryQuery>) -> ApiResult<RequestPage> {
     let account = accounts::find(&app.store, &name).await?.account.id;
-    Ok(Json(reports::requests(&app.store, account, paging.limit.as_deref(), paging.cursor.as_deref()).await?))
+    Ok(Json(reports::requests_matching(&app.store, account, &query).await?))
 }
 
 /// List the ledger entries that moved an account's credits, newest first
 #[utoipa::path(
-    get, path = "/v1/accounts/{name}/ledger", params(("name" = String, Path, example = "acme"), Paging),
+    get, path = "/v1/accounts/{name}/ledger", params(("name" = String, Path, example = "acme"), HistoryQuery, Paging),
     responses((status = 200, body = LedgerPage))
 )]
-pub async fn list_entries(app: App, Named(name): Named, Query(paging): Query<Paging>) -> ApiResult<LedgerPage> {
+pub async fn list_entries(app: App, Named(name): Named, Query(query): Query<HistoryQuery>) -> ApiResult<LedgerPage> {
     let account = accounts::find(&app.store, &name).await?.account.id;
-    Ok(Json(reports::ledger(&app.store, account, paging.limit.as_deref(), paging.cursor.as_deref()).await?))
+    Ok(Json(reports::ledger_matching(&app.store, account, &query).await?))
 }
 
 /// Look a request up by its `X-Request-Id`

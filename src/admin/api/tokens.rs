@@ -9,7 +9,7 @@ use super::ApiResult;
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
-use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange, TokenPage, TokenView};
+use crate::manage::tokens::{self, IssuedToken, LeakedSecret, Rotation, TokenChange, TokenPage, TokenView};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -69,4 +69,10 @@ pub async fn revoke_token(app: App, Named(id): Named) -> ApiResult<TokenView> {
 )]
 pub async fn rotate_token(app: App, Named(id): Named, Body(rotation): Body<Rotation>) -> ApiResult<IssuedToken> {
     Ok(Json(tokens::rotate(&app.store, &id, rotation).await?))
+}
+
+/// Find the token of a secret, such as a leaked one
+#[utoipa::path(post, path = "/v1/tokens/find", request_body = LeakedSecret, responses((status = 200, body = TokenView)))]
+pub async fn find_token(app: App, Body(leaked): Body<LeakedSecret>) -> ApiResult<TokenView> {
+    Ok(Json(tokens::with_secret(&app.store, leaked).await?))
 }

@@ -10,7 +10,7 @@ use super::forms::Forms;
 use super::session::Operator;
 use super::tokens::TokenList;
 use super::widgets::{self, account_path, badge, card, figure, moment, number, request_link, table};
-use super::{ACCOUNTS, accounts, backends, chart, layout, limits, periods, spending};
+use super::{ACCOUNTS, accounts, backends, chart, health, layout, limits, periods, refusals, spending};
 use crate::admin::failure::Failure;
 use crate::admin::input::{Named, Query};
 use crate::admin::{App, State};
@@ -33,6 +33,9 @@ pub struct View {
     token: Option<String>,
     from: Option<String>,
     to: Option<String>,
+    /// A search led to `token`.
+    #[serde(default)]
+    found: bool,
     done: Option<Done>,
     /// A grant's reference.
     granted: Option<String>,
@@ -85,6 +88,7 @@ pub async fn page(
     let tokens = TokenList::new(tokens, view.token.as_deref(), store.now());
     let positions = limits::positions(state, &config, &account, tokens.working()).await;
 
+    let refusals = refusals::of_account(state, account.id).await?;
     let days: Vec<_> = month.clone().map(|day| spent(&usage, day..=day)).collect();
     let shown = AccountView::new(store, &config, stored, wallet.as_ref());
     let forms = Forms { operator, config: &config, account: &shown, path: &path, draft: &feedback.draft };
@@ -96,6 +100,7 @@ pub async fn page(
             @if let Some(email) = &shown.email { bdi.soft.email { (email) } }
             small { "Created " (moment(shown.created_at)) ". All times are UTC." }
         }
+        (health::outage(state))
         (feedback.notice)
         dl.figures {
             (figure("Balance", widgets::balance(shown.credits), html! {
@@ -112,10 +117,12 @@ pub async fn page(
                 div #spending { (spending) }
                 (periods::statements(name, &statements))
                 (card("Buckets", "Right now", positions))
-                div #tokens { (card("Tokens", "", tokens.render(&forms))) }
+                (refusals)
+                div #tokens { (card("Tokens", "", tokens.render(&forms, view.token.as_deref().filter(|_| view.found)))) }
                 (card("Open jobs", "Newest first", backends::of_account(operator, name, jobs)))
                 div #ledger {
                     (card("Ledger", "Newest first", html! {
+                        p.aside { a href={ (path) "/ledger" } { "Narrow by date, kind or route" } }
                         (ledger(&entries.entries))
                         (widgets::pager(
                             view.ledger.is_some().then(|| format!("{path}#ledger")),
@@ -157,7 +164,7 @@ fn spent(usage: &[UsageRow], days: RangeInclusive<i64>) -> Spending {
     })
 }
 
-fn ledger(entries: &[EntryView]) -> Markup {
+pub fn ledger(entries: &[EntryView]) -> Markup {
     let headings = html! { th.wide { "Time" } th { "Entry" } th { "Reference" } th.number { "Credits" } };
     let rows = html! {
         @for entry in entries {

@@ -8,12 +8,13 @@ use super::actions::{self, Done};
 use super::resubmit::{self, Nonce};
 use super::session::{Operator, Posted};
 use super::widgets::{self, account_link, badge, balance, card, table};
-use super::{ACCOUNTS, forms, layout};
+use super::{ACCOUNTS, FIND, forms, health, layout};
 use crate::admin::failure::Failure;
 use crate::admin::input::Query;
 use crate::admin::{App, State};
 use crate::domain::form;
 use crate::manage::accounts::{self, AccountChange, AccountView};
+use crate::store::search::AccountFilter;
 
 const PAGE_SIZE: &str = "25";
 
@@ -21,6 +22,7 @@ const PAGE_SIZE: &str = "25";
 #[serde(default)]
 pub struct Search {
     q: String,
+    plan: String,
     cursor: Option<String>,
 }
 
@@ -53,6 +55,10 @@ pub async fn create(app: App, Posted(operator, draft): Posted<Draft>) -> Result<
     }
 }
 
+pub fn list_path(search: &str, plan: &str) -> String {
+    format!("{ACCOUNTS}?q={}&plan={}", form::encode(search), form::encode(plan))
+}
+
 pub fn flags(account: &AccountView) -> Markup {
     html! {
         @if account.extended { " " (badge("good", "Extended")) }
@@ -70,12 +76,12 @@ async fn page(
     let found = accounts::list(
         &state.store,
         &state.config.load_full(),
-        Some(&search.q),
+        AccountFilter { search: &search.q, plan: &search.plan, email: "" },
         Some(PAGE_SIZE),
         search.cursor.as_deref(),
     )
     .await?;
-    let first = format!("{ACCOUNTS}?q={}", form::encode(&search.q));
+    let first = list_path(&search.q, &search.plan);
     let next = found.next_cursor.map(|cursor| format!("{first}&cursor={cursor}"));
     let headings = html! { th { "Name" } th { "Plan" } th.wide { "Created (UTC)" } th.number { "Balance" } };
     let rows = html! {
@@ -88,15 +94,24 @@ async fn page(
             }
         }
     };
-    let if_empty = if search.q.is_empty() { "There are no accounts yet." } else { "No account has that in its name." };
+    let if_empty = if search.q.is_empty() && search.plan.is_empty() {
+        "There are no accounts yet."
+    } else {
+        "No account matches."
+    };
     let content = html! {
         div.heading { h1 { "Accounts" } }
+        (health::outage(state))
         (notice)
         div.columns {
             div.stack { section.card {
-                form.row action=(ACCOUNTS) {
-                    input type="search" name="q" value=(search.q) placeholder="Any part of a name"
-                        aria-label="Search accounts";
+                form.filters method="post" action=(FIND) {
+                    input type="search" name="q" value=(search.q) placeholder="Part of a name, or an email"
+                        aria-label="Search accounts" autocomplete="off";
+                    select name="plan" aria-label="Plan" {
+                        option value="" { "Any plan" }
+                        @for plan in state.config.load().plans.keys() { option selected[*plan == search.plan] { (plan) } }
+                    }
                     button { "Search" }
                 }
                 (table(headings, rows, if_empty))

@@ -7,13 +7,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::chart;
+use super::traffic::Traffic;
+use crate::admission::ALIVE_FOR;
 use crate::domain::time::{self, Millis};
+use crate::store::fleet::Refused;
 use crate::store::overview::{BalanceTotals, Spender, Spending};
+use crate::store::replicas::ReplicaReport;
 use crate::store::{self, Store};
 
 /// How long a page waits for fresh sums.
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
-const TOP_SPENDERS: i64 = 8;
+const TOP_ACCOUNTS: i64 = 8;
 
 pub struct Digest {
     pub at: Millis,
@@ -21,6 +25,9 @@ pub struct Digest {
     /// Up to the day of `at`.
     pub days: Vec<Spending>,
     pub spenders: Vec<Spender>,
+    pub traffic: Traffic,
+    pub refused: Vec<Refused>,
+    pub replicas: Vec<ReplicaReport>,
 }
 
 #[derive(Default)]
@@ -48,14 +55,22 @@ impl Digests {
 
 async fn add_up(store: &Store) -> store::Result<Digest> {
     let (mut db, at) = (store.session().await?, store.now());
+    let replicas = db.replica_reports(at - ALIVE_FOR).await?;
     let (today, mut days) = (time::day_of(at), Vec::new());
-    for day in chart::days_up_to(today) {
+    for day in chart::days_up_to(today).filter(|day| *day < today) {
         days.push(db.spending_on(day).await?);
     }
+    // Today's sum is made of the routes' own, so that the two cannot differ.
+    let routes = db.spending_by_route_on(today).await?;
+    let (requests, credits) = (routes.iter().map(|route| route.requests), routes.iter().map(|route| route.credits));
+    days.push(Spending { requests: requests.sum(), credits: credits.sum() });
     Ok(Digest {
+        replicas,
+        traffic: Traffic::new(db.fleet_traffic_on(today).await?, routes),
+        refused: db.most_refused_on(today, TOP_ACCOUNTS).await?,
         at,
         days,
         balance_totals: db.balance_totals().await?,
-        spenders: db.top_spenders_on(today, TOP_SPENDERS).await?,
+        spenders: db.top_spenders_on(today, TOP_ACCOUNTS).await?,
     })
 }

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, html};
 
 use super::session::Operator;
-use super::{ACCOUNTS, BACKENDS, HOME};
+use super::{ACCOUNTS, BACKENDS, FIND, HOME};
 
 /// A page with the navigation. `section` is the path of the tab that it belongs to.
 pub fn page(operator: &Operator, section: &str, title: &str, content: Markup) -> Markup {
@@ -17,8 +17,8 @@ pub fn page(operator: &Operator, section: &str, title: &str, content: Markup) ->
                         a href=(path) aria-current=[(path == section).then_some("page")] { (label) }
                     }
                 }
-                form role="search" action="/console/find" {
-                    input type="search" name="q" placeholder="Account, token id or request id"
+                form role="search" method="post" action=(FIND) {
+                    input type="search" name="q" placeholder="Name, email, id or secret" autocomplete="off"
                         aria-label="Find" required;
                 }
                 (operator.form("/console/sign-out", html! { button.quiet { "Sign out" } }))

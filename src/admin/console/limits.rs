@@ -21,7 +21,8 @@ pub async fn positions(
 ) -> Markup {
     let holders: Vec<_> = [None].into_iter().chain(tokens.map(Some)).collect();
     let readings = try_join_all(holders.iter().map(|token| state.admission.positions(config, account, *token, None)));
-    let Ok(readings) = readings.await else {
+    // Without Redis, a replica knows only its own share of each limit, and the rest would look used.
+    let Some(readings) = readings.await.ok().filter(|_| state.admission.limiter.redis_is_up() != Some(false)) else {
         return html! { p.empty { "The counters cannot be read while Redis is down." } };
     };
     let now = state.store.now().unsigned_abs() / 1000;

@@ -1,43 +1,28 @@
-//! The search box, and the page that settles a dispute about one request.
+//! The page that settles a dispute about one request.
 
-use axum::response::Redirect;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use super::session::Operator;
-use super::widgets::{self, account_link, account_path, badge, card, counted, moment, table};
-use super::{ACCOUNTS, account, layout};
+use super::widgets::{self, account_link, badge, card, counted, moment, table};
+use super::{account, layout, search};
 use crate::admin::App;
 use crate::admin::failure::Failure;
-use crate::admin::input::{Named, Query};
-use crate::domain::form;
+use crate::admin::input::Named;
 use crate::domain::job_record::JobState;
 use crate::domain::time;
+use crate::manage::Error;
 use crate::manage::reports::{self, FoundRequest};
 use crate::manage::request_view::RequestView;
 
-#[derive(Deserialize)]
-pub struct Search {
-    q: String,
-}
-
-pub async fn find(app: App, Query(Search { q }): Query<Search>) -> Result<Redirect, Failure> {
-    let (text, mut db) = (q.trim(), app.store.session().await?);
-    let path = if db.account_named(text).await?.is_some() {
-        account_path(text)
-    } else if text.starts_with("req_") {
-        format!("/console/requests/{}", form::encode(text))
-    } else if let Ok(id) = text.parse() {
-        let token = db.token(id).await?.ok_or_else(|| Failure::not_found(format!("there is no token {id}")))?;
-        format!("{}?token={id}#tokens", account_path(&db.account_name(token.account).await?))
-    } else {
-        format!("{ACCOUNTS}?q={}", form::encode(text))
+pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<Response, Failure> {
+    let FoundRequest { account, request } = match (reports::request(&app.store, &id).await, id.parse()) {
+        (Err(Error::NotFound(_)), Ok(id)) => {
+            return Ok((StatusCode::NOT_FOUND, search::unrecorded_request(&operator, id)).into_response());
+        }
+        (found, _) => found?,
     };
-    Ok(Redirect::to(&path))
-}
-
-pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<Markup, Failure> {
-    let FoundRequest { account, request } = reports::request(&app.store, &id).await?;
     let entries = app.store.session().await?.entries_of_request(&request.id).await?;
     let tone = match request.status {
         ..400 => "good",
@@ -48,7 +33,7 @@ pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<M
         dl.facts {
             dt { "Account" } dd { (account_link(&account)) }
             dt { "Token" }
-            dd { a href={ (account_path(&account)) "?token=" (request.token) "#tokens" } { code { (request.token) } } }
+            dd { a href=(widgets::token_path(&account, &request.token)) { code { (request.token) } } }
             dt { "Time" } dd { (moment(request.at)) " UTC" }
             dt { "Route" } dd { (request.route) }
             dt { "Status" } dd { (badge(tone, &request.status.to_string())) }
@@ -73,7 +58,7 @@ pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<M
         (card("How it was priced", "", pricing(&request)))
         (card("Its ledger entries", "", table(headings, rows, "")))
     };
-    Ok(layout::page(&operator, "", &request.id, content))
+    Ok(layout::page(&operator, "", &request.id, content).into_response())
 }
 
 fn pricing(request: &RequestView) -> Markup {

@@ -7,12 +7,16 @@ mod backends;
 mod chart;
 mod digest;
 mod forms;
+mod health;
 mod layout;
+mod ledger;
 mod limits;
 mod lookup;
 mod overview;
 mod periods;
+mod refusals;
 mod resubmit;
+mod search;
 mod session;
 mod spending;
 mod tokens;
@@ -36,6 +40,7 @@ use super::input::read_body;
 use super::{App, State};
 
 const HOME: &str = "/console";
+const FIND: &str = "/console/find";
 const ACCOUNTS: &str = "/console/accounts";
 const BACKENDS: &str = "/console/backends";
 const END_JOB: &str = "/console/jobs/end";
@@ -50,7 +55,8 @@ pub fn router(state: &State) -> Router<State> {
         .route(END_JOB, post(backends::end_job))
         .route("/console/accounts/{name}/spending.csv", get(spending::download))
         .route("/console/accounts/{name}/statements.csv", get(periods::download))
-        .route("/console/find", get(lookup::find))
+        .route("/console/accounts/{name}/ledger", get(ledger::show))
+        .route(FIND, get(search::by_link).post(search::by_form))
         .route("/console/requests/{id}", get(lookup::request))
         .route("/console/sign-out", post(session::sign_out))
         .route("/console/{*rest}", any(async || Failure::not_found("there is no such page")))

@@ -9,12 +9,12 @@ use maud::{Markup, html};
 
 use super::digest::{Digest, Digests};
 use super::session::Operator;
-use super::traffic::Traffic;
-use super::widgets::{self, account_link, badge, balance, bar, card, counted, figure, number, percent, table};
-use super::{HOME, chart, layout};
+use super::traffic::{self, Traffic};
+use super::widgets::{self, account_link, balance, bar, card, counted, figure, number, percent, table};
+use super::{ACCOUNTS, HOME, chart, health, layout, refusals};
 use crate::admin::failure::Failure;
 use crate::admin::{App, Running};
-use crate::config::{Database, RedisNodes, Startup};
+use crate::config::Startup;
 use crate::domain::time::{self, Millis};
 
 /// With sums older than this, the page loads itself again to show the fresh ones.
@@ -29,53 +29,68 @@ pub async fn show(
     let latest = digests.latest(&app.store).await.transpose();
     let digest = latest.as_ref().ok().and_then(Option::as_deref);
     let is_coming = latest.is_ok() && digest.is_none_or(|digest| app.store.now() - digest.at > STALE);
-    let traffic = Traffic::read(&app.metrics.gather());
-    let health = health(&running, app.store.is_up(), &traffic);
+    let shadows = traffic::shadow_refusals(&app.metrics.gather());
     let content = html! {
         div.heading {
             h1 { "Overview" }
-            small {
-                "Traffic is this replica's, since it started."
-                @if let Some(digest) = digest {
-                    " Credits are all replicas', at " (time::timestamp(digest.at).strftime("%H:%M:%S")) " UTC."
-                }
+            @if let Some(digest) = digest {
+                small { "Today on all replicas, up to " (time::timestamp(digest.at).strftime("%H:%M:%S")) " UTC." }
             }
         }
-        @if let Err(error) = &latest { (widgets::complaint(&Failure::from(error.clone()).message)) }
-        (figures(&traffic, digest))
+        (health::outage(&app))
+        @if let Err(error) = &latest && app.store.is_up() { (widgets::complaint(&Failure::from(error.clone()).message)) }
+        @if let Some(digest) = digest.filter(|digest| digest.balance_totals.accounts > 0) { (figures(digest)) }
         div.columns {
             div.stack {
-                @if let Some(digest) = digest {
-                    (card("Credits charged", "Last 30 days", chart::daily(&digest.days, time::day_of(digest.at))))
-                    (card("Top accounts", "Today", spenders(digest)))
-                } @else if is_coming {
-                    section.card { p.empty { "Adding up all accounts…" } }
+                @match digest {
+                    Some(digest) if digest.balance_totals.accounts == 0 => (first_steps(&running)),
+                    Some(digest) => {
+                        (card("Credits charged", "Last 30 days", chart::daily(&digest.days, time::day_of(digest.at))))
+                        (card("Top accounts", "Today", spenders(digest)))
+                        (card("Who is being refused", "Today", refusals::by_account(&digest.refused)))
+                        (card("Routes", "Today; credits are less refunds", routes(&digest.traffic)))
+                    }
+                    None => @if is_coming { section.card { p.empty { "Adding up all accounts…" } } },
                 }
-                (card("Routes", "This replica", routes(&traffic)))
             }
             div.stack {
-                (card("Health", concat!("Version ", env!("CARGO_PKG_VERSION")), health))
-                (card("Refusals", "This replica", refusals(&traffic)))
-                @if !traffic.buckets.is_empty() { (card("Refusals by bucket", "This replica", buckets(&traffic))) }
+                (card("Health", concat!("Version ", env!("CARGO_PKG_VERSION")), health::stores(&app, &running)))
+                @if let Some(Digest { replicas, traffic, .. }) = digest {
+                    (card("Replicas", &counted(replicas.len().max(1), "replica"), health::replicas(replicas)))
+                    (card("Refusals", "Today", refusals::by_reason(&traffic.refusals, traffic.total.refused)))
+                }
+                @if !shadows.is_empty() { (card("Shadow buckets", "This replica, since it started", buckets(&shadows))) }
             }
         }
     };
     (is_coming.then_some([(header::REFRESH, "2")]), layout::page(&operator, HOME, "Overview", content))
 }
 
-fn figures(Traffic { total, .. }: &Traffic, digest: Option<&Digest>) -> Markup {
+fn first_steps(running: &Startup) -> Markup {
+    let scheme = if running.tls.is_some() { "https" } else { "http" };
+    let steps = html! {
+        ol.steps {
+            li { a href=(ACCOUNTS) { "Create an account" } " for your first customer, or for yourself." }
+            li { "On its page, create a token. If your routes have a cost, grant it some credits too." }
+            li {
+                "Call one of your routes with the token's secret: "
+                code { "curl -H 'Authorization: Bearer SECRET' " (scheme) "://localhost:" (running.listen.port()) "/PATH" }
+            }
+        }
+    };
+    card("Get started", "There are no accounts yet", steps)
+}
+
+fn figures(Digest { traffic: Traffic { total, .. }, days, balance_totals: balances, .. }: &Digest) -> Markup {
     html! {
         dl.figures {
             (figure("Requests", number(total.requests), format!("{} failed at the backend", number(total.failed))))
             (figure("Refused", number(total.refused), percent(total.refused, total.requests) + " of requests"))
-            @if let Some(Digest { days, balance_totals, .. }) = digest {
-                @let today = days.last().copied().unwrap_or_default();
-                (widgets::charged("Charged today", today))
-                (figure("Credits held", number(balance_totals.credits), html! {
-                    "by " (counted(balance_totals.accounts, "account"))
-                    @if balance_totals.in_debt > 0 { ", " (number(balance_totals.in_debt)) " in debt" }
-                }))
-            }
+            (widgets::charged("Charged today", days.last().copied().unwrap_or_default()))
+            (figure("Left to spend", number(balances.spendable), html! {
+                "credits, in " (counted(balances.accounts - balances.in_debt, "account"))
+                @if balances.in_debt > 0 { "; " (number(balances.in_debt)) " in debt by " (number(balances.owed)) }
+            }))
         }
     }
 }
@@ -117,55 +132,10 @@ fn routes(traffic: &Traffic) -> Markup {
             }
         }
     };
-    table(headings, rows, "No requests yet.")
+    table(headings, rows, "No requests yet today.")
 }
 
-fn health(running: &Startup, database_is_up: bool, traffic: &Traffic) -> Markup {
-    let status = |is_up| if is_up { badge("good", "Up") } else { badge("bad", "Down") };
-    html! {
-        dl.facts {
-            dt {
-                @match running.database {
-                    Database::Sqlite(_) => "SQLite", Database::Postgres(_) => "PostgreSQL"
-                }
-            }
-            dd { (status(database_is_up)) }
-            @let nodes = running.redis.as_ref().map(|redis| &redis.nodes);
-            dt {
-                @match nodes {
-                    Some(RedisNodes::Cluster(_)) => "Redis Cluster",
-                    Some(RedisNodes::Sentinel { .. }) => "Redis Sentinel",
-                    _ => "Redis",
-                }
-            }
-            dd { @if nodes.is_some() { (status(traffic.redis_is_up)) } @else { (badge("soft", "Not used")) } }
-            dt { "Requests in flight" } dd { (number(traffic.in_flight)) }
-            dt { "Open jobs" } dd { (number(traffic.open_jobs)) }
-        }
-    }
-}
-
-fn refusals(traffic: &Traffic) -> Markup {
-    let rows = html! {
-        @for (reason, count) in &traffic.refusals {
-            tr {
-                td { (reason) }
-                td.share { (bar("warn", *count, traffic.total.refused)) }
-                td.number { (number(count)) }
-            }
-        }
-    };
-    table(html! { th { "Reason" } th {} th.number { "Requests" } }, rows, "Nothing has been refused.")
-}
-
-fn buckets(traffic: &Traffic) -> Markup {
-    let rows = html! {
-        @for ((bucket, is_shadow), count) in &traffic.buckets {
-            tr {
-                td { (bucket) @if *is_shadow { " " (badge("soft", "Shadow")) } }
-                td.number { (number(count)) }
-            }
-        }
-    };
-    table(html! { th { "Bucket" } th.number { "Requests" } }, rows, "")
+fn buckets(shadows: &[(String, f64)]) -> Markup {
+    let rows = html! { @for (bucket, count) in shadows { tr { td { (bucket) } td.number { (number(count)) } } } };
+    table(html! { th { "Bucket" } th.number { "Would have refused" } }, rows, "")
 }

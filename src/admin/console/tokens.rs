@@ -37,13 +37,15 @@ impl TokenList {
         self.shown.iter().filter(|token| token.is_live(self.now))
     }
 
-    pub fn render(&self, forms: &Forms) -> Markup {
+    pub fn render(&self, forms: &Forms, found: Option<&str>) -> Markup {
         let headings = html! { th { "Token" } th { "May call" } th.wide { "Expires" } th {} };
         let rows = html! {
             @for token in &self.shown {
-                tr {
+                @let is_found = found.is_some_and(|id| id.parse() == Ok(token.id));
+                tr.found[is_found] {
                     td.name {
                         @if token.name.is_empty() { span.soft { "Unnamed" } } @else { bdi { (token.name) } }
+                        @if is_found { " " (badge("good", "Found")) }
                         small.id { code { (token.id) } }
                     }
                     td {

@@ -18,6 +18,11 @@ pub fn account_path(name: &str) -> String {
     format!("{ACCOUNTS}/{}", form::encode(name))
 }
 
+/// The account's page, with this token first and marked.
+pub fn token_path(account: &str, token: &str) -> String {
+    format!("{}?token={token}&found=true#tokens", account_path(account))
+}
+
 pub fn account_link(name: &str) -> Markup {
     html! { a href=(account_path(name)) { bdi { (name) } } }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -49,6 +50,7 @@ pub struct Line {
 #[derive(Serialize, Deserialize)]
 pub struct TokenLine {
     pub hash: SecretHash,
+    pub hint: Option<CompactString>,
     pub change: TokenChange,
     pub revoked: bool,
     pub created_at: Option<Timestamp>,
@@ -152,14 +154,14 @@ fn by_time(
 impl WrittenToken {
     fn check(self, config: &Config) -> Result<TokenLine, String> {
         let Self { secret, sha256, name, limits, routes, ips, expires, revoked, created_at } = self;
-        let hash = match (secret, sha256) {
-            (Some(secret), None) => Secret::adopt(secret)?.hash(),
-            (None, Some(hash)) => hash,
+        let (hash, hint) = match (secret, sha256) {
+            (Some(secret), None) => Secret::adopt(secret).map(|secret| (secret.hash(), Some(secret.hint())))?,
+            (None, Some(hash)) => (hash, None),
             _ => return Err("needs either `secret` or `sha256`".into()),
         };
         let change = TokenChange { name, limits: limits.unwrap_or_default(), routes, ips, expires };
         change.apply(&mut Token::new(AccountId::NOBODY, hash, 0), config, 0).map_err(|error| error.to_string())?;
-        Ok(TokenLine { hash, change, revoked: revoked.unwrap_or_default(), created_at })
+        Ok(TokenLine { hash, hint, change, revoked: revoked.unwrap_or_default(), created_at })
     }
 }
 

@@ -173,7 +173,7 @@ impl<'a> Planner<'a> {
     fn new_token(&mut self, line: &TokenLine, owner: AccountId) -> Token {
         self.last_token = self.last_token.generate_next();
         let created_at = line.created_at.map_or(self.now, |at| at.as_millisecond());
-        Token { id: self.last_token, ..Token::new(owner, line.hash, created_at) }
+        Token { id: self.last_token, hint: line.hint.clone(), ..Token::new(owner, line.hash, created_at) }
     }
 
     /// Returns the token if it has to be saved.

@@ -1,6 +1,8 @@
 //! The console, used as a browser would: with its cookie, its forms and its links.
 
+mod overview;
 mod resubmit;
+mod search;
 
 use std::collections::BTreeMap;
 
@@ -205,7 +207,13 @@ fn the_pages_show_what_happened() {
             let words = words(&browser.get("/console"));
             words.contains("Requests 5") && words.contains("Charged today 16")
         });
-        let overview = ["Refused 1 20.0%", "Credits held 84", "acme default 16 4 84", "work 4 1 0 6", "rate_limited 1"];
+        let overview = [
+            "Refused 1 20.0%",
+            "Left to spend 84",
+            "acme default 16 4 84",
+            "work 4 1 0 6",
+            "acme rate_limited by daily 1",
+        ];
         assert_says(&browser.get("/console"), 200, &overview);
         let account = ["Balance 84", "16 credits, 4 requests", "3 0 left", "crawl job-7", "Grant opening +100"];
         assert_says(&browser.get(&format!("/console/find?q={}", token.id)), 200, &account);
