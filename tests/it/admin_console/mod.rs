@@ -1,6 +1,7 @@
 //! The console, used as a browser would: with its cookie, its forms and its links.
 
 mod overview;
+mod plans;
 mod resubmit;
 mod search;
 
