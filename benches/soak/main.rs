@@ -30,7 +30,7 @@ const RATE_PERIOD: i64 = 10;
 /// A job reserves `COST` pages at a credit each, and delivers this many.
 const JOB_PAGES: i64 = 3;
 /// For each period of three seconds.
-const ALLOWANCE: i64 = 500;
+const ALLOWANCE: i64 = 120;
 
 #[derive(Parser)]
 struct Options {
@@ -66,7 +66,7 @@ fn configuration() -> String {
           parallel: {{ per: account, kind: concurrency, limit: {SLOTS} }}
         plans:
           prepaid: {{}}
-          renewed: {{ credits: {ALLOWANCE}/3s, rollover: 100, overage: {{ credits: 200, per_1000: 10 }} }}
+          renewed: {{ credits: {ALLOWANCE}/3s, rollover: 50, overage: {{ credits: 200, per_1000: 10 }} }}
         jobs:
           crawl: {{ id: id, poll: "/jobs/{{id}}", state: status, done: [completed], failed: [failed] }}
         routes:

@@ -1,6 +1,7 @@
 //! Wallets as rows, and the record of which credits paid for what.
 
 use foldhash::HashMap;
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::ledger::EntryKind;
@@ -30,6 +31,15 @@ pub struct RequestCharges {
     pub paid: Paid,
     /// What an operator has refunded. Nothing is charged after that.
     pub waived: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct EntryRow {
+    id: String,
+    kind: EntryKind,
+    credits: i64,
+    from: Option<i64>,
+    note: Option<String>,
 }
 
 impl Session {
@@ -103,10 +113,10 @@ impl Session {
         let (equals_any, given) = (self.dialect().equals_any, self.dialect().given(&[Text("id")]));
         let source = format!("ledger WHERE request_id {equals_any}{given})) ORDER BY id");
         let ids = sql::rows(ids.iter().map(|id| (id,)))?;
-        let entries: Vec<(String, EntryKind, i64, Option<i64>, Option<String>)> =
+        let entries: Vec<EntryRow> =
             self.select("request_id, kind, credits, charged, note", &source, &[(&ids).into()]).await?;
         let mut requests = HashMap::<_, RequestCharges>::default();
-        for (id, kind, credits, from, note) in entries {
+        for EntryRow { id, kind, credits, from, note } in entries {
             let request = requests.entry(id).or_default();
             match kind {
                 EntryKind::Charge => request.paid.0.push(Span { from, credits: -credits }),
