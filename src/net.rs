@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -11,9 +11,11 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http::{HeaderMap, header};
 use rustls::crypto::CryptoProvider;
+use rustls::{ClientConfig, RootCertStore};
 use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 /// Up to this, copying a message's parts together costs less than the kernel's way with a list of them.
 const SMALL_MESSAGE: usize = 2048;
@@ -35,6 +37,17 @@ pub fn tls_provider() -> Arc<CryptoProvider> {
     let provider = rustls::crypto::aws_lc_rs::default_provider();
     let _ = provider.clone().install_default();
     provider.into()
+}
+
+/// For all outgoing HTTPS. It is made when first needed, since reading the system's certificates takes time and memory.
+pub fn tls_connector() -> io::Result<TlsConnector> {
+    static CONNECTOR: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        let builder = ClientConfig::builder_with_provider(tls_provider()).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
+    });
+    CONNECTOR.clone().map_err(io::Error::other)
 }
 
 /// Whether a message has a transfer coding other than one `chunked`. That is all that hyper undoes, so the rules

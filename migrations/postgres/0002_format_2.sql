@@ -173,3 +173,53 @@ CREATE TABLE statements (
     routes TEXT NOT NULL,
     PRIMARY KEY (account_id, number)
 );
+
+-- An account's webhook endpoints. One of the operator's, whose account is 0, is here only once it has been disabled.
+CREATE TABLE webhook_endpoints (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    account_id BIGINT NOT NULL,
+    url TEXT NOT NULL,
+    events TEXT NOT NULL,
+    disabled BIGINT NOT NULL
+);
+CREATE INDEX webhook_endpoints_by_account ON webhook_endpoints (account_id);
+CREATE TABLE webhook_secrets (
+    account_id BIGINT PRIMARY KEY,
+    secret TEXT NOT NULL,
+    previous TEXT,
+    previous_until BIGINT
+);
+
+-- The outbox. Ids begin with the time, and old rows are deleted by them.
+CREATE TABLE webhook_events (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    body TEXT NOT NULL
+);
+CREATE TABLE webhook_deliveries (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    event_id TEXT COLLATE "C" NOT NULL,
+    account_id BIGINT NOT NULL,
+    type TEXT NOT NULL,
+    owner BIGINT NOT NULL, -- of the URL: the account, or 0 for the operator
+    endpoint_id TEXT COLLATE "C", -- null for a job's own URL
+    url TEXT NOT NULL,
+    receiver BIGINT NOT NULL, -- a digest; attempts under way are limited for each
+    state TEXT NOT NULL, -- pending, delivered or failed
+    attempts BIGINT NOT NULL DEFAULT 0,
+    failures BIGINT NOT NULL DEFAULT 0, -- since it was stored or replayed
+    status BIGINT,
+    created_at BIGINT NOT NULL,
+    next_attempt BIGINT NOT NULL
+);
+CREATE INDEX webhook_deliveries_by_account ON webhook_deliveries (account_id, id);
+CREATE INDEX pending_deliveries ON webhook_deliveries (next_attempt, id, receiver, owner) WHERE state = 'pending';
+
+ALTER TABLE jobs ADD COLUMN webhook TEXT;
+ALTER TABLE accounts ADD COLUMN low_credits BIGINT;
+-- What decides `credits.low` and `credits.exhausted`. `funded` is the balance after the last grant or renewal.
+ALTER TABLE balances ADD COLUMN has_webhooks BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN funded BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN low_sent BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN exhausted_sent BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN held BIGINT NOT NULL DEFAULT 0;
+UPDATE balances SET funded = credits WHERE credits > 0;

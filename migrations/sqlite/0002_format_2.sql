@@ -173,3 +173,53 @@ CREATE TABLE statements (
     routes TEXT NOT NULL,
     PRIMARY KEY (account_id, number)
 );
+
+-- An account's webhook endpoints. One of the operator's, whose account is 0, is here only once it has been disabled.
+CREATE TABLE webhook_endpoints (
+    id TEXT PRIMARY KEY,
+    account_id INTEGER NOT NULL,
+    url TEXT NOT NULL,
+    events TEXT NOT NULL,
+    disabled INTEGER NOT NULL
+);
+CREATE INDEX webhook_endpoints_by_account ON webhook_endpoints (account_id);
+CREATE TABLE webhook_secrets (
+    account_id INTEGER PRIMARY KEY,
+    secret TEXT NOT NULL,
+    previous TEXT,
+    previous_until INTEGER
+);
+
+-- The outbox. Ids begin with the time, and old rows are deleted by them.
+CREATE TABLE webhook_events (
+    id TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+);
+CREATE TABLE webhook_deliveries (
+    id TEXT PRIMARY KEY,
+    event_id TEXT NOT NULL,
+    account_id INTEGER NOT NULL,
+    type TEXT NOT NULL,
+    owner INTEGER NOT NULL, -- of the URL: the account, or 0 for the operator
+    endpoint_id TEXT, -- null for a job's own URL
+    url TEXT NOT NULL,
+    receiver INTEGER NOT NULL, -- a digest; attempts under way are limited for each
+    state TEXT NOT NULL, -- pending, delivered or failed
+    attempts INTEGER NOT NULL DEFAULT 0,
+    failures INTEGER NOT NULL DEFAULT 0, -- since it was stored or replayed
+    status INTEGER,
+    created_at INTEGER NOT NULL,
+    next_attempt INTEGER NOT NULL
+);
+CREATE INDEX webhook_deliveries_by_account ON webhook_deliveries (account_id, id);
+CREATE INDEX pending_deliveries ON webhook_deliveries (next_attempt, id, receiver, owner) WHERE state = 'pending';
+
+ALTER TABLE jobs ADD COLUMN webhook TEXT;
+ALTER TABLE accounts ADD COLUMN low_credits INTEGER;
+-- What decides `credits.low` and `credits.exhausted`. `funded` is the balance after the last grant or renewal.
+ALTER TABLE balances ADD COLUMN has_webhooks INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN funded INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN low_sent INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN exhausted_sent INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN held INTEGER NOT NULL DEFAULT 0;
+UPDATE balances SET funded = credits WHERE credits > 0;

@@ -4,6 +4,7 @@
 //! `Receipt`. `ledger.rs` is how any of that is made durable, and `poller.rs` follows jobs to their ends.
 
 mod backlog;
+mod events;
 mod follow_up;
 mod jobs;
 mod keys;

@@ -19,7 +19,9 @@ use crate::domain::counter::Snapshot;
 use crate::domain::id::RequestId;
 use crate::domain::job::{End, JobKey, JobKind};
 use crate::domain::job_record::{Finding, Job, Observation};
+use crate::domain::json;
 use crate::domain::outcome::Outcome;
+use crate::domain::webhook::RESULT_LIMIT;
 use crate::limiter::{Release, Verdict};
 use crate::upstream::content::Content;
 use crate::upstream::{self, Backends, Download, Failure, Outgoing, identity};
@@ -61,9 +63,12 @@ impl Billing {
 
     /// Records what a poll changes about the job, if anything, and then returns its owner's balance.
     async fn poll_job(&self, job: Job) -> Option<Snapshot> {
-        let began = self.store.now();
-        let found =
-            if job.contested { Ok(Finding::Nothing) } else { self.examine(&self.backends.load_full(), &job).await };
+        let (began, mut result) = (self.store.now(), None);
+        let found = if job.contested {
+            Ok(Finding::Nothing)
+        } else {
+            self.examine(&self.backends.load_full(), &job, &mut result).await
+        };
         let finding = match found {
             Ok(finding) => finding,
             // The gateway's own lack of room says nothing of the job.
@@ -82,12 +87,14 @@ impl Billing {
         if observed == job {
             return None;
         }
-        let recorded = self.ledger.amend(Amendment::Poll { account: job.account, job: job.key, observation }).await?;
+        let recorded =
+            self.ledger.amend(Amendment::Poll { account: job.account, job: job.key, observation, result }).await?;
         self.limiter.release(&mut Verdict::default(), Release::Credits, &recorded.snapshots).await;
         recorded.balance()
     }
 
-    async fn examine(&self, backends: &Backends, job: &Job) -> Result<Finding, Failure> {
+    /// `result` gets the text of a poll that may be the job's last.
+    async fn examine(&self, backends: &Backends, job: &Job, result: &mut Option<String>) -> Result<Finding, Failure> {
         let kind = backends.config.jobs.get(&job.key.kind).ok_or(Failure::Unusable("its kind is not configured"))?;
         let deadline = Instant::now() + POLL_TIMEOUT;
         let asked = timeout_at(deadline.into(), self.ask_backend(backends, kind, job, deadline)).await;
@@ -109,6 +116,8 @@ impl Billing {
         if end == Some(End::Done) {
             uncounted::check_poll(&self.metrics, &backends.config, kind, poll);
         }
+        let may_be_last = end.is_some() || self.store.now() >= job.deadline;
+        *result = (may_be_last && report.source.len() < RESULT_LIMIT).then(|| json::trim(report.source).to_owned());
         Ok(Finding::Report { measures: job.terms.measure(poll), end })
     }
 

@@ -1,9 +1,11 @@
 //! How a batch of work becomes one transaction: the same few statements, whatever its size.
 
 use std::collections::BTreeMap;
+use std::iter::repeat;
 
 use foldhash::{HashMap, HashSet};
 
+use super::events;
 use super::order::Order;
 use super::wallets::{Adjustment, Wallets};
 use super::work::{Amendment, Charge, Recorded, Refund, Rejection, Work};
@@ -12,7 +14,8 @@ use crate::domain::counter::Counter;
 use crate::domain::explanation::{Change, ChangeReason, Detail};
 use crate::domain::id::AccountId;
 use crate::domain::job::JobKey;
-use crate::domain::job_record::{Job, Observation};
+use crate::domain::job_record::{Job, JobState, Observation};
+use crate::domain::webhook::Event;
 use crate::store::history::RequestRow;
 use crate::store::idempotency::Held;
 use crate::store::ledger::{Balances, Cause, EntryKind, Served};
@@ -44,6 +47,7 @@ struct Posting<'a> {
     budget_returns: Vec<BudgetReturn>,
     /// As this batch leaves them.
     jobs: HashMap<JobKey, Result<Job>>,
+    events: Vec<Event>,
 }
 
 /// Does all but commit. Holding the balances has also waited out any earlier transaction on them whose fate is unknown.
@@ -75,10 +79,19 @@ pub async fn apply(db: &mut Session, balances: Balances<'_>, orders: &[Order]) -
     let overtaken_by_expiry: Vec<_> = overtaken_by_expiry.collect();
     wallets.load(db, overtaken_by_expiry.into_iter()).await?;
 
-    let (adjustments, released_keys, budget_returns) = Default::default();
+    let (adjustments, released_keys, budget_returns, events) = Default::default();
     let jobs = stored_jobs.clone();
-    let mut posting =
-        Posting { wallets, adjustments, charged, key_holders, shared_aliases, released_keys, budget_returns, jobs };
+    let mut posting = Posting {
+        wallets,
+        adjustments,
+        charged,
+        key_holders,
+        shared_aliases,
+        released_keys,
+        budget_returns,
+        jobs,
+        events,
+    };
     let mut posted: Vec<_> = orders.iter().map(|order| posting.post(&order.work)).collect();
     posting.wallets.adjust(db, &posting.adjustments).await?;
     for (order, posted) in orders.iter().zip(&mut posted) {
@@ -87,10 +100,16 @@ pub async fn apply(db: &mut Session, balances: Balances<'_>, orders: &[Order]) -
         }
     }
     db.release_keys(&posting.released_keys).await?;
-    posting.wallets.save(db).await?;
     if !posting.jobs.is_empty() {
         save_jobs(db, &stored_jobs, &posting.jobs, orders.iter().zip(&mut posted)).await?;
     }
+    let mut held = HashMap::<AccountId, i64>::default();
+    for (job, sign) in stored_jobs.values().zip(repeat(-1)).chain(posting.jobs.values().zip(repeat(1))) {
+        job.iter().for_each(|job| *held.entry(job.account).or_default() += sign * job.held());
+    }
+    held.into_iter().for_each(|(account, change)| posting.wallets.balances.note_held(account, change));
+    posting.wallets.save(db).await?;
+    db.emit(&posting.events).await?;
     Ok(posted)
 }
 
@@ -160,7 +179,9 @@ impl<'a> Posting<'a> {
             Work::Charge(charge) => recorded = self.charge(charge),
             Work::Amendment(amendment) => match &**amendment {
                 Amendment::Refund(refund) => self.refund(refund),
-                Amendment::Poll { job, observation, .. } => self.poll(account, job, observation),
+                Amendment::Poll { job, observation, result, .. } => {
+                    self.poll(account, job, observation, result.as_deref())
+                }
                 Amendment::End { job, refund, .. } => self.end(job, *refund),
             },
         }
@@ -218,8 +239,9 @@ impl<'a> Posting<'a> {
         }
     }
 
-    fn poll(&mut self, account: AccountId, key: &JobKey, observation: &Observation) {
+    fn poll(&mut self, account: AccountId, key: &JobKey, observation: &Observation, result: Option<&str>) {
         let Some(Ok(job)) = self.jobs.get_mut(key) else { return };
+        let before = job.state;
         if job.account == account && job.observe(observation) {
             let job = job.clone();
             for (request, share) in job.shares() {
@@ -231,12 +253,13 @@ impl<'a> Posting<'a> {
                     &job.submits.budgets_of(request),
                 );
             }
+            self.announce(key, before, &job.submits.reservations, result);
         }
     }
 
     fn end(&mut self, key: &JobKey, refund: bool) {
         let Some(Ok(job)) = self.jobs.get_mut(key) else { return };
-        let submits = job.submits.clone();
+        let (before, submits) = (job.state, job.submits.clone());
         for request in job.end_by_operator(refund, self.wallets.balances.now) {
             self.set_charge(
                 &request,
@@ -245,6 +268,16 @@ impl<'a> Posting<'a> {
                 ChangeReason::JobEndedByOperator.leaving(0),
                 &submits.budgets_of(&request),
             );
+        }
+        self.announce(key, before, &submits.reservations, None);
+    }
+
+    /// Makes the event of a job that has just been settled, unless nobody could want it.
+    fn announce(&mut self, key: &JobKey, before: JobState, submits: &[(String, i64)], result: Option<&str>) {
+        let Some(Ok(job)) = self.jobs.get(key) else { return };
+        if job.webhook.is_some() || self.wallets.balances.has_listener(job.account) {
+            let charges = submits.iter().filter_map(|(request, _)| self.charged.get(request.as_str()));
+            self.events.extend(events::of_job(before, job, charges.map(|(_, stands)| stands).sum(), result));
         }
     }
 

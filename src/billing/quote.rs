@@ -45,6 +45,8 @@ pub struct Quote {
     pub buckets: Vec<BucketUse>,
     /// The jobs that it reads or continues.
     pub jobs: Vec<JobKey>,
+    /// The URL for the event of the job that it starts.
+    pub webhook: Option<String>,
 }
 
 /// What the rules have changed. The quote holds only for the request with these changes.
@@ -102,6 +104,8 @@ fn try_quote(
     let label = Label { content_type, compressed, is_get_or_head, fields: route.fields };
     let mut payload = Payload::read(&sent.query, &sent.body, label)?;
     sent.secrets.iter().try_for_each(|secret| payload.scrub(secret))?;
+    let url_field = route.starts_job.as_ref().and_then(|kind| kind.webhook.as_ref());
+    let webhook = url_field.map_or(Ok(None), |field| field.take(&mut payload))?;
     let had_body = payload.format != Format::Absent;
     let Ruling { terms, price, upstream, buckets, headers } =
         route.enforce(&mut payload, &sent.headers, entitlement, clamped)?;
@@ -114,7 +118,15 @@ fn try_quote(
     }
     let has_new_json = !had_body && payload.format == Format::Json;
     let edited = |text| if let Cow::Owned(edited) = text { Some(edited) } else { None };
-    let quote =
-        Quote { reserved: terms.reserved(), units: terms.units().max(1), terms, price, upstream, buckets, jobs };
+    let quote = Quote {
+        reserved: terms.reserved(),
+        units: terms.units().max(1),
+        terms,
+        price,
+        upstream,
+        buckets,
+        jobs,
+        webhook,
+    };
     Ok((quote, Edits { query: edited(payload.query), body: edited(payload.body.into_text()), headers, has_new_json }))
 }

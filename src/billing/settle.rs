@@ -176,6 +176,7 @@ impl Billing {
             missing_since: None,
             contested: false,
             follow_up: None,
+            webhook: sale.quote.webhook.clone(),
         });
         job.schedule_poll(now, jobs::poll_interval());
         Some(job)

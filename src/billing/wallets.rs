@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::events;
 use crate::domain::account::Account;
 use crate::domain::explanation::{Change, Detail};
 use crate::domain::id::AccountId;
@@ -166,6 +167,9 @@ impl<'a> Wallets<'a> {
 
     /// Writes everything. The caller commits.
     pub async fn save(self, db: &mut Session) -> Result<()> {
+        let wanted = self.closed.iter().filter(|(account, _)| self.balances.has_listener(*account));
+        let events = wanted.map(|(account, statement)| events::of_period(*account, statement));
+        db.emit(&events.collect::<Result<Vec<_>>>()?).await?;
         self.balances.save(db).await?;
         let changed = self.changed.iter().filter_map(|account| Some((*account, self.wallets.get(account)?)));
         db.save_wallets(&changed.collect::<Vec<_>>()).await?;

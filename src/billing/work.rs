@@ -49,6 +49,9 @@ pub enum Amendment {
         account: AccountId,
         job: JobKey,
         observation: Observation,
+        /// The poll's JSON, for the job's event, if it settles the job and is small enough.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        result: Option<String>,
     },
     /// An operator ends a job.
     End {
@@ -141,6 +144,11 @@ impl Work {
 
     /// The size of the response that it stores.
     pub fn bytes(&self) -> usize {
+        if let Self::Amendment(amendment) = self
+            && let Amendment::Poll { result, .. } = &**amendment
+        {
+            return result.as_ref().map_or(0, String::len);
+        }
         let Self::Charge(Charge { key: Some(key), .. }) = self else { return 0 };
         key.response.as_ref().map_or(0, Vec::len)
     }

@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::domain::limit::Limit;
 use crate::domain::plan::{Allowance, Cap};
 use crate::domain::price::Price;
+use crate::domain::webhook::LowCredits;
 use crate::manage::accounts::{self, AccountChange, AccountView, Email, Metadata};
 use crate::manage::input::{Moment, Patch};
 use crate::store::Store;
@@ -86,6 +87,9 @@ pub struct Settings {
     /// How far below zero its balance may go, or `unlimited`; empty goes back to the plan's
     #[arg(long, value_name = "CREDITS")]
     overage: Option<Patch<Cap>>,
+    /// Send `credits.low` below this; empty goes back to a fifth of the balance after its last grant or renewal
+    #[arg(long, value_name = "CREDITS")]
+    low_credits: Option<Patch<LowCredits>>,
     /// No two accounts have the same one; empty removes it
     #[arg(long, value_name = "ADDRESS")]
     email: Option<Patch<Email>>,
@@ -149,7 +153,7 @@ fn cells(account: &AccountView) -> [String; 8] {
 }
 
 /// What one account shows, and a list has no room for.
-fn details(account: &AccountView) -> [(&'static str, String); 9] {
+fn details(account: &AccountView) -> [(&'static str, String); 10] {
     fn text(value: Option<impl ToString>) -> String {
         output::or_dash(value.map(|value| value.to_string()).unwrap_or_default())
     }
@@ -163,6 +167,7 @@ fn details(account: &AccountView) -> [(&'static str, String); 9] {
         ("next_plan", text(account.next_plan.as_ref())),
         ("plan_credits", text(account.plan_credits)),
         ("overage", text(account.overage)),
+        ("low_credits", text(account.low_credits)),
         ("credits_used", account.credits_used.to_string()),
         ("expiring", output::or_dash(expiring.collect::<Vec<_>>().join("\n"))),
     ]
@@ -182,6 +187,7 @@ impl From<Settings> for AccountChange {
             next_plan: settings.next_plan.unwrap_or_default(),
             plan_credits: settings.plan_credits.unwrap_or_default(),
             overage: settings.overage.unwrap_or_default(),
+            low_credits: settings.low_credits.unwrap_or_default(),
         }
     }
 }

@@ -69,6 +69,7 @@ pub fn with_store<T>(config: &Config, work: impl AsyncFnOnce(&Store) -> anyhow::
 pub fn as_command<T>(config: &Config, work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let store = Store::open(&config.startup.database, Role::Command).await?;
+        store.set_operator_endpoints(&config.webhooks.endpoints);
         let result = work(&store).await;
         if store.was_changed() {
             output::remark(&format!("Database: {}", config.startup.database));

@@ -27,6 +27,7 @@ use crate::store::{Purpose, Role, Store};
 use crate::supervisor;
 use crate::telemetry::access::AccessLog;
 use crate::telemetry::{Metrics, logs};
+use crate::webhooks;
 
 /// Connections, and requests in flight, unless the limit on open files allows fewer.
 const CAPACITY: u64 = 50_000;
@@ -91,6 +92,7 @@ impl Server {
         let tls_files = startup.tls.as_ref().map(TlsFiles::read);
         let certificate = tls_files.as_ref().map(TlsFiles::parse).transpose()?;
         let store = Store::open(&startup.database, Role::Gateway).await?;
+        store.set_operator_endpoints(&config.webhooks.endpoints);
         let replica = Replica::start(&store, startup.redis.as_ref(), startup.listen.port()).await?;
         let (metrics, capacity) = (Arc::new(Metrics::new()?), capacity());
         let dropped_lines = metrics.dropped_lines().context("cannot register a metric")?;
@@ -131,6 +133,7 @@ impl Server {
         let (address, admin_address) = (public.address()?, private.address()?);
         // The admin port stays open to the end, for probes and the last scrape.
         supervisor::spawn("admin listener", private.serve(admin::router(admin.clone()), CancellationToken::new()));
+        webhooks::start(&store, admin.config.clone(), admin.metrics.clone());
         supervisor::spawn("abandoned imports", import::finish_abandoned(store.clone(), admin.config.clone()));
         let (served, serving) = oneshot::channel();
         // It returns only at shutdown, when the supervisor is no longer listened to.

@@ -17,6 +17,7 @@ use crate::domain::plan::{Cap, PlanCredits};
 use crate::domain::price::Price;
 use crate::domain::refusal::Reason;
 use crate::domain::router::Matcher;
+use crate::domain::webhook::EventKind;
 
 type Text = Setting<String>;
 pub type Costs = Either<Setting<Whole>, OneOrList<Cost>>;
@@ -84,6 +85,7 @@ sections! {
         /// Kinds of long-running work, by name.
         #[serde(deserialize_with = "section")]
         jobs: IndexMap<String, Job>,
+        webhooks: Webhooks,
     }
 
     /// PEM files. Unset: plain HTTP.
@@ -411,7 +413,27 @@ sections! {
         quota: Setting<Size>,
     }
 
+    /// Events that are sent to you and to your customers.
+    Webhooks {
+        /// Your own, which get every account's events.
+        endpoints: Option<Vec<WebhookEndpoint>>,
+        /// The wait after each failed attempt. Default: [5s, 5m, 30m, 2h, 5h, 10h, 14h, 20h, 24h].
+        retries: Many<Span>,
+        /// Lets customers' URLs be plain HTTP, or private addresses. Default: false.
+        allow_private: Setting<Flag>,
+    }
+
+    WebhookEndpoint {
+        url: Text,
+        /// whsec_ and base64.
+        secret: Text,
+        /// Such as [credits.low, period.closed]. Default: all.
+        events: Many<EventKind>,
+    }
+
     Job {
+        /// The field of a submit that names a URL for its event. The backend does not get it.
+        webhook: Setting<Field>,
         /// The field of the submit's response that holds the job's id.
         id: Setting<Field>,
         /// Like /v1/jobs/{id} or /status?job={id}.
@@ -456,6 +478,9 @@ pub enum Serve {
     Requests,
     Quote,
     Limits,
+    Webhooks,
+    Deliveries,
+    Replay,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -498,5 +523,6 @@ impl Described for Price {}
 impl Described for PlanCredits {}
 impl Described for Cap {}
 impl Described for Poll {}
+impl Described for EventKind {}
 impl Described for Cancel {}
 impl Described for tracing::Level {}

@@ -10,6 +10,7 @@ use super::diagnostic::{Checked, Place};
 use super::file::File;
 use super::money::scalars;
 use crate::domain::job::JobKind;
+use crate::domain::webhook::UrlField;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_hours(1);
 
@@ -31,6 +32,7 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<JobKind>>> {
             continues: job.continues.get().cloned(),
             aliases: job.aliases.values().cloned().collect(),
             cancel: job.cancel.get().cloned(),
+            webhook: job.webhook.get().map(|field| UrlField::new(field.clone(), file.webhooks.allow_private.is_on())),
             done,
             failed,
             deadline: job.deadline.positive(&place.key("deadline"))?.unwrap_or(DEFAULT_DEADLINE),

@@ -18,6 +18,7 @@ mod section;
 mod setting;
 mod stores;
 mod upstreams;
+mod webhooks;
 mod wire;
 
 use std::net::SocketAddr;
@@ -36,6 +37,7 @@ pub use self::load::{ConfigError, Source};
 pub use self::route::{BucketUse, Route, RouteBucket, Ruling};
 pub use self::stores::{Database, Private, Redis, RedisNodes, RedisTls};
 pub use self::upstreams::{Address, Health, Upstream};
+pub use self::webhooks::Webhooks;
 pub use self::wire::{AuthSource, Cors, Wire};
 use crate::domain::bucket::{Bucket, Limits};
 use crate::domain::job::JobKind;
@@ -77,6 +79,7 @@ pub struct Config {
     /// In bytes, for each account.
     pub idempotency_quota: u64,
     pub jobs: IndexMap<String, Arc<JobKind>>,
+    pub webhooks: Webhooks,
 }
 
 /// The settings that change only with a restart.
@@ -129,6 +132,7 @@ impl Config {
             router: routes::router(file)?,
             outcomes: money::outcomes(file)?,
             prices: money::prices(file)?,
+            webhooks: webhooks::compile(file)?,
             idempotency_quota: file.idempotency.quota.get().map_or(DEFAULT_IDEMPOTENCY_QUOTA, |size| size.0),
             plans: IndexMap::new(),
             plan_terms: Plans::new(),

@@ -119,8 +119,9 @@ impl Route {
     /// Whether a rule looks in the body of a request with this path. If none does, the body passes unread.
     pub fn reads_body(&self, path: &Selected) -> bool {
         let names_a_job = (self.reads_job.is_some() && !path.pattern.has_parameter("id"))
-            || self.starts_job.as_ref().is_some_and(|kind| kind.continues.is_some());
+            || self.starts_job.as_ref().is_some_and(|kind| kind.continues.is_some() || kind.webhook.is_some());
         ((names_a_job || self.allowlist.is_some()) && self.fields != Some(Location::Query))
+            || self.serve == Some(Serve::Webhooks)
             || self.request_fields().any(|field| field.is_sought_in(Location::Body))
     }
 

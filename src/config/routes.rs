@@ -92,6 +92,11 @@ impl Parts<'_> {
             names_the_job || reads_job.as_ref().is_none_or(|job| job.poll.field.is_some()),
             "each path needs an {id} parameter, since the job's `poll` names no field",
         )?;
+        let names_a_delivery = route.r#match.values().all(|matcher| matcher.pattern.has_parameter("id"));
+        place.key("serve").require(
+            names_a_delivery || serve != Some(file::Serve::Replay),
+            "each path needs an {id} parameter, for the delivery to replay",
+        )?;
         Ok(Route {
             name: name.to_owned(),
             buckets: self.route_buckets(name, buckets, &mut conditions, place)?,

@@ -263,7 +263,7 @@ fn unambiguous(text: &str) -> Result<&str, String> {
     Ok(text)
 }
 
-pub struct Span(Duration);
+pub struct Span(pub Duration);
 
 impl FromStr for Span {
     type Err = String;

@@ -30,6 +30,8 @@ pub struct Account {
     /// How far below zero a request may take the balance. Its wallet sets this.
     pub overdraft: i64,
     pub terms: OwnTerms,
+    /// `credits.low` is sent below this. Unset, that is a fifth of the balance after its last grant or renewal.
+    pub low_credits: Option<i64>,
     pub email: Option<String>,
     /// The text of a JSON object.
     pub metadata: Option<String>,
@@ -83,6 +85,7 @@ impl Account {
             limit_resets: 0,
             price: None,
             overdraft: 0,
+            low_credits: None,
             terms: OwnTerms::default(),
             email: None,
             metadata: None,

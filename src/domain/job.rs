@@ -14,6 +14,7 @@ use super::form;
 use super::json::{self, Document};
 use super::payload::{Occurrence, Payload};
 use super::refusal::{Reason, Refusal};
+use super::webhook::UrlField;
 
 /// In bytes. Real ids are UUIDs and the like; this keeps one within a URL and a database index.
 pub const MAX_ID_LENGTH: usize = 1024;
@@ -33,6 +34,7 @@ pub struct JobKind {
     pub deadline: Duration,
     /// The field of a submit that names a job to add its work to.
     pub continues: Option<Field>,
+    pub webhook: Option<UrlField>,
     /// Fields of a submit's response with further ids of the job, such as that of its results.
     pub aliases: Vec<Field>,
     pub cancel: Option<Cancel>,

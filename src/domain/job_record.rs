@@ -52,6 +52,8 @@ pub struct Job {
     pub contested: bool,
     /// Set from its end until a gateway has dealt with that. It is due at `next_poll`.
     pub follow_up: Option<FollowUp>,
+    /// The URL that a submit has named for its event.
+    pub webhook: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,6 +113,11 @@ impl Job {
         self.state == JobState::Open
     }
 
+    /// The credits that have been charged for it, and may still be given back.
+    pub fn held(&self) -> i64 {
+        if self.is_open() { self.submits.reserved() } else { 0 }
+    }
+
     /// Whether a poll can still change what it costs.
     pub fn is_billable(&self) -> bool {
         matches!(self.state, JobState::Open | JobState::Expired)
@@ -122,6 +129,7 @@ impl Job {
             let kept: i64 = self.shares().map(|(_, kept)| kept).sum();
             self.submits = Submits { settled: self.submits.settled.saturating_add(kept), ..Submits::default() };
         }
+        self.webhook = later.webhook.or(self.webhook.take().filter(|_| self.is_billable()));
         if !self.is_open() {
             (self.state, self.slots, self.next_poll) = (JobState::Open, later.slots, later.next_poll);
         }

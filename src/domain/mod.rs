@@ -1,6 +1,7 @@
 //! The product's rules, as pure values and functions: no I/O and no clock.
 
 pub mod account;
+pub mod address;
 pub mod allowlist;
 pub mod body;
 pub mod bucket;
@@ -48,3 +49,4 @@ pub mod terms;
 pub mod time;
 pub mod traffic;
 pub mod wallet;
+pub mod webhook;

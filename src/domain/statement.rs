@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use compact_str::CompactString;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::time::{Millis, day_of};
+use super::time::{self, Millis, day_of};
 
 /// Replicas' clocks differ by less, so no charge that is made after a period's end is dated before this much earlier.
 const CLOCK_MARGIN: Millis = 60_000;
@@ -48,6 +49,35 @@ pub struct RouteTally {
     corrections: BTreeMap<String, (i64, i64)>,
 }
 
+/// `opening + granted − used − expired + overage = closing`. A closed statement never changes.
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = Statement)]
+pub struct StatementView {
+    pub account: String,
+    /// At the period's end.
+    pub plan: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub period_start: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub period_end: Timestamp,
+    pub closed: bool,
+    pub opening: i64,
+    /// Allowances and grants, less removals.
+    pub granted: i64,
+    /// Charges, less refunds.
+    pub used: i64,
+    pub expired: i64,
+    /// The credits to invoice. It is 0 until the period ends.
+    pub overage: i64,
+    #[schema(example = "2.00")]
+    pub overage_total: String,
+    pub currency: String,
+    pub closing: i64,
+    pub routes: Vec<RouteTotal>,
+    #[serde(skip)]
+    pub number: i64,
+}
+
 impl Totals {
     pub fn closing(&self) -> i64 {
         self.opening + self.granted - self.used - self.expired + self.overage
@@ -86,5 +116,46 @@ impl RouteTally {
         }
         let moved = sums.into_iter().filter(|(_, sum)| *sum != (0, 0));
         moved.map(|(route, (requests, credits))| RouteTotal { route, requests, credits }).collect()
+    }
+}
+
+impl StatementView {
+    pub const FIELDS: [&str; 14] = [
+        "account",
+        "plan",
+        "period_start",
+        "period_end",
+        "closed",
+        "opening",
+        "granted",
+        "used",
+        "expired",
+        "overage",
+        "overage_total",
+        "currency",
+        "closing",
+        "routes",
+    ];
+
+    pub fn new(account: &str, statement: Statement, closed: bool) -> Self {
+        let Statement { totals, plan, overage_total, currency, routes } = statement;
+        let Totals { number, start, end, opening, granted, used, expired, overage } = totals;
+        Self {
+            account: account.to_owned(),
+            plan: plan.into(),
+            period_start: time::timestamp(start),
+            period_end: time::timestamp(end),
+            closed,
+            opening,
+            granted,
+            used,
+            expired,
+            overage,
+            overage_total,
+            currency: currency.into(),
+            closing: totals.closing(),
+            routes,
+            number,
+        }
     }
 }

@@ -18,6 +18,7 @@ mod route;
 mod router;
 mod secrets;
 mod serve;
+mod serve_webhooks;
 mod state;
 mod summary;
 mod traffic;

@@ -41,7 +41,10 @@ pub async fn proxy(
         } else {
             match run(gateway, &live, &mut request, &uri, &mut summary, &detach).await {
                 Ok(delivery) => deliver(gateway, delivery, request.upgrade.take(), &mut summary).await,
-                Err(denial) => refuse(&gateway.admission, denial, &mut summary).await,
+                Err(denial) => {
+                    gateway.note_refusal(&denial.refusal, summary.identity.as_ref());
+                    refuse(&gateway.admission, denial, &mut summary).await
+                }
             }
         };
         add_headers(&mut response, &mut summary);
@@ -84,7 +87,7 @@ async fn run<'a>(
     let mut ticket = admit(admission, routed, &purchase, &mut summary.timings).await?;
     received.parsing.admitted();
     if let Some(report) = routed.route.serve {
-        let reply = Box::pin(serve(gateway, routed, report, request.query(), &mut ticket)).await?;
+        let reply = Box::pin(serve(gateway, routed, report, &selected, request, &mut ticket)).await?;
         summary.ending = Some(Ending::Served);
         return Ok(Delivery { reply, receipt: Receipt::free(ticket).await, permit });
     }

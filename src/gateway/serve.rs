@@ -5,7 +5,9 @@ use http::{HeaderValue, Response, header};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::request::ClientRequest;
 use super::route::Routed;
+use super::serve_webhooks::{Input, serve_webhooks};
 use super::state::Gateway;
 use crate::admission::{Denial, Position, Ticket};
 use crate::billing::PeriodSummary;
@@ -14,6 +16,7 @@ use crate::domain::account::Caller;
 use crate::domain::bucket::Counts;
 use crate::domain::form;
 use crate::domain::refusal::{Reason, Refusal};
+use crate::domain::router::Selected;
 use crate::limiter::Release;
 use crate::manage::{self, reports};
 use crate::store::Purpose;
@@ -23,10 +26,13 @@ pub async fn serve(
     gateway: &Gateway,
     routed: Routed<'_>,
     report: Serve,
-    query: &str,
+    selected: &Selected<'_>,
+    request: &mut ClientRequest,
     ticket: &mut Ticket<'_>,
 ) -> Result<Reply, Denial> {
-    match look_up(gateway, routed, report, query).await {
+    let (id, outgoing) = (selected.pattern.parameter("id", &selected.segments), &request.outgoing);
+    let input = Input { method: &outgoing.method, id, query: request.query(), body: outgoing.body.whole() };
+    match look_up(gateway, routed, report, input).await {
         Ok(text) => {
             let mut response = Response::new(Bytes::from(text));
             response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -41,7 +47,8 @@ pub async fn serve(
     }
 }
 
-async fn look_up(gateway: &Gateway, routed: Routed<'_>, report: Serve, query: &str) -> Result<String, Refusal> {
+async fn look_up(gateway: &Gateway, routed: Routed<'_>, report: Serve, input: Input<'_>) -> Result<String, Refusal> {
+    let query = input.query;
     let Caller { account, token } = routed.caller.ok_or_else(Refusal::unavailable)?;
     let (store, admission, config) =
         (&gateway.store.for_purpose(Purpose::Reports), &gateway.admission, &routed.live.config);
@@ -66,6 +73,9 @@ async fn look_up(gateway: &Gateway, routed: Routed<'_>, report: Serve, query: &s
             let credits =
                 credits.ok_or_else(|| Reason::InvalidRequest.because("`credits` is required: a whole number"))?;
             text(config.prices.quote(credits, account.price).map_err(manage::Error::Invalid))
+        }
+        Serve::Webhooks | Serve::Deliveries | Serve::Replay => {
+            serve_webhooks(store, config, account.id, report, input).await
         }
         Serve::Limits => {
             let positions = admission.positions(config, account, Some(token), routed.address).await?;

@@ -7,12 +7,16 @@ use arc_swap::ArcSwap;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::authenticate::Identity;
 use super::live::Live;
 use super::traffic::TrafficLog;
 use crate::admission::Admission;
+use crate::batch::Queue;
 use crate::billing::Billing;
 use crate::budget::Capacity;
 use crate::config::Config;
+use crate::domain::id::AccountId;
+use crate::domain::refusal::{Reason, Refusal};
 use crate::limiter::{Limiter, SharedMap};
 use crate::store::feed::Feed;
 use crate::store::snapshots::Publish;
@@ -21,6 +25,7 @@ use crate::supervisor;
 use crate::telemetry::Metrics;
 use crate::telemetry::access::AccessLog;
 use crate::upstream::{Backends, Nodes};
+use crate::webhooks;
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(100);
 const JOB_COUNT_INTERVAL: Duration = Duration::from_secs(1);
@@ -33,6 +38,7 @@ pub struct Gateway {
     pub admission: Arc<Admission>,
     pub(super) billing: Billing,
     pub(super) capacity: Capacity,
+    refused_for_credits: Queue<AccountId>,
     metrics: Arc<Metrics>,
     pub(super) access_log: AccessLog,
     pub(super) traffic: TrafficLog,
@@ -67,6 +73,7 @@ impl Gateway {
             billing: Billing::start(&store, feed.clone(), admission.limiter.clone(), owed, backends, metrics.clone()),
             capacity: Capacity::new(capacity, metrics.in_flight.clone()),
             traffic: TrafficLog::new(&store),
+            refused_for_credits: webhooks::watch_exhaustion(&store),
             closing: CancellationToken::new(),
             nodes,
             store,
@@ -87,9 +94,16 @@ impl Gateway {
 
     /// Requests in flight keep the configuration that they began with.
     pub fn reconfigure(&self, config: Arc<Config>) {
+        self.store.set_operator_endpoints(&config.webhooks.endpoints);
         let backends = Backends::new(config, &self.nodes);
         self.billing.reconfigure(backends.clone());
         self.live.store(Arc::new(Live::new(backends, self.metrics.clone())));
+    }
+
+    pub(super) fn note_refusal(&self, refusal: &Refusal, identity: Option<&Identity>) {
+        if let Some(identity) = identity.filter(|_| refusal.reason == Reason::InsufficientCredits) {
+            self.refused_for_credits.push(identity.caller.account.id);
+        }
     }
 
     /// Logs each plan that accounts have and the configuration lacks. It goes through every account.

@@ -61,6 +61,10 @@ macro_rules! with_account_settings {
             #[serde(default, skip_serializing_if = "Patch::is_keep")]
             #[schema(schema_with = crate::manage::schema::overage)]
             pub overage: Patch<Cap>,
+            /// `credits.low` is sent below this. Null stands for a fifth of the balance after its last grant or renewal.
+            #[serde(default, skip_serializing_if = "Patch::is_keep")]
+            #[schema(value_type = Option<i64>, minimum = 0)]
+            pub low_credits: Patch<$crate::domain::webhook::LowCredits>,
         }
 
         impl $name {
@@ -77,6 +81,7 @@ macro_rules! with_account_settings {
                     next_plan: self.next_plan.clone(),
                     plan_credits: self.plan_credits,
                     overage: self.overage,
+                    low_credits: self.low_credits,
                 }
             }
         }
@@ -118,6 +123,7 @@ impl AccountChange {
         account.extended = self.extended.unwrap_or(account.extended);
         account.suspended = self.suspended.unwrap_or(account.suspended);
         account.price = self.price_per_1000.over(account.price);
+        account.low_credits = self.low_credits.map(|low| low.0).over(account.low_credits);
         account.email = self.email.clone().map(|email| email.0).over(account.email.take());
         account.metadata = self.metadata.clone().map(|metadata| metadata.text()).over(account.metadata.take());
         input::change_limits(&mut account.limits, &self.limits, Scope::Account, config)

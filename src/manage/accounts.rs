@@ -55,6 +55,8 @@ pub struct AccountView {
     pub plan_credits: Option<Allowance>,
     #[schema(schema_with = super::schema::overage)]
     pub overage: Option<Cap>,
+    /// `credits.low` is sent below this. Null stands for a fifth of the balance after its last grant or renewal.
+    pub low_credits: Option<i64>,
     /// In this period, less refunds.
     pub credits_used: i64,
     /// The part of the balance that expires, soonest first.
@@ -310,6 +312,7 @@ impl AccountView {
             next_plan: account.terms.next_plan.map(Into::into),
             plan_credits: account.terms.allowance,
             overage: account.terms.overage,
+            low_credits: account.low_credits,
             credits_used: summary.credits_used,
             expiring: summary.expiring,
             database: store.instance().to_owned(),

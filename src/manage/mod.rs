@@ -16,6 +16,7 @@ mod schema;
 pub mod statements;
 pub mod tokens;
 pub mod traffic;
+pub mod webhooks;
 
 use std::fmt::Display;
 

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -11,7 +10,7 @@ use super::{Error, Result, accounts, paging};
 use crate::config::Config;
 use crate::domain::cycle::Cycle;
 use crate::domain::limit::Period;
-use crate::domain::statement::{RouteTotal, Statement, Totals};
+pub use crate::domain::statement::StatementView;
 use crate::domain::time::{self, DAY};
 use crate::store::Store;
 use crate::store::registry::StoredAccount;
@@ -21,35 +20,6 @@ pub use crate::store::statements::Selection;
 pub struct Statements {
     /// Newest first, with the open period.
     pub statements: Vec<StatementView>,
-}
-
-/// `opening + granted − used − expired + overage = closing`. A closed statement never changes.
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Statement)]
-pub struct StatementView {
-    pub account: String,
-    /// At the period's end.
-    pub plan: String,
-    #[schema(value_type = String, format = DateTime)]
-    pub period_start: Timestamp,
-    #[schema(value_type = String, format = DateTime)]
-    pub period_end: Timestamp,
-    pub closed: bool,
-    pub opening: i64,
-    /// Allowances and grants, less removals.
-    pub granted: i64,
-    /// Charges, less refunds.
-    pub used: i64,
-    pub expired: i64,
-    /// The credits to invoice. It is 0 until the period ends.
-    pub overage: i64,
-    #[schema(example = "2.00")]
-    pub overage_total: String,
-    pub currency: String,
-    pub closing: i64,
-    pub routes: Vec<RouteTotal>,
-    #[serde(skip)]
-    number: i64,
 }
 
 /// The periods whose last moment is in a month like `2030-01`, in UTC; or all.
@@ -93,45 +63,4 @@ fn newest_first(mut statements: Vec<StatementView>) -> Vec<StatementView> {
     }
     statements.sort_unstable_by(|one, other| order(one).cmp(&order(other)));
     statements
-}
-
-impl StatementView {
-    pub const FIELDS: [&str; 14] = [
-        "account",
-        "plan",
-        "period_start",
-        "period_end",
-        "closed",
-        "opening",
-        "granted",
-        "used",
-        "expired",
-        "overage",
-        "overage_total",
-        "currency",
-        "closing",
-        "routes",
-    ];
-
-    pub fn new(account: &str, statement: Statement, closed: bool) -> Self {
-        let Statement { totals, plan, overage_total, currency, routes } = statement;
-        let Totals { number, start, end, opening, granted, used, expired, overage } = totals;
-        Self {
-            account: account.to_owned(),
-            plan: plan.into(),
-            period_start: time::timestamp(start),
-            period_end: time::timestamp(end),
-            closed,
-            opening,
-            granted,
-            used,
-            expired,
-            overage,
-            overage_total,
-            currency: currency.into(),
-            closing: totals.closing(),
-            routes,
-            number,
-        }
-    }
 }

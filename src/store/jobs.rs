@@ -37,6 +37,7 @@ const COLUMNS: &[Column] = &[
     Int("missing_since"),
     Int("contested"),
     Text("follow_up"),
+    Text("webhook"),
 ];
 /// If another replica has just opened the same id, the transaction fails, and its next attempt finds that job.
 const NEW_JOBS: Insert = Insert { table: "jobs", columns: COLUMNS, conflict: Conflict::Fail };
@@ -80,6 +81,7 @@ struct Row(
     Option<Millis>,
     u8,
     Option<JsonText<FollowUp>>,
+    Option<String>,
 );
 
 #[derive(Serialize, Deserialize)]
@@ -192,6 +194,11 @@ impl Session {
         Ok(names.into_iter().collect())
     }
 
+    pub(super) async fn held_by_jobs(&mut self, account: AccountId) -> Result<i64> {
+        let open = self.jobs_where("state = 'open' AND account_id = $1", &[account.into()]).await?;
+        Ok(open.into_iter().flat_map(|(_, job)| job).fold(0, |sum, job| sum.saturating_add(job.held())))
+    }
+
     pub async fn save_jobs(&mut self, new: &[&Job], changed: &[&Job]) -> Result<()> {
         for (insert, jobs) in [(&NEW_JOBS, new), (&CHANGED_JOBS, changed)] {
             self.insert(insert, &jobs.iter().map(|job| Row::from((*job).clone())).collect::<Vec<_>>()).await?;
@@ -250,6 +257,7 @@ impl From<Row> for Job {
             missing_since: row.14,
             contested: row.15 != 0,
             follow_up: row.16.map(|JsonText(follow_up)| follow_up),
+            webhook: row.17,
         }
     }
 }
@@ -278,6 +286,7 @@ impl From<Job> for Row {
             job.missing_since,
             job.contested.into(),
             job.follow_up.map(JsonText),
+            job.webhook,
         )
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::Column::{Int, Text};
 use super::sql::{Conflict, Insert, JsonText};
+use super::webhooks::CreditWatch;
 use super::{Result, Session, StoreError};
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::explanation::Detail;
@@ -119,6 +120,7 @@ struct Balance {
     /// The running total of its charges, which no refund lowers.
     charged: i64,
     lapsed_at: Option<Millis>,
+    watch: CreditWatch,
     #[serde(skip)]
     is_changed: bool,
 }
@@ -153,12 +155,25 @@ impl<'a> Balances<'a> {
         self.balances.get(&account)?.lapsed_at
     }
 
+    /// Whether a webhook endpoint may want the account's events.
+    pub fn has_listener(&self, account: AccountId) -> bool {
+        self.balances.get(&account).is_some_and(|balance| balance.watch.has_listener)
+    }
+
+    /// Notes a change in what the account's open jobs hold.
+    pub fn note_held(&mut self, account: AccountId, change: i64) {
+        if let Some(balance) = self.balances.get_mut(&account) {
+            balance.watch.note_held(change);
+        }
+    }
+
     /// An entry for an account that was not locked, or does not exist, fails the whole transaction.
     pub fn post(&mut self, entry: Entry<'a>) {
         let mut charged = None;
         if let Some(balance) = self.balances.get_mut(&entry.account) {
             balance.credits = balance.credits.saturating_add(entry.credits);
             (balance.version, balance.is_changed) = (balance.version + 1, true);
+            balance.watch.note_entry(entry.credits, matches!(entry.kind, EntryKind::Grant | EntryKind::Allowance));
             if entry.kind == EntryKind::Charge && entry.credits < 0 {
                 charged = Some(balance.charged);
                 balance.charged = balance.charged.saturating_sub(entry.credits);
@@ -169,6 +184,8 @@ impl<'a> Balances<'a> {
 
     /// Writes everything. The caller commits.
     pub async fn save(mut self, db: &mut Session) -> Result<()> {
+        let watched = self.balances.values_mut().map(|balance| (balance.account, balance.credits, &mut balance.watch));
+        db.watch_credits(watched.collect()).await?;
         if self.entries.is_empty() {
             return Ok(());
         }
@@ -292,8 +309,9 @@ impl Session {
     ) -> Result<Balances<'static>> {
         let (condition, ids) = self.dialect().among(Int("account_id"), accounts.iter())?;
         let source = format!("balances WHERE {condition} ORDER BY account_id {locking}");
-        let columns = "account_id, credits, version, last_request, last_movement, charged, lapsed_at";
-        let balances: Vec<Balance> = self.select(columns, &source, &[(&ids).into()]).await?;
+        let watch = self.credit_watch_column();
+        let columns = format!("account_id, credits, version, last_request, last_movement, charged, lapsed_at, {watch}");
+        let balances: Vec<Balance> = self.select(&columns, &source, &[(&ids).into()]).await?;
         let balances: BTreeMap<_, _> = balances.into_iter().map(|balance| (balance.account, balance)).collect();
         let missing = awaited.iter().copied().filter(|account| !balances.contains_key(account)).collect();
         Ok(Balances { balances, missing, entries: Vec::with_capacity(accounts.len()), now: self.store.now() })

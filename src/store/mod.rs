@@ -32,12 +32,14 @@ mod submissions;
 pub mod traffic;
 pub mod verify;
 pub mod wallets;
+pub mod webhooks;
 mod write_lock;
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use arc_swap::ArcSwap;
 use tokio::time::timeout;
 
 use self::dialect::Dialect;
@@ -48,6 +50,7 @@ pub use self::session::Session;
 use self::write_lock::WriteLock;
 use crate::config::Database;
 use crate::domain::time::{self, Millis};
+use crate::domain::webhook::OperatorEndpoint;
 
 /// How long a request that is not yet forwarded waits for the database, so that its refusal comes within 5 s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
@@ -73,6 +76,7 @@ struct Shared {
     clock_offset: AtomicI64,
     readable: AtomicBool,
     writable: AtomicBool,
+    operator_endpoints: ArcSwap<Vec<OperatorEndpoint>>,
     /// This process has committed a change.
     changed: AtomicBool,
 }
@@ -92,6 +96,7 @@ impl Store {
             clock_offset: AtomicI64::new(0),
             readable: AtomicBool::new(true),
             writable: AtomicBool::new(true),
+            operator_endpoints: ArcSwap::default(),
             changed: AtomicBool::new(false),
         };
         let store = Self { shared: Arc::new(shared), purpose: Purpose::Background };

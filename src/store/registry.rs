@@ -34,6 +34,7 @@ const ACCOUNTS: Insert = Insert {
         Text("metadata"),
         Text("terms"),
         Int("overdraft"),
+        Int("low_credits"),
     ],
     conflict: Conflict::Replace,
 };
@@ -112,6 +113,7 @@ impl Edit {
             metadata,
             terms,
             overdraft,
+            low_credits,
             ..
         } in accounts
         {
@@ -132,9 +134,12 @@ impl Edit {
                 metadata,
                 terms,
                 overdraft,
+                low_credits,
             ));
         }
+        let events = self.db.account_events(accounts).await?;
         self.db.insert(&ACCOUNTS, &rows).await?;
+        self.db.emit(&events).await?;
         // `ON CONFLICT` would wait for a balance that is being changed, and keep all other edits waiting too.
         let sql = format!(
             "INSERT INTO balances (account_id) SELECT id FROM ({}) AS saved
@@ -229,7 +234,7 @@ impl Session {
     ) -> Result<Rows<StoredAccount>> {
         let columns =
             "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version, limit_resets,
-            email, metadata, terms, overdraft";
+            email, metadata, terms, overdraft, low_credits";
         let table = "accounts JOIN balances ON account_id = id";
         self.select_each(&POSITION, columns, table, condition, args).await
     }
@@ -259,6 +264,7 @@ struct AccountRow {
     metadata: Option<String>,
     terms: Option<JsonText<OwnTerms>>,
     overdraft: i64,
+    low_credits: Option<i64>,
 }
 
 impl From<AccountRow> for StoredAccount {
@@ -273,6 +279,7 @@ impl From<AccountRow> for StoredAccount {
             limit_resets: row.limit_resets,
             price: row.price,
             overdraft: row.overdraft,
+            low_credits: row.low_credits,
             terms: row.terms.map(|terms| terms.0).unwrap_or_default(),
             email: row.email,
             metadata: row.metadata,

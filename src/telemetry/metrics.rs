@@ -174,6 +174,11 @@ impl Metrics {
         let _ = self.registry.register(Box::new(NodeCollector(statuses)));
     }
 
+    pub fn webhook_attempts(&self, owner: &str, result: &str) -> Option<IntCounter> {
+        let help = "Attempts to deliver a webhook, by whose URL it is and by what became of the delivery.";
+        self.counter("metergate_webhook_attempts_total", help, &[("owner", owner), ("result", result)])
+    }
+
     fn counter(&self, name: &str, help: &str, labels: &[(&str, &str)]) -> Option<IntCounter> {
         let key = [name].into_iter().chain(labels.iter().map(|(_, value)| *value)).map(str::to_owned).collect();
         let mut counters = self.counters.lock();

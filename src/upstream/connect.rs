@@ -1,17 +1,15 @@
 //! New connections to backends. The name is resolved each time, so a backend may move.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::lookup_host;
-use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Upload;
@@ -37,10 +35,7 @@ pub struct Link {
 }
 
 #[derive(Default)]
-pub struct Connector {
-    /// Made when first needed, since reading the system's certificates takes time and memory.
-    tls: OnceLock<Result<TlsConnector, rustls::Error>>,
-}
+pub struct Connector {}
 
 impl Connector {
     pub(super) async fn connect(&self, address: &Address) -> io::Result<Link> {
@@ -53,18 +48,10 @@ impl Connector {
                 return handshake(stream, may_be_dropped).await;
             }
             let name = ServerName::try_from(address.host.clone()).map_err(io::Error::other)?;
-            let tls = self.tls.get_or_init(tls).clone().map_err(io::Error::other)?;
-            handshake(tls.connect(name, stream).await?, may_be_dropped).await
+            handshake(net::tls_connector()?.connect(name, stream).await?, may_be_dropped).await
         })
         .await?
     }
-}
-
-fn tls() -> Result<TlsConnector, rustls::Error> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let builder = ClientConfig::builder_with_provider(net::tls_provider()).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }
 
 async fn handshake(

@@ -1,6 +1,7 @@
 //! Tests of the real binary, from outside, against real Redis and PostgreSQL. One module a topic.
 
 pub mod support;
+mod webhooks;
 
 mod admin_api;
 mod admin_console;

@@ -5,6 +5,7 @@ mod credits;
 mod reports;
 mod tokens;
 mod traffic;
+mod webhooks;
 
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
@@ -59,6 +60,12 @@ pub fn router(state: &State) -> Router<State> {
         .routes(routes!(reports::list_entries))
         .routes(routes!(reports::show_request))
         .routes(routes!(traffic::show_traffic))
+        .routes(routes!(webhooks::list_webhooks, webhooks::add_webhook))
+        .routes(routes!(webhooks::rotate_webhook_secret))
+        .routes(routes!(webhooks::delete_webhook))
+        .routes(routes!(webhooks::test_webhook))
+        .routes(routes!(webhooks::list_deliveries))
+        .routes(routes!(webhooks::replay_delivery))
         .split_for_parts();
     complete(&mut description);
     let rest = ["/v1", "/v1/", "/v1/{*rest}"];
@@ -86,8 +93,10 @@ fn complete(description: &mut utoipa::openapi::OpenApi) {
     for operation in paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete]).flatten()
     {
         // No body is read as `{}`, which is enough unless a field is required.
-        let needs_fields =
-            matches!(operation.operation_id.as_deref(), Some("create_account" | "find_token" | "grant_credits"));
+        let needs_fields = matches!(
+            operation.operation_id.as_deref(),
+            Some("add_webhook" | "create_account" | "find_token" | "grant_credits")
+        );
         if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| !needs_fields) {
             body.required = Some(Required::False);
         }

@@ -89,6 +89,7 @@ pub async fn page(
     let positions = limits::positions(state, &config, &account, tokens.working()).await;
 
     let refusals = refusals::of_account(state, account.id).await?;
+    let webhooks = super::webhooks::cards(store, account.id).await?;
     let days: Vec<_> = month.clone().map(|day| spent(&usage, day..=day)).collect();
     let shown = AccountView::new(store, &config, stored, wallet.as_ref());
     let forms = Forms { operator, config: &config, account: &shown, path: &path, draft: &feedback.draft };
@@ -120,6 +121,7 @@ pub async fn page(
                 (refusals)
                 div #tokens { (card("Tokens", "", tokens.render(&forms, view.token.as_deref().filter(|_| view.found)))) }
                 (card("Open jobs", "Newest first", backends::of_account(operator, name, jobs)))
+                (webhooks)
                 div #ledger {
                     (card("Ledger", "Newest first", html! {
                         p.aside { a href={ (path) "/ledger" } { "Narrow by date, kind or route" } }

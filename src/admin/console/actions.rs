@@ -48,6 +48,8 @@ pub struct Submission {
     pub shown_plan_credits: Option<String>,
     pub overage: Option<String>,
     pub shown_overage: Option<String>,
+    pub low_credits: Option<String>,
+    pub shown_low_credits: Option<String>,
     pub billing_anchor: Option<String>,
     pub shown_billing_anchor: Option<String>,
     pub email: Option<String>,
@@ -147,6 +149,7 @@ async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Submis
             change.next_plan = edited("next_plan", &form.next_plan, &form.shown_next_plan)?;
             change.plan_credits = edited("plan_credits", &form.plan_credits, &form.shown_plan_credits)?;
             change.overage = edited("overage", &form.overage, &form.shown_overage)?;
+            change.low_credits = edited("low_credits", &form.low_credits, &form.shown_low_credits)?;
             change.billing_anchor = edited("billing_anchor", &form.billing_anchor, &form.shown_billing_anchor)?;
         }
         "details" => {

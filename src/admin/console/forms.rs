@@ -158,6 +158,8 @@ impl Forms<'_> {
                         (Setting { name: "overage", typed: &draft.overage, shown: &draft.shown_overage }
                             .field("Own overage", account.overage, "The plan's"))
                     }
+                    (Setting { name: "low_credits", typed: &draft.low_credits, shown: &draft.shown_low_credits }
+                        .field("Credits are low below", account.low_credits, "A fifth of the last top-up"))
                     (Setting { name: "billing_anchor", typed: &draft.billing_anchor, shown: &draft.shown_billing_anchor }
                         .field("Billing anchor", anchor, "When it was created"))
                     small { "A new anchor, or a period of another length, ends this period now." }

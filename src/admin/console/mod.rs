@@ -21,6 +21,7 @@ mod session;
 mod spending;
 mod tokens;
 mod traffic;
+mod webhooks;
 mod widgets;
 
 use std::sync::Arc;

@@ -38,6 +38,7 @@ pub fn account_news(given: &AccountChange, last: &mut AccountChange) -> AccountC
         next_plan: news(&given.next_plan, &mut last.next_plan),
         plan_credits: news(&given.plan_credits, &mut last.plan_credits),
         overage: news(&given.overage, &mut last.overage),
+        low_credits: news(&given.low_credits, &mut last.low_credits),
     }
 }
 

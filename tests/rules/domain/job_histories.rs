@@ -55,6 +55,7 @@ fn submitted(request: &str, units: i64, now: i64) -> Job {
         missing_since: None,
         contested: false,
         follow_up: None,
+        webhook: None,
     }
 }
 

@@ -17,6 +17,7 @@ mod scrubbing;
 mod sniffing;
 mod wallet_model;
 mod wallets;
+mod webhooks;
 
 use http::HeaderMap;
 use metergate::config::Config as Settings;

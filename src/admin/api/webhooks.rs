@@ -1,0 +1,86 @@
+//! Webhooks and their deliveries.
+
+use axum::Json;
+use http::StatusCode;
+
+use super::{ApiResult, Paging};
+use crate::admin::App;
+use crate::admin::failure::Failure;
+use crate::admin::input::{Body, Named, Query};
+use crate::domain::id::AccountId;
+use crate::manage::accounts;
+use crate::manage::webhooks::Audience::Operator;
+use crate::manage::webhooks::{self, AddedWebhook, DeliveryPage, DeliveryView, NewWebhook, WebhookView, Webhooks};
+
+/// List an account's webhooks, with its signing secret
+#[utoipa::path(
+    get, path = "/v1/accounts/{name}/webhooks", params(("name" = String, Path, example = "acme")),
+    responses((status = 200, body = Webhooks))
+)]
+pub async fn list_webhooks(app: App, Named(name): Named) -> ApiResult<Webhooks> {
+    Ok(Json(webhooks::list(&app.store, account(&app, &name).await?).await?))
+}
+
+/// Add a webhook
+#[utoipa::path(
+    post, path = "/v1/accounts/{name}/webhooks", params(("name" = String, Path, example = "acme")),
+    request_body = NewWebhook, responses((status = 201, body = AddedWebhook))
+)]
+pub async fn add_webhook(
+    app: App,
+    Named(name): Named,
+    Body(new): Body<NewWebhook>,
+) -> Result<(StatusCode, Json<AddedWebhook>), Failure> {
+    let account = account(&app, &name).await?;
+    Ok((StatusCode::CREATED, Json(webhooks::add(&app.store, &app.config.load_full(), account, new).await?)))
+}
+
+/// Give an account a new signing secret; both sign for a day
+#[utoipa::path(
+    post, path = "/v1/accounts/{name}/webhooks/rotate", params(("name" = String, Path, example = "acme")),
+    responses((status = 200, body = Webhooks))
+)]
+pub async fn rotate_webhook_secret(app: App, Named(name): Named) -> ApiResult<Webhooks> {
+    Ok(Json(webhooks::rotate(&app.store, account(&app, &name).await?).await?))
+}
+
+/// Delete a webhook
+#[utoipa::path(
+    delete, path = "/v1/webhooks/{id}", params(("id" = String, Path)),
+    responses((status = 200, body = WebhookView))
+)]
+pub async fn delete_webhook(app: App, Named(id): Named) -> ApiResult<WebhookView> {
+    Ok(Json(webhooks::delete(&app.store, Operator, &id).await?))
+}
+
+/// Send a webhook a test event
+#[utoipa::path(
+    post, path = "/v1/webhooks/{id}/test", params(("id" = String, Path)),
+    responses((status = 200, body = DeliveryView))
+)]
+pub async fn test_webhook(app: App, Named(id): Named) -> ApiResult<DeliveryView> {
+    Ok(Json(webhooks::send_test(&app.store, Operator, &id).await?))
+}
+
+/// List the deliveries of an account's events in the last 30 days, newest first
+#[utoipa::path(
+    get, path = "/v1/accounts/{name}/deliveries", params(("name" = String, Path, example = "acme"), Paging),
+    responses((status = 200, body = DeliveryPage))
+)]
+pub async fn list_deliveries(app: App, Named(name): Named, Query(page): Query<Paging>) -> ApiResult<DeliveryPage> {
+    let (account, limit, cursor) = (account(&app, &name).await?, page.limit.as_deref(), page.cursor.as_deref());
+    Ok(Json(webhooks::deliveries(&app.store, Operator, account, limit, cursor).await?))
+}
+
+/// Send a delivery again
+#[utoipa::path(
+    post, path = "/v1/deliveries/{id}/replay", params(("id" = String, Path)),
+    responses((status = 200, body = DeliveryView))
+)]
+pub async fn replay_delivery(app: App, Named(id): Named) -> ApiResult<DeliveryView> {
+    Ok(Json(webhooks::replay(&app.store, Operator, &id).await?))
+}
+
+async fn account(app: &App, name: &str) -> Result<AccountId, Failure> {
+    Ok(accounts::find(&app.store, name).await?.account.id)
+}

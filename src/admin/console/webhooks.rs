@@ -1,0 +1,61 @@
+//! An account's webhook endpoints and its latest deliveries.
+
+use maud::{Markup, html};
+
+use super::widgets::{badge, card, counted, moment, table};
+use crate::domain::id::AccountId;
+use crate::domain::webhook::{DeliveryState, EventKind};
+use crate::manage::Result;
+use crate::manage::webhooks::{self, Audience, DeliveryView, WebhookView};
+use crate::store::Store;
+
+const DELIVERIES_SHOWN: &str = "15";
+
+/// Empty for an account that has neither.
+pub async fn cards(store: &Store, account: AccountId) -> Result<Markup> {
+    let endpoints = webhooks::endpoints(store, account).await?;
+    let log = webhooks::deliveries(store, Audience::Operator, account, Some(DELIVERIES_SHOWN), None).await?;
+    Ok(html! {
+        @if !endpoints.is_empty() || !log.deliveries.is_empty() {
+            div #webhooks { (card("Webhooks", "The account's own endpoints", endpoint_table(&endpoints))) }
+            (card("Deliveries", "Newest first, with those to your endpoints", delivery_table(&log.deliveries)))
+        }
+    })
+}
+
+fn endpoint_table(endpoints: &[WebhookView]) -> Markup {
+    let rows = html! {
+        @for endpoint in endpoints {
+            tr {
+                td.name { bdi { (endpoint.url) } small.id { code { (endpoint.id) } } }
+                td {
+                    @if endpoint.events.len() == EventKind::ALL.len() { "All" }
+                    @else { @for kind in &endpoint.events { div { (kind.name()) } } }
+                    @if endpoint.disabled { div { (badge("bad", "Disabled")) } }
+                }
+            }
+        }
+    };
+    table(html! { th { "URL" } th { "Events" } }, rows, "There are no endpoints.")
+}
+
+fn delivery_table(deliveries: &[DeliveryView]) -> Markup {
+    let rows = html! {
+        @for delivery in deliveries {
+            tr {
+                td.name { (delivery.kind.name()) small { bdi { (delivery.url) } } small.id { code { (delivery.id) } } }
+                td.wide.soft { (moment(delivery.at)) }
+                td.number {
+                    @match delivery.state {
+                        DeliveryState::Pending => (badge("warn", "Pending")),
+                        DeliveryState::Delivered => (badge("good", "Delivered")),
+                        DeliveryState::Failed => (badge("bad", "Failed")),
+                    }
+                    small { (counted(delivery.attempts, "attempt")) }
+                    @if let Some(status) = delivery.status { small { "Status " (status) } }
+                }
+            }
+        }
+    };
+    table(html! { th { "Event" } th.wide { "Time" } th.number { "State" } }, rows, "There are no deliveries yet.")
+}
