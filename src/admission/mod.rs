@@ -10,6 +10,7 @@ mod replica;
 mod requirements;
 mod subject;
 mod ticket;
+mod usage;
 mod values;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use self::replica::{ALIVE_FOR, Replica};
 pub use self::requirements::{Requirements, Uses};
 pub use self::subject::Subject;
 pub use self::ticket::{Denial, Ticket};
+pub use self::usage::BucketUsage;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;

@@ -1,15 +1,16 @@
 //! Where a caller stands after a request: the numbers in its response's headers.
 
-use super::Requirements;
+use super::{BucketUsage, Requirements};
 use crate::domain::bucket::Scope;
 use crate::domain::refusal::Reason;
 use crate::domain::time::seconds_up;
 use crate::limiter::{Claim, Verdict};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct QuotaStatus {
     pub quota: Option<Quota>,
     pub balance: Option<i64>,
+    pub usages: Vec<BucketUsage>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,7 +34,11 @@ impl QuotaStatus {
             _ => verdict.claims().filter(is_shown).min_by_key(|claim| (claim.reading.left.max(0), -claim.reading.mark)),
         };
         let balance = verdict.claims().find(|claim| claim.counter.is_balance());
-        Self { quota: shown.map(Quota::of), balance: balance.map(|claim| claim.reading.mark) }
+        Self {
+            quota: shown.map(Quota::of),
+            balance: balance.map(|claim| claim.reading.mark),
+            usages: BucketUsage::of_route(requirements.route, verdict),
+        }
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Ticket<'a> {
 pub struct Denial {
     pub refusal: Refusal,
     /// Unset if the limiter has not been asked.
-    pub status: Option<QuotaStatus>,
+    pub status: Option<Box<QuotaStatus>>,
 }
 
 impl From<Refusal> for Denial {
@@ -75,7 +75,7 @@ impl Ticket<'_> {
     }
 
     pub fn deny(&self, refusal: Refusal) -> Denial {
-        Denial { status: Some(self.status(Some(refusal.reason))), refusal }
+        Denial { status: Some(Box::new(self.status(Some(refusal.reason)))), refusal }
     }
 
     /// Where the caller stands, and whatever is still held.

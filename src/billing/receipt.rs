@@ -4,6 +4,7 @@ use super::state::Billing;
 use super::work::{Amendment, Refund};
 use crate::admission::{QuotaStatus, Ticket};
 use crate::domain::explanation::ChangeReason;
+use crate::domain::stream::{Passed, StreamTerms};
 use crate::domain::terms::Bill;
 use crate::limiter::{Release, Verdict};
 
@@ -19,6 +20,8 @@ pub struct OpenStream {
     pub(super) slots: Option<Verdict>,
     pub(super) refund: Option<Box<Refund>>,
     pub(super) price_if_empty: Option<Bill>,
+    /// Set if it is charged by what passes.
+    pub metered: Option<StreamTerms>,
 }
 
 #[derive(Clone, Copy)]
@@ -27,6 +30,8 @@ pub enum StreamEnd {
     Delivered,
     Empty,
     BrokenByBackend,
+    /// Whoever ended it, this much has passed.
+    Metered(Passed),
 }
 
 impl Receipt {
@@ -43,13 +48,16 @@ impl OpenStream {
     }
 
     pub async fn close(self: Box<Self>, end: StreamEnd) {
-        let Self { billing, slots, refund, price_if_empty } = *self;
+        let Self { billing, slots, refund, price_if_empty, metered } = *self;
         let keep = match end {
             StreamEnd::Delivered => None,
             StreamEnd::Empty => {
                 price_if_empty.map(|bill| (bill.credits, ChangeReason::StreamEmpty.leaving(bill.units)))
             }
             StreamEnd::BrokenByBackend => Some((0, ChangeReason::StreamBroken.leaving(0))),
+            StreamEnd::Metered(passed) => metered
+                .map(|terms| terms.bill(passed))
+                .map(|bill| (bill.credits, ChangeReason::StreamEnded.leaving(bill.units))),
         };
         // A request that still costs something keeps its idempotency key, or a repeat would be charged again.
         let lower = |(refund, (keep, change)): (Box<Refund>, _)| Refund {

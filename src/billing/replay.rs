@@ -8,28 +8,28 @@ use sha2::{Digest, Sha256};
 use super::keys::Claim;
 use super::state::Billing;
 use crate::budget::Buffer;
-use crate::config::Route;
+use crate::config::{Route, Wire};
 use crate::domain::id::{AccountId, RequestId};
 use crate::domain::refusal::{Reason, Refusal};
 use crate::store::idempotency::KeyRow;
 use crate::upstream::{Reply, gzip};
 
-const KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 const LONGEST_KEY: usize = 255;
 /// Keeps the database's rows, and the commits that carry them, modest.
 pub const LARGEST_STORED: usize = 8 << 20;
 
 /// The request's key, if it has one and its route honours that.
-pub fn key<'h>(route: &Route, headers: &'h HeaderMap) -> Result<Option<&'h [u8]>, Refusal> {
+pub fn key<'h>(wire: &Wire, route: &Route, headers: &'h HeaderMap) -> Result<Option<&'h [u8]>, Refusal> {
     if !route.is_recorded() {
         return Ok(None);
     }
-    let mut keys = headers.get_all(KEY).into_iter().map(HeaderValue::as_bytes);
+    let mut keys = headers.get_all(&wire.idempotency_key).into_iter().map(HeaderValue::as_bytes);
     match (keys.next(), keys.next()) {
         (None, _) => Ok(None),
         (Some(key), None) if (1..=LONGEST_KEY).contains(&key.len()) => Ok(Some(key)),
-        _ => Err(Reason::InvalidRequest.because(format!("send one Idempotency-Key, of 1 to {LONGEST_KEY} characters"))),
+        _ => Err(Reason::InvalidRequest
+            .because(format!("send one `{}`, of 1 to {LONGEST_KEY} characters", wire.idempotency_key))),
     }
 }
 
@@ -75,7 +75,7 @@ impl Billing {
 
 pub(super) fn conflict() -> Refusal {
     Reason::IdempotencyConflict
-        .because("a request with this Idempotency-Key is still running, or its response was not kept")
+        .because("a request with this idempotency key is still running, or its response was not kept")
 }
 
 /// The stored form of a response: its status, a `name:value` line for each header, an empty line, and the body.

@@ -87,8 +87,9 @@ impl Sale<'_> {
         for_outcomes || route.starts_job.is_some() || !self.jobs.billable.is_empty() || route.cost.reads_body()
     }
 
+    /// A stream that is counted is not stored, since a repeat would get the part that was not paid for too.
     pub fn stores_response(&self) -> bool {
-        self.key.is_some()
+        self.key.is_some() && !self.quote.terms.counts_a_stream()
     }
 }
 
@@ -161,7 +162,7 @@ fn repeat(prior: Prior) -> Result<Box<KeyRow>, Refusal> {
         Prior::Stored(key) => Ok(Box::new(key)),
         Prior::Conflict => Err(replay::conflict()),
         Prior::Mismatch => {
-            Err(Reason::IdempotencyMismatch.because("this Idempotency-Key was used for a different request"))
+            Err(Reason::IdempotencyMismatch.because("this idempotency key was used for a different request"))
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::domain::terms::Bill;
 use crate::domain::time::millis;
 use crate::limiter::Release;
 use crate::store::ledger::EntryKind;
+use crate::upstream::media::Coding;
 use crate::upstream::{Failure, Reply};
 
 impl Billing {
@@ -55,12 +56,16 @@ impl Billing {
         {
             Box::pin(self.poll_for(&sale.jobs.billable, &mut sale.ticket)).await;
         }
+        // Bytes in a coding that the gateway cannot read could not be counted or cut, and cost the whole reservation.
+        let is_countable = refund.is_some() && Coding::of(&reply.head.headers) != Coding::Other;
+        let metered = is_countable.then(|| sale.quote.terms.for_stream(delivery(&reply, document.as_ref()))).flatten();
         let (status, slots) = sale.ticket.finish();
         let stream = (slots.is_some() || refund.is_some()).then(|| {
             Box::new(OpenStream {
                 billing: self,
                 slots,
                 refund,
+                metered,
                 price_if_empty: Some(sale.quote.terms.charge(Delivery::empty(&reply.head.headers)))
                     .filter(|bill| bill.credits < credits),
             })
@@ -84,7 +89,7 @@ impl Billing {
             release = Release::CreditsAndSlots;
             Bill { credits: sale.quote.reserved, units: terms.units(), ..Bill::default() }
         } else {
-            terms.charge(Delivery { headers: &head.headers, document, is_unread: !content.is_readable() })
+            terms.charge(delivery(reply, document))
         };
         if bill.is_uncounted && !(content.is_readable() && content.is_empty()) {
             uncounted::note(&self.metrics, route);
@@ -95,10 +100,11 @@ impl Billing {
             charge.aliases =
                 route.starts_job.iter().zip(document).flat_map(|(kind, found)| kind.aliases_in(found)).collect();
         }
-        let response = sale.key.as_ref().and_then(|_| replay::pack(reply));
+        let response = sale.stores_response().then(|| replay::pack(reply)).flatten();
         let stored = response.as_ref().map(Vec::len);
         charge.key = sale.key.as_ref().map(|key| Box::new(KeyedResponse { digest: key.digest().to_owned(), response }));
-        let refund = content.rest.is_some().then(|| {
+        let is_open = content.rest.is_some() || sale.quote.terms.counts_a_stream();
+        let refund = is_open.then(|| {
             Box::new(Refund { kind: EntryKind::Refund, budgets: sale.ticket.budget_shares(), ..charge.reversal() })
         });
 
@@ -190,6 +196,10 @@ impl Sale<'_> {
         }
         self.ticket.release(release, &[]).await;
     }
+}
+
+fn delivery<'a>(reply: &'a Reply, document: Option<&'a Document<'a>>) -> Delivery<'a> {
+    Delivery { headers: &reply.head.headers, document, is_unread: !reply.content.is_readable() }
 }
 
 fn entry(sale: &Sale, status: StatusCode, bill: Bill, outcome: CompactString) -> Option<Charge> {

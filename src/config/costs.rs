@@ -14,6 +14,7 @@ use crate::domain::condition::Table;
 use crate::domain::cost::{Cost, MAX_CREDITS, Part, Reserve};
 use crate::domain::count::Count;
 use crate::domain::field::RequestField;
+use crate::domain::stream::StreamUnit;
 use crate::domain::terms::Meter;
 use crate::domain::{scalar, spelling};
 
@@ -91,10 +92,16 @@ fn reserve(text: &str, conditions: &Conditions, place: &Place) -> Checked<Reserv
 
 fn count(written: &Value, place: &Place) -> Checked<Count> {
     match written {
+        Value::String(text) if let Some(unit) = StreamUnit::parse(text) => {
+            unit.map(Count::Stream).map_err(|problem| place.error(problem))
+        }
         Value::String(text) => text.parse().map(Count::Figure).map_err(|problem| place.error(problem)),
         Value::Array(list) if !list.is_empty() => {
             let counts = list.iter().enumerate().map(|(index, written)| count(written, &place.index(index)));
-            counts.collect::<Checked<_>>().map(Count::Sum)
+            let counts: Vec<_> = counts.collect::<Checked<_>>()?;
+            let has_stream = counts.iter().any(|count| count.stream_unit().is_some());
+            place.require(!has_stream, "a stream's count cannot be added to others; give it a part of its own")?;
+            Ok(Count::Sum(counts))
         }
         Value::Object(keys) => {
             const KEYS: [&str; 2] = ["items", "where"];

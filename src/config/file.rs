@@ -263,6 +263,8 @@ sections! {
         websocket: Setting<Flag>,
         /// The gateway responds, about the caller's account.
         serve: Setting<Choice<Serve>>,
+        /// For `serve: account`: the body, with placeholders like <plan> and <limit.BUCKET>.
+        response: Option<Value>,
         /// The kind of job that a response opens.
         starts_job: Text,
         /// The kind of job that a request names, and that the caller must own.
@@ -353,9 +355,16 @@ sections! {
 
     /// What clients see, so that an existing API keeps its contract.
     Wire {
-        /// Any of `bearer`, `header:NAME` and `query:NAME`.
+        /// Any of `bearer`, `basic`, `header:NAME`, `query:NAME` and `body:FIELD`.
         auth: Many<String>,
+        /// The header's name. Default: Idempotency-Key.
+        idempotency_key: Text,
+        /// Where a client says the most that it will pay: `header:NAME`, `query:NAME`, `body:FIELD`. Default: header:X-Max-Credits.
+        max_credits: Many<String>,
         headers: Headers,
+        /// Added to every response to a valid token. Each is text, or a placeholder like <limit.BUCKET>.
+        #[serde(deserialize_with = "section")]
+        extra_headers: IndexMap<String, Text>,
         /// The body of a refusal, with placeholders like <code> and <message>.
         error: Option<Value>,
         #[serde(deserialize_with = "section")]
@@ -478,6 +487,7 @@ pub enum Serve {
     Requests,
     Quote,
     Limits,
+    Account,
     Webhooks,
     Deliveries,
     Replay,

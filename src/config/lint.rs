@@ -37,6 +37,7 @@ pub fn warnings(file: &File, config: &Config) -> Vec<Diagnostic> {
             );
         }
     }
+    found.extend(super::templates::warnings(file));
     no_body(file, &mut found);
     lists_without_brackets(file, &mut found);
     unused(config, &mut found);

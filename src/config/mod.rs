@@ -17,6 +17,7 @@ mod routes;
 mod section;
 mod setting;
 mod stores;
+mod templates;
 mod upstreams;
 mod webhooks;
 mod wire;
@@ -66,6 +67,8 @@ pub struct Config {
     pub admin_token: Option<SecretString>,
     pub upstreams: IndexMap<String, Upstream>,
     pub buckets: IndexMap<String, Arc<Bucket>>,
+    /// For templates that name a bucket which is not their route's.
+    pub shared_buckets: Vec<RouteBucket>,
     /// New accounts get the first.
     pub plans: IndexMap<String, Limits>,
     /// The same plans' credits.
@@ -117,8 +120,9 @@ impl Config {
         let upstreams = upstreams::compile(file)?;
         let buckets = buckets::compile(file)?;
         let jobs = jobs::compile(file)?;
-        let routes = routes::Parts { file, upstreams: &upstreams, buckets: &buckets, jobs: &jobs }.compile()?;
         let wire = wire::compile(file)?;
+        let parts = routes::Parts { file, upstreams: &upstreams, buckets: &buckets, jobs: &jobs, wire: &wire };
+        let (shared_buckets, routes) = (parts.shared_buckets()?, parts.compile()?);
         let longest_timeout = routes.values().map(|route| route.timeout).max().unwrap_or_default();
         let mut config = Self {
             startup: Startup::compile(file, folder)?,
@@ -138,6 +142,7 @@ impl Config {
             plan_terms: Plans::new(),
             upstreams,
             buckets,
+            shared_buckets,
             routes,
             wire,
             jobs,

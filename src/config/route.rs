@@ -23,6 +23,7 @@ use crate::domain::payload::Payload;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selected;
 use crate::domain::spelling;
+use crate::domain::template::Template;
 use crate::domain::terms::Terms;
 
 #[derive(Debug)]
@@ -47,6 +48,10 @@ pub struct Route {
     pub public: bool,
     pub websocket: bool,
     pub serve: Option<Serve>,
+    /// What `serve: account` responds with.
+    pub response: Option<Template>,
+    /// A template of `wire` shows how much of one of its buckets is used.
+    pub shows_usage: bool,
     pub starts_job: Option<Arc<JobKind>>,
     pub reads_job: Option<Arc<JobKind>>,
     /// It reads jobs from an upstream of its own that starts none, such as a file server with their results.
@@ -122,7 +127,11 @@ impl Route {
             || self.starts_job.as_ref().is_some_and(|kind| kind.continues.is_some() || kind.webhook.is_some());
         ((names_a_job || self.allowlist.is_some()) && self.fields != Some(Location::Query))
             || self.serve == Some(Serve::Webhooks)
-            || self.request_fields().any(|field| field.is_sought_in(Location::Body))
+            || self.reads_body_fields()
+    }
+
+    pub fn reads_body_fields(&self) -> bool {
+        self.request_fields().any(|field| field.is_sought_in(Location::Body))
     }
 
     /// Applies the ceilings, noting the indices of those that change a field, and then the conditions.

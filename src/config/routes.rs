@@ -10,13 +10,15 @@ use super::conditions::Conditions;
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
 use super::setting::{Either, Many};
-use super::{Route, RouteBucket, Upstream, clamps, costs, wire};
+use super::templates::{self, Usage};
+use super::{Route, RouteBucket, Serve, Upstream, Wire, clamps, costs, wire};
 use crate::domain::allowlist::Allowlist;
 use crate::domain::bucket::Bucket;
 use crate::domain::condition::Table;
 use crate::domain::counter::BucketKey;
 use crate::domain::job::JobKind;
 use crate::domain::limit::MAX_COUNT;
+use crate::domain::placeholder::Placeholder;
 use crate::domain::router::Router;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(2);
@@ -30,6 +32,7 @@ pub struct Parts<'a> {
     pub upstreams: &'a IndexMap<String, Upstream>,
     pub buckets: &'a IndexMap<String, Arc<Bucket>>,
     pub jobs: &'a IndexMap<String, Arc<JobKind>>,
+    pub wire: &'a Wire,
 }
 
 impl Parts<'_> {
@@ -41,9 +44,6 @@ impl Parts<'_> {
         costs::compile(&defaults.cost, unused, &place)?;
         defaults.timeout.positive(&place.key("timeout"))?;
         self.upstream_table(&defaults.upstream, unused, &place)?;
-        for bucket in self.buckets.values() {
-            self.route_bucket("", bucket, unused)?;
-        }
 
         let section = Place::of("routes");
         section.require(
@@ -72,6 +72,12 @@ impl Parts<'_> {
         }
     }
 
+    /// Each bucket as a route with no limit or counter of its own draws on it.
+    pub fn shared_buckets(&self) -> Checked<Vec<RouteBucket>> {
+        let unused = &mut Conditions::new(self.file, None, &[]);
+        self.buckets.values().map(|bucket| self.route_bucket("", bucket, unused)).collect()
+    }
+
     fn route(&self, name: &str, route: &file::Route, place: &Place) -> Checked<Route> {
         let defaults = &self.file.defaults;
         let (public, serve) = (route.public.is_on(), route.serve.choice());
@@ -97,6 +103,8 @@ impl Parts<'_> {
             names_a_delivery || serve != Some(file::Serve::Replay),
             "each path needs an {id} parameter, for the delivery to replay",
         )?;
+        let response = |value| templates::compile(self.file, value, Usage::Response(buckets), &place.key("response"));
+        let mut shown = self.wire.placeholders().filter_map(Placeholder::counter);
         Ok(Route {
             name: name.to_owned(),
             buckets: self.route_buckets(name, buckets, &mut conditions, place)?,
@@ -118,6 +126,8 @@ impl Parts<'_> {
             public,
             websocket: route.websocket.is_on(),
             serve,
+            response: route.response.as_ref().map(response).transpose()?,
+            shows_usage: shown.any(|shown| buckets.values().any(|own| own == shown)),
             starts_job: job("starts_job", route.starts_job.get())?,
             reads_job,
             has_other_service: false,
@@ -197,6 +207,16 @@ fn check_combination(route: &Route, place: &Place) -> Checked<()> {
             .key("public")
             .require(anonymous, "a public route has no account, so no `cost`, `serve`, `auth` or job")?;
     }
+    let serves_account = route.serve == Some(Serve::Account);
+    place
+        .key("serve")
+        .require(!serves_account || route.response.is_some(), "`account` needs a `response`, like { plan: <plan> }")?;
+    place.key("response").require(serves_account || route.response.is_none(), "this is only for `serve: account`")?;
+    let counts_a_stream = route.cost.counts().any(|count| count.stream_unit().is_some());
+    place.key("cost").require(
+        !counts_a_stream || route.starts_job.is_none(),
+        "a job is counted in its polls, and not as a stream",
+    )?;
     let forwards = !route.cost.is_free() || has_job || route.websocket;
     place.key("serve").require(
         route.serve.is_none() || !forwards,

@@ -6,11 +6,16 @@ use http::StatusCode;
 use http::header::{self, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
+use super::Route;
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File, Rename};
 use super::setting::{Many, Setting, Whole};
+use super::templates::{self, Usage};
+use crate::domain::condition::Source;
+use crate::domain::field::{self, Field, RequestField};
+use crate::domain::placeholder::Placeholder;
 use crate::domain::refusal::{ErrorShape, Reason, Refusal};
-use crate::domain::template::{Placeholder, Template, placeholder_in};
+use crate::domain::template::Template;
 
 /// These frame a message, so only the connection may set them.
 const FRAMING: [HeaderName; 4] =
@@ -19,8 +24,10 @@ const FRAMING: [HeaderName; 4] =
 #[derive(Clone, Debug, PartialEq)]
 pub enum AuthSource {
     Bearer,
+    Basic,
     Header(HeaderName),
     Query(String),
+    Body(Field),
 }
 
 #[derive(Debug)]
@@ -28,11 +35,14 @@ pub struct Wire {
     pub auth: Vec<AuthSource>,
     /// Those of `auth` and of every route, for a request whose route is not known.
     pub any_auth: Vec<AuthSource>,
+    pub idempotency_key: HeaderName,
+    max_credits: Vec<Source>,
     pub headers: Headers,
+    pub extra_headers: Vec<(HeaderName, Template)>,
     pub error: Template,
     pub errors: HashMap<Reason, ErrorShape>,
     pub success_fields: Option<Template>,
-    /// Whether a body can show the balance, which then has to be known on free routes too.
+    /// Whether a template can show the balance, which then has to be known on free routes too.
     pub shows_balance: bool,
 }
 
@@ -57,14 +67,33 @@ pub struct Cors {
 impl AuthSource {
     pub fn is_authorization(&self) -> bool {
         match self {
-            Self::Bearer => true,
+            Self::Bearer | Self::Basic => true,
             Self::Header(name) => name == header::AUTHORIZATION,
-            Self::Query(_) => false,
+            Self::Query(_) | Self::Body(_) => false,
         }
+    }
+
+    pub fn body_field(&self) -> Option<&Field> {
+        if let Self::Body(field) = self { Some(field) } else { None }
     }
 }
 
 impl Wire {
+    /// With no route, those of every route.
+    pub fn auth_of<'a>(&'a self, route: Option<&'a Route>) -> &'a [AuthSource] {
+        route.map_or(&self.any_auth, |route| route.auth.as_ref().unwrap_or(&self.auth))
+    }
+
+    /// A free route has nothing to cap.
+    pub fn max_credits_of(&self, route: &Route) -> &[Source] {
+        if route.cost.is_free() { &[] } else { &self.max_credits }
+    }
+
+    pub fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
+        let headers = self.extra_headers.iter().map(|(_, template)| template);
+        self.success_fields.iter().chain([&self.error]).chain(headers).flat_map(Template::placeholders)
+    }
+
     /// Of these, the first that sets a code, a status or a message decides it.
     pub fn shapes_of<'a>(&'a self, refusal: &'a Refusal) -> impl Iterator<Item = &'a ErrorShape> {
         refusal.shape.as_deref().into_iter().chain(self.errors.get(&refusal.reason))
@@ -102,24 +131,65 @@ pub fn compile(file: &File) -> Checked<Wire> {
         any_auth.extend(new);
     }
 
-    let template = |key, value: &Value| Template::compile(value).map_err(|problem| place.key(key).error(problem));
+    let template = |key, value: &Value, usage| templates::compile(file, value, usage, &place.key(key));
     let usual_error = json!({ "error": { "code": "<code>", "message": "<message>" } });
-    let error = template("error", wire.error.as_ref().filter(|error| *error != "").unwrap_or(&usual_error))?;
-    let success_fields =
-        (!wire.success_fields.is_empty()).then(|| template("success_fields", &wire.success_fields.clone().into()));
-    let success_fields = success_fields.transpose()?;
+    let error =
+        template("error", wire.error.as_ref().filter(|error| *error != "").unwrap_or(&usual_error), Usage::Error)?;
+    let success_fields = (!wire.success_fields.is_empty())
+        .then(|| template("success_fields", &wire.success_fields.clone().into(), Usage::Success));
     let shape =
         |(reason, shape): (&Reason, _)| Ok((*reason, error_shape(shape, &place.key("errors").key(reason.name()))?));
-    let shows_balance = success_fields.iter().chain([&error]).any(|body| body.mentions(Placeholder::CreditsRemaining));
-    Ok(Wire {
+    let key_name = wire.idempotency_key.get().map_or("idempotency-key", |name| name.trim());
+    let headers = headers(&wire.headers, &place.key("headers"))?;
+    let mut compiled = Wire {
         auth: sources,
         any_auth,
-        headers: headers(&wire.headers, &place.key("headers"))?,
+        idempotency_key: header_name(key_name, &place.key("idempotency_key"))?,
+        max_credits: max_credits(&wire.max_credits, &place.key("max_credits"))?,
+        extra_headers: extra_headers(file, &headers, &place.key("extra_headers"))?,
+        headers,
         errors: wire.errors.iter().map(shape).collect::<Checked<_>>()?,
-        shows_balance,
+        shows_balance: false,
         error,
-        success_fields,
-    })
+        success_fields: success_fields.transpose()?,
+    };
+    let shows_balance = compiled.placeholders().any(|named| *named == Placeholder::CreditsRemaining);
+    compiled.shows_balance = shows_balance;
+    Ok(compiled)
+}
+
+fn max_credits(written: &Many<String>, place: &Place) -> Checked<Vec<Source>> {
+    if !written.is_set() {
+        return Ok(vec![Source::Header(HeaderName::from_static("x-max-credits"))]);
+    }
+    let source = |(text, place): (&String, Place)| {
+        if let Some(name) = field::header_in(text) {
+            return name.map(Source::Header).map_err(|problem| place.error(problem));
+        }
+        let field: RequestField = text.parse().map_err(|problem| place.error(problem))?;
+        let is_located = field.location.is_some();
+        place.require(is_located, format!("`{text}` is not one of `header:NAME`, `query:NAME` and `body:FIELD`"))?;
+        single_field(field.name.as_str(), &place).map(|_| Source::Field(field))
+    };
+    written.placed(place).map(source).collect()
+}
+
+fn single_field(text: &str, place: &Place) -> Checked<Field> {
+    let field: Field = text.parse().map_err(|problem| place.error(problem))?;
+    place.require(!field.is_in_a_list(), "this must be one value, so it cannot be in a list").map(|()| field)
+}
+
+fn extra_headers(file: &File, own: &Headers, place: &Place) -> Checked<Vec<(HeaderName, Template)>> {
+    let mut extra: Vec<(HeaderName, Template)> = Vec::new();
+    for (name, text) in &file.wire.extra_headers {
+        let (place, Some(text)) = (place.key(name), text.get()) else { continue };
+        let name = header_name(name, &place)?;
+        let is_taken = own.includes(&name) || extra.iter().any(|(other, _)| *other == name);
+        place.require(!is_taken, format!("`{name}` is the name of another header too"))?;
+        place.require(HeaderValue::from_str(text).is_ok(), "a header's value cannot hold control characters")?;
+        extra.push((name, templates::compile(file, &text.as_str().into(), Usage::Header, &place)?));
+    }
+    Ok(extra)
 }
 
 pub fn auth(written: &Many<String>, place: &Place) -> Checked<Option<Vec<AuthSource>>> {
@@ -127,9 +197,13 @@ pub fn auth(written: &Many<String>, place: &Place) -> Checked<Option<Vec<AuthSou
         let (kind, name) = text.split_once(':').unwrap_or((text, ""));
         match (kind.trim().to_ascii_lowercase().as_str(), name.trim()) {
             ("bearer", "") => Ok(AuthSource::Bearer),
+            ("basic", "") => Ok(AuthSource::Basic),
+            ("body", name) if !name.is_empty() => single_field(name, &place).map(AuthSource::Body),
             ("header", name) => header_name(name, &place).map(AuthSource::Header),
             ("query", name) if !name.is_empty() => Ok(AuthSource::Query(name.to_owned())),
-            _ => Err(place.error(format!("`{text}` is not one of `bearer`, `header:NAME` and `query:NAME`"))),
+            _ => Err(place.error(format!(
+                "`{text}` is not one of `bearer`, `basic`, `header:NAME`, `query:NAME` and `body:FIELD`"
+            ))),
         }
     };
     let sources: Vec<_> = written.placed(place).map(source).collect::<Checked<_>>()?;
@@ -181,7 +255,7 @@ pub fn own_error(
 ) -> Checked<ErrorShape> {
     let status = status.within(200..=599, &place.key("status"))?;
     for (key, value) in [("code", json!(code)), ("message", json!(message.get()))] {
-        if let Some((name, _)) = placeholder_in(&value.to_string()) {
+        if let Some(name) = Placeholder::first_in(&value.to_string()) {
             let problem = format!("`{name}` would be sent as it is; placeholders work in `error` and `success_fields`");
             return Err(place.key(key).error(problem));
         }
@@ -206,8 +280,8 @@ pub fn cors(file: &File, wire: &Wire) -> Checked<Option<Cors>> {
         }
     };
     let origins: Vec<_> = file.cors.origins.placed(&place).map(origin).collect::<Checked<_>>()?;
-    let exposed: Vec<_> =
-        wire.headers.all().map(HeaderName::as_str).chain(["retry-after", "idempotent-replayed"]).collect();
+    let own = wire.headers.all().chain(wire.extra_headers.iter().map(|(name, _)| name));
+    let exposed: Vec<_> = own.map(HeaderName::as_str).chain(["retry-after", "idempotent-replayed"]).collect();
     let exposed = exposed.join(", ").parse().map_err(|error| place.error(error))?;
     Ok((!origins.is_empty()).then_some(Cors { origins, exposed }))
 }

@@ -11,6 +11,7 @@ use super::index::Lookup;
 use super::json::{self, Document, Names};
 use super::outcome::Expected;
 use super::reserve::units;
+use super::stream::StreamUnit;
 
 /// A cost's `count`. Open jobs store theirs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub enum Count {
         expected: Expected,
     },
     Sum(Vec<Count>),
+    /// Known only once the response has passed.
+    Stream(StreamUnit),
 }
 
 /// Where a response has a number.
@@ -57,13 +60,19 @@ impl Count {
             Self::Figure(header) => header.number(delivery),
             Self::Matching { items, expected } => matching(delivery.document?, items, expected),
             Self::Sum(counts) => counts.iter().filter_map(|count| count.units(delivery)).reduce(i64::saturating_add),
+            Self::Stream(_) => None,
         }
+    }
+
+    pub fn stream_unit(&self) -> Option<StreamUnit> {
+        if let Self::Stream(unit) = self { Some(*unit) } else { None }
     }
 
     pub fn reads_body(&self) -> bool {
         match self {
             Self::Figure(figure) => figure.field().is_some(),
             Self::Matching { .. } => true,
+            Self::Stream(_) => false,
             Self::Sum(counts) => counts.iter().any(Self::reads_body),
         }
     }
@@ -71,7 +80,7 @@ impl Count {
     pub fn has(&self, is_wanted: &dyn Fn(&Figure) -> bool) -> bool {
         match self {
             Self::Figure(figure) => is_wanted(figure),
-            Self::Matching { .. } => false,
+            Self::Matching { .. } | Self::Stream(_) => false,
             Self::Sum(counts) => counts.iter().any(|count| count.has(is_wanted)),
         }
     }
@@ -79,7 +88,7 @@ impl Count {
     pub fn lookups(&self) -> Vec<Lookup> {
         match self {
             Self::Figure(Figure::Field(field)) => vec![Lookup::Units(field.clone())],
-            Self::Figure(Figure::Header(_)) => Vec::new(),
+            Self::Figure(Figure::Header(_)) | Self::Stream(_) => Vec::new(),
             Self::Matching { items, expected } => vec![Lookup::Matching(items.clone(), expected.clone())],
             Self::Sum(counts) => counts.iter().flat_map(Self::lookups).collect(),
         }
@@ -178,6 +187,7 @@ impl Display for Count {
             Self::Figure(figure) => figure.fmt(f),
             Self::Matching { items, expected } => write!(f, "{items} with {expected}"),
             Self::Sum(counts) => f.write_str(&counts.iter().map(Self::to_string).collect::<Vec<_>>().join(" + ")),
+            Self::Stream(unit) => write!(f, "stream:{}", unit.name()),
         }
     }
 }

@@ -46,6 +46,7 @@ pub enum ChangeReason {
     RefundedByOperator,
     StreamEmpty,
     StreamBroken,
+    StreamEnded,
     NotConfirmed,
 }
 
@@ -80,6 +81,7 @@ impl ChangeReason {
             Self::RefundedByOperator => "an operator refunded the request",
             Self::StreamEmpty => "the response was empty",
             Self::StreamBroken => "the backend broke off the response",
+            Self::StreamEnded => "the stream ended before its reservation was used up",
             Self::NotConfirmed => "the charge was not confirmed in time, so the client got an error",
         }
     }

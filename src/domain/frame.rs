@@ -19,6 +19,11 @@ pub struct Cursor {
     header: SmallVec<[u8; MAX_HEADER]>,
     payload_left: u64,
     has_passed_close: bool,
+    /// Of text and binary frames, counted as each begins.
+    data_bytes: u64,
+    /// Those that are not empty, counted as their last frame begins.
+    messages: u64,
+    is_in_message: bool,
 }
 
 /// Why the gateway closes a connection.
@@ -36,6 +41,18 @@ impl Cursor {
         self.has_passed_close
     }
 
+    pub fn messages_and_bytes(&self) -> (u64, u64) {
+        (self.messages, self.data_bytes)
+    }
+
+    fn count(&mut self, first_byte: u8, length: u64) {
+        if first_byte & OPCODE < CLOSE {
+            self.data_bytes = self.data_bytes.saturating_add(length);
+            self.is_in_message |= length > 0;
+            self.messages += u64::from(first_byte & FINAL != 0 && std::mem::take(&mut self.is_in_message));
+        }
+    }
+
     /// Moves over `bytes`, but not past the end of a frame. Returns how many it moved over.
     pub fn advance(&mut self, bytes: &[u8]) -> usize {
         let mut taken = 0;
@@ -44,6 +61,7 @@ impl Cursor {
             taken += 1;
             if let Some(length) = payload_length(&self.header) {
                 self.has_passed_close |= self.header[0] & OPCODE == CLOSE;
+                self.count(self.header[0], length);
                 self.payload_left = length;
                 self.header.clear();
                 break;
@@ -67,6 +85,10 @@ fn payload_length(header: &[u8]) -> Option<u64> {
 }
 
 impl Close {
+    pub fn normal(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self { code: 1000, reason: reason.into() }
+    }
+
     pub fn going_away(reason: impl Into<Cow<'static, str>>) -> Self {
         Self { code: 1001, reason: reason.into() }
     }

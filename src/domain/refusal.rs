@@ -23,6 +23,7 @@ pub enum Reason {
     IdempotencyMismatch,
     BodyTooLarge,
     UnsupportedBody,
+    OverMaxCredits,
     RateLimited,
     ConcurrencyLimited,
     UpstreamError,
@@ -42,6 +43,8 @@ pub struct Refusal {
     pub bucket: Option<usize>,
     /// That of the rule which refused. What it sets comes before `wire.errors`.
     pub shape: Option<Arc<ErrorShape>>,
+    /// The reservation that it could not have.
+    pub credits_needed: Option<i64>,
 }
 
 /// What the configuration puts in the place of an error's own code, status and message.
@@ -68,6 +71,7 @@ impl Reason {
             Self::IdempotencyMismatch => ("idempotency_mismatch", 422),
             Self::BodyTooLarge => ("body_too_large", 413),
             Self::UnsupportedBody => ("unsupported_body", 415),
+            Self::OverMaxCredits => ("over_max_credits", 400),
             Self::RateLimited => ("rate_limited", 429),
             Self::ConcurrencyLimited => ("concurrency_limited", 429),
             Self::UpstreamError => ("upstream_error", 502),
@@ -83,7 +87,14 @@ impl Reason {
 
     pub fn because(self, message: impl Into<Cow<'static, str>>) -> Refusal {
         let passing = matches!(self, Self::RateLimited | Self::ConcurrencyLimited | Self::Busy | Self::Unavailable);
-        Refusal { reason: self, message: message.into(), retry_after: passing.then_some(1), bucket: None, shape: None }
+        Refusal {
+            reason: self,
+            message: message.into(),
+            retry_after: passing.then_some(1),
+            bucket: None,
+            shape: None,
+            credits_needed: None,
+        }
     }
 }
 
@@ -98,9 +109,15 @@ impl Refusal {
 
     /// What other requests have reserved is not `available`.
     pub fn insufficient_credits(needed: i64, available: i64) -> Self {
-        let (needed, available) = (spelling::counted(needed, "credit"), available.max(0));
-        Reason::InsufficientCredits
-            .because(format!("this request needs {needed}, and the account has {available} available"))
+        let (credits, available) = (spelling::counted(needed, "credit"), available.max(0));
+        let message = format!("this request needs {credits}, and the account has {available} available");
+        Self { credits_needed: Some(needed), ..Reason::InsufficientCredits.because(message) }
+    }
+
+    pub fn over_max_credits(needed: i64, most: i64) -> Self {
+        let credits = spelling::counted(needed, "credit");
+        let message = format!("this request could cost {credits}, and it allows at most {most}");
+        Self { credits_needed: Some(needed), ..Reason::OverMaxCredits.because(message) }
     }
 
     pub fn busy() -> Self {

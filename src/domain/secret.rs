@@ -1,5 +1,7 @@
 //! A token's secret, and the hash that is kept in its place. Neither prints.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use compact_str::CompactString;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
@@ -58,8 +60,24 @@ impl Secret {
 
 /// The secret in an `Authorization` header's value.
 pub fn bearer(value: &[u8]) -> Option<&[u8]> {
-    let (scheme, secret) = value.split_at_checked("bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"bearer ").then(|| secret.trim_ascii())
+    after_scheme("bearer ", value)
+}
+
+/// The credentials in a `Basic` header's value: as they were sent but for their padding, and decoded.
+pub fn basic(value: &[u8]) -> Option<(&[u8], Vec<u8>)> {
+    let encoded = after_scheme("basic ", value)?.split(|byte| *byte == b'=').next()?;
+    Some((encoded, STANDARD_NO_PAD.decode(encoded).ok()?))
+}
+
+/// The secret in `user:password`: the password, or the user's name if that is empty.
+pub fn in_credentials(credentials: &[u8]) -> &[u8] {
+    let (user, rest) = credentials.split_at(memchr::memchr(b':', credentials).unwrap_or(credentials.len()));
+    rest.get(1..).map(<[u8]>::trim_ascii).filter(|password| !password.is_empty()).unwrap_or(user.trim_ascii())
+}
+
+fn after_scheme<'a>(scheme: &str, value: &'a [u8]) -> Option<&'a [u8]> {
+    let (own, rest) = value.split_at_checked(scheme.len())?;
+    own.eq_ignore_ascii_case(scheme.as_bytes()).then(|| rest.trim_ascii())
 }
 
 impl SecretHash {

@@ -1,33 +1,14 @@
-//! JSON with placeholders: error bodies, and the fields merged into successes.
+//! JSON with placeholders: error bodies, the fields merged into successes, served responses and headers.
 
 use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
 use super::json::{Document, Names, Object};
-use super::spelling;
+use super::placeholder::{AccountFact, Placeholder};
 use super::splice::Splice;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Placeholder {
-    Code,
-    Message,
-    Status,
-    RequestId,
-    RetryAfter,
-    CreditsCharged,
-    CreditsRemaining,
-}
-
-const PLACEHOLDERS: [(&str, Placeholder); 7] = [
-    ("<code>", Placeholder::Code),
-    ("<message>", Placeholder::Message),
-    ("<status>", Placeholder::Status),
-    ("<request_id>", Placeholder::RequestId),
-    ("<retry_after>", Placeholder::RetryAfter),
-    ("<credits_charged>", Placeholder::CreditsCharged),
-    ("<credits_remaining>", Placeholder::CreditsRemaining),
-];
+pub type AccountValues = Vec<(AccountFact, Value)>;
 
 /// What the placeholders stand for in one response.
 #[derive(Default)]
@@ -39,54 +20,87 @@ pub struct Facts<'a> {
     pub retry_after: Option<u64>,
     pub credits_charged: Option<i64>,
     pub credits_remaining: Option<i64>,
+    pub credits_needed: Option<i64>,
+    pub account: &'a [(AccountFact, Value)],
 }
 
 #[derive(Debug)]
-pub enum Template {
+pub struct Template {
+    root: Node,
+    /// Each of them once.
+    placeholders: Vec<Placeholder>,
+}
+
+#[derive(Debug)]
+enum Node {
     /// Finished JSON text.
     Fixed(String),
     Placeholder(Placeholder),
-    List(Vec<Template>),
+    List(Vec<Node>),
     Object(Vec<Entry>),
 }
 
 #[derive(Debug)]
-pub struct Entry {
+struct Entry {
     name: String,
     quoted_name: String,
-    value: Template,
+    value: Node,
 }
 
 impl Template {
     pub fn compile(value: &Value) -> Result<Self, String> {
-        Ok(match value {
-            Value::Object(members) => Self::Object(entries(members)?),
-            Value::Array(elements) => Self::List(elements.iter().map(Self::compile).collect::<Result<_, _>>()?),
-            Value::String(text) => placeholder(text)?.map_or_else(|| Self::Fixed(value.to_string()), Self::Placeholder),
-            _ => Self::Fixed(value.to_string()),
-        })
+        let mut placeholders = Vec::new();
+        Ok(Self { root: Node::compile(value, &mut placeholders)?, placeholders })
     }
 
-    pub fn mentions(&self, wanted: Placeholder) -> bool {
-        match self {
-            Self::Fixed(_) => false,
-            Self::Placeholder(placeholder) => *placeholder == wanted,
-            Self::List(elements) => elements.iter().any(|element| element.mentions(wanted)),
-            Self::Object(entries) => entries.iter().any(|entry| entry.value.mentions(wanted)),
-        }
+    pub fn placeholders(&self) -> &[Placeholder] {
+        &self.placeholders
     }
 
     pub fn render(&self, facts: &Facts) -> String {
-        let mut text = String::with_capacity(128);
-        self.write(facts, &mut text);
-        text
+        self.root.render(facts)
+    }
+
+    /// For a header: text has no quotes, and null is nothing.
+    pub fn render_plain(&self, facts: &Facts) -> Option<String> {
+        let value = match &self.root {
+            Node::Placeholder(placeholder) => facts.value(placeholder),
+            fixed => serde_json::from_str(&fixed.render(facts)).ok()?,
+        };
+        match value {
+            Value::Null => None,
+            Value::String(text) => Some(text),
+            other => Some(other.to_string()),
+        }
     }
 
     /// The document's text with this object's fields merged in at depth, if it is an object.
     pub fn merge(&self, document: &Document, facts: &Facts) -> Option<String> {
         let mut splice = Splice::new(document.source);
-        self.merge_into(document.root.as_ref()?, facts, &mut splice);
+        self.root.merge_into(document.root.as_ref()?, facts, &mut splice);
         splice.finish()
+    }
+}
+
+impl Node {
+    fn compile(value: &Value, found: &mut Vec<Placeholder>) -> Result<Self, String> {
+        Ok(match value {
+            Value::Object(members) => Self::Object(entries(members, found)?),
+            Value::Array(elements) => {
+                Self::List(elements.iter().map(|element| Self::compile(element, found)).collect::<Result<_, _>>()?)
+            }
+            Value::String(text) if let Some(placeholder) = Placeholder::parse(text)? => {
+                found.extend((!found.contains(&placeholder)).then(|| placeholder.clone()));
+                Self::Placeholder(placeholder)
+            }
+            _ => Self::Fixed(value.to_string()),
+        })
+    }
+
+    fn render(&self, facts: &Facts) -> String {
+        let mut text = String::with_capacity(128);
+        self.write(facts, &mut text);
+        text
     }
 
     fn merge_into<'a>(&self, object: &Object<'a>, facts: &Facts, splice: &mut Splice<'a>) {
@@ -112,7 +126,7 @@ impl Template {
         let comma = |index| if index == 0 { "" } else { "," };
         match self {
             Self::Fixed(fixed) => text.push_str(fixed),
-            Self::Placeholder(placeholder) => drop(write!(text, "{}", facts.value(*placeholder))),
+            Self::Placeholder(placeholder) => drop(write!(text, "{}", facts.value(placeholder))),
             Self::List(elements) => {
                 text.push('[');
                 for (index, element) in elements.iter().enumerate() {
@@ -134,7 +148,7 @@ impl Template {
 }
 
 impl Facts<'_> {
-    fn value(&self, placeholder: Placeholder) -> Value {
+    fn value(&self, placeholder: &Placeholder) -> Value {
         match placeholder {
             Placeholder::Code => self.code.cloned().into(),
             Placeholder::Message => self.message.into(),
@@ -143,36 +157,21 @@ impl Facts<'_> {
             Placeholder::RetryAfter => self.retry_after.into(),
             Placeholder::CreditsCharged => self.credits_charged.into(),
             Placeholder::CreditsRemaining => self.credits_remaining.into(),
+            Placeholder::CreditsNeeded => self.credits_needed.into(),
+            Placeholder::Account(fact) => {
+                self.account.iter().find(|(own, _)| own == fact).map(|(_, value)| value.clone()).into()
+            }
         }
     }
 }
 
-fn entries(members: &Map<String, Value>) -> Result<Vec<Entry>, String> {
+fn entries(members: &Map<String, Value>, found: &mut Vec<Placeholder>) -> Result<Vec<Entry>, String> {
     let entry = |(name, value): (&String, &Value)| {
         Ok(Entry {
             name: name.clone(),
             quoted_name: Value::from(name.as_str()).to_string(),
-            value: Template::compile(value)?,
+            value: Node::compile(value, found)?,
         })
     };
     members.iter().map(entry).collect()
-}
-
-pub fn placeholder_in(text: &str) -> Option<(&'static str, Placeholder)> {
-    PLACEHOLDERS.into_iter().find(|(name, _)| text.contains(name))
-}
-
-fn placeholder(text: &str) -> Result<Option<Placeholder>, String> {
-    if let Some((name, placeholder)) = placeholder_in(text) {
-        return if text == name {
-            Ok(Some(placeholder))
-        } else {
-            Err(format!("`{name}` stands for a whole value, not for part of a text"))
-        };
-    }
-    let inner = text.strip_prefix('<').and_then(|inner| inner.strip_suffix('>'));
-    if inner.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '_')) {
-        return Err(spelling::unknown("placeholder", text, PLACEHOLDERS.map(|(name, _)| name)));
-    }
-    Ok(None)
 }

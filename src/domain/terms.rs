@@ -9,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::cost::MAX_CREDITS;
 use super::count::{Count, Delivery, Figure};
 use super::field::Field;
+use super::stream::StreamTerms;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "Stored", from = "Stored")]
@@ -128,7 +129,7 @@ impl Bill {
         }
     }
 
-    fn add(mut self, part: &PartTerms, units: i64, reported: Option<i64>) -> Self {
+    pub(super) fn add(mut self, part: &PartTerms, units: i64, reported: Option<i64>) -> Self {
         self.credits = self.credits.saturating_add(reported.unwrap_or_else(|| part.price(units)));
         self.units = self.units.saturating_add(units.min(part.asked));
         self.is_reported |= reported.is_some();
@@ -152,6 +153,7 @@ impl Terms {
         let bill = self.parts.iter().fold(Bill::default(), |mut bill, part| {
             let Measure { units, reported, .. } = part.measure(delivery);
             let units = match part.count() {
+                Some(Count::Stream(_)) => part.asked,
                 Some(count) if !(delivery.is_unread && count.reads_body()) => {
                     bill.is_uncounted |= units.is_none() && reported.is_none();
                     units.unwrap_or(1)
@@ -161,6 +163,25 @@ impl Terms {
             bill.add(part, units, reported)
         });
         Bill { credits: bill.credits.min(self.reserved()), ..bill }
+    }
+
+    pub fn counts_a_stream(&self) -> bool {
+        self.parts.iter().any(|part| part.count().and_then(Count::stream_unit).is_some())
+    }
+
+    /// What is left to count as the response passes, if anything.
+    pub fn for_stream(&self, delivery: Delivery) -> Option<StreamTerms> {
+        if !self.counts_a_stream() {
+            return None;
+        }
+        let (mut decided, mut parts) = (Self::default(), Vec::new());
+        for part in self.parts.iter().cloned() {
+            match part.count().and_then(Count::stream_unit).filter(|_| part.measure(delivery).reported.is_none()) {
+                Some(unit) => parts.push((unit, part)),
+                None => decided.parts.push(part),
+            }
+        }
+        (!parts.is_empty()).then(|| StreamTerms { decided: decided.charge(delivery), parts })
     }
 
     /// What a job's poll shows, for each part.

@@ -1,9 +1,18 @@
 //! Who is calling. The secret is taken out of the request here, and kept only to be scrubbed from its body.
 
+use std::borrow::Cow;
+
+use http::HeaderValue;
+use http_body::Body;
 use smallvec::SmallVec;
 
-use super::live::{Live, Plan};
+use super::live::Plan;
+use super::parse_limit::ParsePermit;
+use super::request::ClientRequest;
 use super::secrets::Carriers;
+use super::state::Gateway;
+use super::summary::Summary;
+use super::{buffer, stranger};
 use crate::config::AuthSource;
 use crate::domain::account::Caller;
 use crate::domain::refusal::{Reason, Refusal};
@@ -29,49 +38,73 @@ pub struct Rejection {
 
 /// A public route's caller has no identity.
 pub async fn authenticate<'a>(
-    feed: &Feed,
-    live: &'a Live,
+    Gateway { feed, capacity, .. }: &'static Gateway,
     selection: &Result<Selection<'_>, Refusal>,
-    mut request: Carriers<'_, '_>,
-    now: Millis,
-    rejection: &mut Option<Rejection>,
-) -> Result<(Option<Identity<'a>>, Withheld), Refusal> {
-    let (wire, mut withheld) = (&live.config.wire, Withheld::new());
-    let (sources, public) = match selection {
-        Ok(Selection::Route(selected)) => {
-            let route = &live.config.routes[selected.route];
-            (route.auth.as_ref().unwrap_or(&wire.auth), route.public)
-        }
-        _ => (&wire.any_auth, false),
+    request: &mut ClientRequest,
+    query: &mut Option<Cow<'_, str>>,
+    summary: &mut Summary<'a>,
+) -> Result<Option<Identity<'a>>, Refusal> {
+    let (live, now) = (summary.live, summary.arrived_at);
+    let route = match selection {
+        Ok(Selection::Route(selected)) => Some(&live.config.routes[selected.route]),
+        _ => None,
     };
-    let fits = |offered: &Offered| (secret::SHORTEST..=secret::LONGEST).contains(&offered.len());
+    let (wire, sources) = (&live.config.wire, live.config.wire.auth_of(route));
+    summary.auth = route.map_or(summary.auth, |_| sources);
+    let mut head = Carriers { headers: &mut request.outgoing.headers, query };
+    let basic = head.basic_values();
     let mut is_in_authorization = true;
     let take = |source: &AuthSource| {
-        request.take(source).filter(fits).inspect(|_| is_in_authorization &= source.is_authorization())
+        head.take(source).filter(fits).inspect(|_| is_in_authorization &= source.is_authorization())
     };
-    let offered: SmallVec<[_; 1]> = sources.iter().filter_map(take).collect();
+    let mut offered: SmallVec<[_; 1]> = sources.iter().filter_map(take).collect();
     // Where only other routes look, a secret does not count, and must not be passed on either.
-    for source in wire.any_auth.iter().filter(|source| !sources.contains(source)) {
-        withhold(feed, request.read(source).filter(fits).as_slice(), &mut request, &mut withheld);
+    let others = wire.any_auth.iter().filter(|source| !sources.contains(source));
+    let elsewhere: SmallVec<[_; 1]> = others.filter_map(|source| head.read(source)).filter(fits).collect();
+
+    let mut identify = |offered: &[Offered], request: &mut ClientRequest| {
+        let head = Carriers { headers: &mut request.outgoing.headers, query };
+        withhold(feed, offered, &basic, head, &mut request.secrets)
+    };
+    identify(&elsewhere, request);
+    let mut found = identify(&offered, request);
+    if route.is_some_and(|route| route.public) {
+        return Ok(None);
     }
-    let mut found = withhold(feed, &offered, &mut request, &mut withheld);
-    if public {
-        return Ok((None, withheld));
+    let mut parsing = ParsePermit::default();
+    if found.is_none() && may_be_in_body(sources, request) {
+        let in_body;
+        (in_body, parsing) = Box::pin(stranger::offered_in_body(capacity, route, sources, request)).await?;
+        request.has_token_in_body = in_body.iter().any(fits);
+        is_in_authorization &= !request.has_token_in_body;
+        offered.extend(in_body.into_iter().filter(fits));
+        found = identify(&offered, request);
     }
     if offered.is_empty() {
-        *rejection = Some(Rejection { reason: "missing", caller: None });
+        summary.rejection = Some(Rejection { reason: "missing", caller: None });
         return Err(Reason::Unauthorized.because("a token is required"));
     }
     if found.is_none() {
         // It may have been created an instant ago.
         Box::pin(feed.catch_up()).await.map_err(|_| Refusal::unavailable())?;
-        found = withhold(feed, &offered, &mut request, &mut withheld);
+        found = identify(&offered, request);
     }
     let Some((caller, secret)) = found.take_if(|(caller, hash)| caller.token.accepts(*hash, now)) else {
-        *rejection = Some(Rejection::of(found.map(|(caller, _)| caller), now));
+        summary.rejection = Some(Rejection::of(found.map(|(caller, _)| caller), now));
         return Err(Reason::Unauthorized.because("the token is unknown, expired or revoked"));
     };
-    Ok((Some(Identity { plan: live.plan(&caller.account), caller, secret, is_in_authorization }), withheld))
+    parsing.admitted();
+    Ok(Some(Identity { plan: live.plan(&caller.account), caller, secret, is_in_authorization }))
+}
+
+fn fits(offered: &Offered) -> bool {
+    (secret::SHORTEST..=secret::LONGEST).contains(&offered.len())
+}
+
+fn may_be_in_body(sources: &[AuthSource], request: &ClientRequest) -> bool {
+    sources.iter().any(|source| source.body_field().is_some())
+        && !request.outgoing.body.is_end_stream()
+        && buffer::may_hold_fields(&request.outgoing.headers)
 }
 
 impl Rejection {
@@ -91,7 +124,8 @@ impl Rejection {
 fn withhold(
     feed: &Feed,
     offered: &[Offered],
-    request: &mut Carriers,
+    basic: &[HeaderValue],
+    mut head: Carriers,
     withheld: &mut Withheld,
 ) -> Option<(Caller, SecretHash)> {
     let mut first = None;
@@ -100,8 +134,7 @@ fn withhold(
         let caller = feed.directory.by_secret(hash);
         // One that is too new or too old to be known is still a secret.
         if caller.is_some() || text.starts_with(secret::PREFIX.as_bytes()) {
-            request.scrub(text);
-            withheld.push(text.clone());
+            head.withhold(text, basic, withheld);
         }
         first = first.or(caller.map(|caller| (caller, hash)));
     }

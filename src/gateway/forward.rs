@@ -36,6 +36,8 @@ struct Reading {
     /// It is judged, or edited.
     looks: bool,
     stores: bool,
+    /// It is counted as it passes.
+    meters: bool,
 }
 
 pub async fn forward(
@@ -48,7 +50,7 @@ pub async fn forward(
 ) -> Result<Reply, Refusal> {
     let (route, judges) = (routed.route, sale.depends_on_body());
     let looks = judges || routed.live.config.wire.success_fields.is_some();
-    let reading = Reading { judges, looks, stores: sale.stores_response() };
+    let reading = Reading { judges, looks, stores: sale.stores_response(), meters: sale.quote.terms.counts_a_stream() };
     address(routed, reading, request, uri);
     let (backends, outgoing, began) = (&routed.live.backends, &mut request.outgoing, Instant::now());
     let of_job = sale.jobs.first.as_ref().filter(|_| !route.has_other_service);
@@ -85,8 +87,8 @@ fn address(Routed { live, route, .. }: Routed, reading: Reading, request: &mut C
         websocket::announce(headers);
     }
     // Otherwise a client could hide its response from the rules by asking for a coding that they cannot read.
-    if (reading.looks || reading.stores) && headers.contains_key(header::ACCEPT_ENCODING) {
-        let readable = if gzip::is_accepted(headers) { "gzip" } else { "identity" };
+    if (reading.looks || reading.stores || reading.meters) && headers.contains_key(header::ACCEPT_ENCODING) {
+        let readable = if gzip::is_accepted(headers) && !reading.meters { "gzip" } else { "identity" };
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(readable));
     }
 }
@@ -133,7 +135,7 @@ async fn fetch(
     location::rewrite(&mut head.headers, client, outgoing.node.as_deref());
     head.version = Version::default();
 
-    let mut content = match reading.looks || route.is_recorded() {
+    let mut content = match reading.looks || (route.is_recorded() && !reading.meters) {
         true => read_body(routed, reading, &head, download, permit).await?,
         false => Content::begun(Bytes::new(), download),
     };
@@ -151,7 +153,7 @@ async fn fetch(
 /// Reads the body whole if it will be judged or stored, and otherwise leaves it to be streamed.
 async fn read_body(
     routed: Routed<'_>,
-    Reading { judges, looks, stores }: Reading,
+    Reading { judges, looks, stores, .. }: Reading,
     head: &Parts,
     download: Download,
     permit: &mut Permit,

@@ -17,7 +17,6 @@ use super::receive::{prepare, receive};
 use super::request::ClientRequest;
 use super::respond::{Delivery, add_headers, deliver, refuse};
 use super::route::{self, Routed};
-use super::secrets::Carriers;
 use super::serve::serve;
 use super::state::Gateway;
 use super::summary::Summary;
@@ -43,11 +42,11 @@ pub async fn proxy(
                 Ok(delivery) => deliver(gateway, delivery, request.upgrade.take(), &mut summary).await,
                 Err(denial) => {
                     gateway.note_refusal(&denial.refusal, summary.identity.as_ref());
-                    refuse(&gateway.admission, denial, &mut summary).await
+                    refuse(gateway, denial, &mut summary).await
                 }
             }
         };
-        add_headers(&mut response, &mut summary);
+        add_headers(gateway, &mut response, &mut summary);
         response
     };
     detach::on_demand(exchange).await
@@ -62,15 +61,12 @@ async fn run<'a>(
     summary: &mut Summary<'a>,
     detach: &Detach,
 ) -> Result<Delivery, Denial> {
-    let Gateway { feed, admission, billing, .. } = gateway;
+    let Gateway { admission, billing, .. } = gateway;
     let mut query = uri.query().map(Cow::Borrowed);
     let selection = live.config.router.select(&request.outgoing.method, uri.path());
 
     // Who is calling, and which route? Rare steps are boxed, so that other requests do not carry their state.
-    let carriers = Carriers { headers: &mut request.outgoing.headers, query: &mut query };
-    let (identity, secrets) =
-        authenticate(feed, live, &selection, carriers, summary.arrived_at, &mut summary.rejection).await?;
-    summary.identity = identity;
+    summary.identity = authenticate(gateway, &selection, request, &mut query, summary).await?;
     summary.address = route::locate(live, summary.identity.as_ref(), request)?;
     let selected = route::select(selection, &request.outgoing.method, &mut summary.extra_header)?;
     summary.route = Some(selected.route);
@@ -80,14 +76,16 @@ async fn run<'a>(
     // What does it ask for, and what could that cost?
     let received =
         receive(admission, routed, &selected, query.as_deref(), request, &mut permit, &mut summary.timings).await?;
-    let quote = prepare(routed, &selected, secrets, request, &mut permit, &mut summary.clamped).await?;
+    let quote = prepare(routed, &selected, request, &mut permit, &mut summary.clamped).await?;
+    received.max_credits.check(quote.reserved)?;
     let purchase = billing.check(routed.call(), quote, received.key, &request.outgoing.method).await?;
 
     // Is there room for it, and credit?
     let mut ticket = admit(admission, routed, &purchase, &mut summary.timings).await?;
     received.parsing.admitted();
+    summary.usages_at_admission = ticket.usages();
     if let Some(report) = routed.route.serve {
-        let reply = Box::pin(serve(gateway, routed, report, &selected, request, &mut ticket)).await?;
+        let reply = Box::pin(serve(gateway, summary, report, &selected, request, &mut ticket)).await?;
         summary.ending = Some(Ending::Served);
         return Ok(Delivery { reply, receipt: Receipt::free(ticket).await, permit });
     }

@@ -3,11 +3,13 @@
 use std::time::{Duration, Instant};
 
 use axum::extract::Request;
-use http::{Uri, Version};
+use bytes::Bytes;
+use http::{Uri, Version, header};
 use hyper::upgrade::OnUpgrade;
 
+use crate::domain::secret::Withheld;
 use crate::listener::Peer;
-use crate::upstream::{Outgoing, Upload};
+use crate::upstream::{Outgoing, Upload, headers};
 
 pub struct ClientRequest {
     pub outgoing: Outgoing,
@@ -15,6 +17,10 @@ pub struct ClientRequest {
     pub peer: Peer,
     /// The client's connection, should it become a WebSocket.
     pub upgrade: Option<OnUpgrade>,
+    pub secrets: Withheld,
+    pub has_token_in_body: bool,
+    /// The body as it was sent, while the rules read it unpacked and have not changed it.
+    pub packed: Option<Bytes>,
 }
 
 pub struct Timings {
@@ -45,7 +51,15 @@ impl ClientRequest {
         let (mut head, body) = request.into_parts();
         let body = Upload::new(&head, body);
         let outgoing = Outgoing { method: head.method, headers: head.headers, body, ..Outgoing::default() };
-        (Self { outgoing, version: head.version, peer, upgrade: head.extensions.remove() }, head.uri)
+        let (version, upgrade, secrets) = (head.version, head.extensions.remove(), Withheld::new());
+        (Self { outgoing, version, peer, upgrade, secrets, has_token_in_body: false, packed: None }, head.uri)
+    }
+
+    /// `body` is not compressed, whatever the one before was.
+    pub fn replace_body(&mut self, body: Bytes) {
+        (self.outgoing.body, self.packed) = (Upload::Whole(body), None);
+        self.outgoing.headers.remove(header::CONTENT_ENCODING);
+        headers::remove_checksums(&mut self.outgoing.headers);
     }
 
     pub fn query(&self) -> &str {

@@ -8,9 +8,10 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::body::Body;
+use super::metered_body::MeteredBody;
 use super::state::Gateway;
 use super::summary::Summary;
-use super::{admit, caching, cors, websocket};
+use super::{account_facts, admit, caching, cors, websocket};
 use crate::admission::{Admission, Denial, QuotaStatus};
 use crate::billing::Receipt;
 use crate::budget::Permit;
@@ -33,7 +34,7 @@ pub struct Delivery {
 struct ErrorResponse<'a> {
     refusal: &'a Refusal,
     wire: &'a Wire,
-    facts: Facts<'a>,
+    facts: &'a Facts<'a>,
 }
 
 pub async fn deliver(
@@ -45,32 +46,51 @@ pub async fn deliver(
     let Delivery { mut reply, receipt, mut permit } = delivery;
     (summary.charged, summary.quota) = (receipt.credits, receipt.status);
     if summary.live.config.wire.success_fields.is_some() {
-        Box::pin(add_success_fields(&mut reply, summary)).await;
+        Box::pin(add_success_fields(gateway, &mut reply, summary)).await;
     }
-    let (Reply { head, content, .. }, routed) = (reply, summary.routed());
+    let (Reply { mut head, content, .. }, routed) = (reply, summary.routed());
     permit.buffer.shrink_to(content.start.len());
     let rest = content.rest.zip(routed.map(|routed| routed.route.timeout));
-    let body = Body::new(content.start, rest, receipt.stream, permit);
-    match upgrade.filter(|_| head.status == StatusCode::SWITCHING_PROTOCOLS).zip(routed) {
-        Some((client, routed)) => websocket::connect(gateway, routed, summary.identity.as_ref(), client, head, body),
-        None => Response::from_parts(head, axum::body::Body::new(body)),
+    let mut unsettled = receipt.stream;
+    let metered = unsettled.as_ref().and_then(|open| open.metered.clone()).and_then(|terms| {
+        Some((gateway.meters.start(unsettled.take()?, &terms, Media::of(&head.headers) == Media::Events), terms))
+    });
+    let body = Body::new(content.start, rest, unsettled, permit);
+    if let Some((client, routed)) = upgrade.filter(|_| head.status == StatusCode::SWITCHING_PROTOCOLS).zip(routed) {
+        let meter = metered.map(|(meter, _)| meter);
+        return websocket::connect(gateway, routed, summary.identity.as_ref(), client, head, body, meter);
     }
+    let body = match metered {
+        Some((meter, terms)) => axum::body::Body::new(MeteredBody::new(body, &mut head.headers, &terms, meter)),
+        None => axum::body::Body::new(body),
+    };
+    Response::from_parts(head, body)
 }
 
-pub async fn refuse(admission: &Admission, Denial { refusal, status }: Denial, summary: &mut Summary<'_>) -> Response {
+pub async fn refuse(gateway: &Gateway, Denial { refusal, status }: Denial, summary: &mut Summary<'_>) -> Response {
     (summary.ending, summary.refused_by) = (Some(Ending::Refused(refusal.reason)), refusal.bucket);
     summary.quota = match status {
-        Some(status) => status,
-        None => Box::pin(look_up_status(admission, summary)).await.unwrap_or_default(),
+        Some(status) => *status,
+        None => Box::pin(look_up_status(&gateway.admission, summary)).await.unwrap_or_default(),
     };
     let wire = &summary.live.config.wire;
-    let facts = summary.facts(wire.status_of(&refusal));
-    let mut response = ErrorResponse { refusal: &refusal, wire, facts }.into_response();
+    let account = account_facts::look_up_briefly(gateway, summary, &wire.error).await;
+    let usual_code = Value::from(refusal.reason.name());
+    let facts = Facts {
+        code: wire.shapes_of(&refusal).find_map(|shape| shape.code.as_ref()).or(Some(&usual_code)),
+        message: wire.shapes_of(&refusal).find_map(|shape| shape.message.as_deref()).or(Some(&refusal.message)),
+        retry_after: refusal.retry_after,
+        credits_needed: refusal.credits_needed,
+        account: &account,
+        ..summary.facts(wire.status_of(&refusal))
+    };
+    let mut response = ErrorResponse { refusal: &refusal, wire, facts: &facts }.into_response();
+    add_extra_headers(gateway, response.headers_mut(), summary, &facts);
     response.headers_mut().extend(summary.extra_header.take().map(|extra| *extra));
     response
 }
 
-pub fn add_headers(response: &mut Response, summary: &mut Summary) {
+pub fn add_headers(gateway: &Gateway, response: &mut Response, summary: &mut Summary) {
     let (status, config) = (response.status(), &summary.live.config);
     summary.status = Some(status.as_u16());
     let (names, headers, route) =
@@ -95,27 +115,33 @@ pub fn add_headers(response: &mut Response, summary: &mut Summary) {
     cors::expose(config, summary.origin.as_ref(), headers);
     // A cached refusal would be given to clients that have a token, so one without a caller is private too.
     let is_refused = matches!(summary.ending, Some(Ending::Refused(_)));
+    if !is_refused && !config.wire.extra_headers.is_empty() {
+        add_extra_headers(gateway, headers, summary, &summary.facts(status));
+    }
     if summary.identity.as_ref().map_or(is_refused, |identity| !identity.is_in_authorization) {
         caching::make_private(headers);
     }
     if status == StatusCode::UNAUTHORIZED {
-        // Some HTTP clients fail on a 401 that names no scheme. None is registered for a key outside `Authorization`.
-        let sources = route.and_then(|route| route.auth.as_ref()).unwrap_or(&config.wire.auth);
-        let scheme = if sources.contains(&AuthSource::Bearer) { "Bearer" } else { "ApiKey" };
-        headers.entry(header::WWW_AUTHENTICATE).or_insert(HeaderValue::from_static(scheme));
+        headers.entry(header::WWW_AUTHENTICATE).or_insert_with(|| challenge(summary.auth));
+    }
+}
+
+/// One with no value is left out, and does not let the backend's of that name through.
+fn add_extra_headers(gateway: &Gateway, headers: &mut HeaderMap, summary: &Summary, facts: &Facts) {
+    for (name, template) in summary.live.config.wire.extra_headers.iter().filter(|_| summary.identity.is_some()) {
+        let account = account_facts::known(gateway, summary, template);
+        let text = template.render_plain(&Facts { account: &account, ..*facts });
+        match text.and_then(|text| HeaderValue::try_from(text).ok()) {
+            Some(value) => headers.insert(name, value),
+            None => headers.remove(name),
+        };
     }
 }
 
 impl IntoResponse for ErrorResponse<'_> {
     fn into_response(self) -> Response {
-        let Self { refusal: refusal @ Refusal { reason, message, retry_after, .. }, wire, facts } = self;
-        let (status, usual_code) = (wire.status_of(refusal), Value::from(reason.name()));
-        let body = wire.error.render(&Facts {
-            code: wire.shapes_of(refusal).find_map(|shape| shape.code.as_ref()).or(Some(&usual_code)),
-            message: wire.shapes_of(refusal).find_map(|shape| shape.message.as_deref()).or(Some(message)),
-            retry_after: *retry_after,
-            ..facts
-        });
+        let Self { refusal: refusal @ Refusal { retry_after, .. }, wire, facts } = self;
+        let (status, body) = (wire.status_of(refusal), wire.error.render(facts));
         let mut response = Response::new(body.into());
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -131,22 +157,40 @@ async fn look_up_status(admission: &Admission, summary: &Summary<'_>) -> Option<
     match summary.routed() {
         Some(routed) => admit::peek(admission, routed).await,
         None if summary.live.config.wire.shows_balance => {
-            Some(QuotaStatus { quota: None, balance: Some(admission.balance(account).await.ok()?.0) })
+            Some(QuotaStatus { balance: Some(admission.balance(account).await.ok()?.0), ..QuotaStatus::default() })
         }
         None => None,
     }
 }
 
 /// Merges `wire.success_fields` into a successful response that is labelled as JSON.
-async fn add_success_fields(Reply { head, content, .. }: &mut Reply, summary: &Summary<'_>) {
+async fn add_success_fields(gateway: &Gateway, Reply { head, content, .. }: &mut Reply, summary: &Summary<'_>) {
     let is_due = head.status.is_success() && Media::of(&head.headers) == Media::Json;
     let Some(routed) = summary.routed().filter(|_| is_due) else { return };
+    let Some(template) = &summary.live.config.wire.success_fields else { return };
+    let account = account_facts::look_up_briefly(gateway, summary, template).await;
     let (config, id) = (summary.live.config.clone(), summary.id);
-    let numbers = Facts { code: None, message: None, request_id: "", ..summary.facts(head.status) };
+    let numbers = Facts { code: None, message: None, request_id: "", account: &[], ..summary.facts(head.status) };
     let merge = move |document: &Document| {
-        config.wire.success_fields.as_ref()?.merge(document, &Facts { request_id: id.as_str(), ..numbers })
+        config
+            .wire
+            .success_fields
+            .as_ref()?
+            .merge(document, &Facts { request_id: id.as_str(), account: &account, ..numbers })
     };
     content.edit(&mut head.headers, routed.call().account(), merge).await;
+}
+
+/// What `WWW-Authenticate` says. Some HTTP clients fail on a 401 that names no scheme, and none is registered for a
+/// key outside `Authorization`.
+fn challenge(sources: &[AuthSource]) -> HeaderValue {
+    let scheme = |source: &AuthSource| match source {
+        AuthSource::Bearer => Some("Bearer"),
+        AuthSource::Basic => Some(r#"Basic realm="api""#),
+        _ => None,
+    };
+    let schemes: Vec<_> = sources.iter().filter_map(scheme).collect();
+    if schemes.is_empty() { HeaderValue::from_static("ApiKey") } else { headers::value(schemes.join(", ")) }
 }
 
 fn set(headers: &mut HeaderMap, name: Option<&HeaderName>, value: Option<impl Into<HeaderValue>>) {

@@ -8,7 +8,7 @@ use super::authenticate::Identity;
 use super::forwarded;
 use super::live::{Live, Plan};
 use super::request::ClientRequest;
-use crate::admission::{Denial, QuotaStatus};
+use crate::admission::Denial;
 use crate::billing::Call;
 use crate::budget::{Capacity, Permit};
 use crate::config::Route;
@@ -64,7 +64,7 @@ pub fn locate(live: &Live, identity: Option<&Identity>, request: &ClientRequest)
     }
     let address = forwarded::client_address(&request.outgoing.headers, &live.config, &request.peer);
     match token.map(|token| token.check_address(address)) {
-        Some(Err(refusal)) => Err(Denial { refusal, status: Some(QuotaStatus::default()) }),
+        Some(Err(refusal)) => Err(Denial { refusal, status: Some(Box::default()) }),
         _ => Ok(Some(address)),
     }
 }

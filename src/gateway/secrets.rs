@@ -8,7 +8,10 @@ use percent_encoding::percent_decode_str;
 use crate::config::AuthSource;
 use crate::domain::form::{self, Edit, Pair};
 use crate::domain::scrub;
-use crate::domain::secret::{Offered, bearer};
+use crate::domain::secret::{self, Offered, Withheld, bearer};
+
+/// Each costs a pass over the request, and a real client has one.
+const MOST_ENCODINGS: usize = 4;
 
 /// The parts of a request that can carry a secret.
 pub struct Carriers<'r, 'q> {
@@ -23,6 +26,12 @@ impl Carriers<'_, '_> {
                 let mut values = self.headers.get_all(header::AUTHORIZATION).iter();
                 values.find_map(|value| bearer(value.as_bytes())).map(Offered::from_slice)
             }
+            AuthSource::Basic => {
+                let mut values = self.headers.get_all(header::AUTHORIZATION).iter();
+                let (_, credentials) = values.find_map(|value| secret::basic(value.as_bytes()))?;
+                Some(Offered::from_slice(secret::in_credentials(&credentials)))
+            }
+            AuthSource::Body(_) => None,
             AuthSource::Header(name) => self.headers.get(name).map(whole),
             // No secret has a space, so a `+` stands for itself.
             AuthSource::Query(name) => {
@@ -34,14 +43,32 @@ impl Carriers<'_, '_> {
     /// Empties `source`, and returns what it held.
     pub fn take(&mut self, source: &AuthSource) -> Option<Offered> {
         match source {
-            AuthSource::Bearer => self.read(source).inspect(|_| drop(self.headers.remove(header::AUTHORIZATION))),
+            AuthSource::Body(_) => None,
+            AuthSource::Bearer | AuthSource::Basic => {
+                self.read(source).inspect(|_| drop(self.headers.remove(header::AUTHORIZATION)))
+            }
             AuthSource::Header(name) => self.headers.remove(name).as_ref().map(whole),
             AuthSource::Query(name) => self.read(source).inspect(|_| self.remove_pairs(|pair| pair.name() == **name)),
         }
     }
 
-    /// Removes whatever repeats `secret`: a client may send it in more places than are read.
-    pub fn scrub(&mut self, secret: &[u8]) {
+    /// The values of its `Basic` headers, under any name.
+    pub fn basic_values(&self) -> Vec<HeaderValue> {
+        self.headers.values().filter(|value| secret::basic(value.as_bytes()).is_some()).cloned().collect()
+    }
+
+    /// Removes whatever repeats `secret`, since a client may send it in more places than are read. If it is in one of
+    /// the `basic` values, that base64 is as good as the secret.
+    pub fn withhold(&mut self, secret: &Offered, basic: &[HeaderValue], withheld: &mut Withheld) {
+        let credentials = basic.iter().filter_map(|value| secret::basic(value.as_bytes()));
+        let holding = credentials.filter(|(_, decoded)| memchr::memmem::find(decoded, secret).is_some());
+        for text in holding.map(|(encoded, _)| encoded).take(MOST_ENCODINGS).chain([&secret[..]]) {
+            self.scrub(text);
+            withheld.push(Offered::from_slice(text));
+        }
+    }
+
+    fn scrub(&mut self, secret: &[u8]) {
         let repeats = |text: &[u8]| text.len() >= secret.len() && memchr::memmem::find(text, secret).is_some();
         let leaking: Vec<HeaderName> =
             self.headers.iter().filter(|(_, value)| repeats(value.as_bytes())).map(|(name, _)| name.clone()).collect();

@@ -1,22 +1,25 @@
 //! Routes that the gateway serves itself, about the caller's own account.
 
 use bytes::Bytes;
-use http::{HeaderValue, Response, header};
+use http::{HeaderValue, Response, StatusCode, header};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::account_facts;
 use super::request::ClientRequest;
-use super::route::Routed;
 use super::serve_webhooks::{Input, serve_webhooks};
 use super::state::Gateway;
+use super::summary::Summary;
 use crate::admission::{Denial, Position, Ticket};
 use crate::billing::PeriodSummary;
 use crate::config::Serve;
 use crate::domain::account::Caller;
 use crate::domain::bucket::Counts;
 use crate::domain::form;
+use crate::domain::placeholder::Placeholder;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selected;
+use crate::domain::template::Facts;
 use crate::limiter::Release;
 use crate::manage::{self, reports};
 use crate::store::Purpose;
@@ -24,7 +27,7 @@ use crate::upstream::Reply;
 
 pub async fn serve(
     gateway: &Gateway,
-    routed: Routed<'_>,
+    summary: &Summary<'_>,
     report: Serve,
     selected: &Selected<'_>,
     request: &mut ClientRequest,
@@ -32,7 +35,7 @@ pub async fn serve(
 ) -> Result<Reply, Denial> {
     let (id, outgoing) = (selected.pattern.parameter("id", &selected.segments), &request.outgoing);
     let input = Input { method: &outgoing.method, id, query: request.query(), body: outgoing.body.whole() };
-    match look_up(gateway, routed, report, input).await {
+    match look_up(gateway, summary, report, input).await {
         Ok(text) => {
             let mut response = Response::new(Bytes::from(text));
             response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -47,8 +50,9 @@ pub async fn serve(
     }
 }
 
-async fn look_up(gateway: &Gateway, routed: Routed<'_>, report: Serve, input: Input<'_>) -> Result<String, Refusal> {
+async fn look_up(gateway: &Gateway, summary: &Summary<'_>, report: Serve, input: Input<'_>) -> Result<String, Refusal> {
     let query = input.query;
+    let routed = summary.routed().ok_or_else(Refusal::unavailable)?;
     let Caller { account, token } = routed.caller.ok_or_else(Refusal::unavailable)?;
     let (store, admission, config) =
         (&gateway.store.for_purpose(Purpose::Reports), &gateway.admission, &routed.live.config);
@@ -59,6 +63,15 @@ async fn look_up(gateway: &Gateway, routed: Routed<'_>, report: Serve, input: In
                 tokio::try_join!(admission.balance(account.id), gateway.billing.period_summary(account))?;
             Ok(json!({ "credits": credits, "reserved": reserved, "period_end": period_end, "expiring": expiring })
                 .to_string())
+        }
+        Serve::Account => {
+            let template = routed.route.response.as_ref().ok_or_else(Refusal::unavailable)?;
+            let values = account_facts::look_up(gateway, summary, template).await?;
+            let mut facts = Facts { account: &values, ..summary.facts(StatusCode::OK) };
+            if template.placeholders().contains(&Placeholder::CreditsRemaining) {
+                facts.credits_remaining = Some(admission.balance(account.id).await?.0);
+            }
+            Ok(template.render(&facts))
         }
         Serve::Usage => {
             let [from, to] = parameters(["from", "to"]);

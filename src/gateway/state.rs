@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::authenticate::Identity;
 use super::live::Live;
+use super::meter::Meters;
 use super::traffic::TrafficLog;
 use crate::admission::Admission;
 use crate::batch::Queue;
@@ -38,6 +39,7 @@ pub struct Gateway {
     pub admission: Arc<Admission>,
     pub(super) billing: Billing,
     pub(super) capacity: Capacity,
+    pub(super) meters: Meters,
     refused_for_credits: Queue<AccountId>,
     metrics: Arc<Metrics>,
     pub(super) access_log: AccessLog,
@@ -72,6 +74,7 @@ impl Gateway {
             live: ArcSwap::from_pointee(Live::new(backends.clone(), metrics.clone())),
             billing: Billing::start(&store, feed.clone(), admission.limiter.clone(), owed, backends, metrics.clone()),
             capacity: Capacity::new(capacity, metrics.in_flight.clone()),
+            meters: Meters::default(),
             traffic: TrafficLog::new(&store),
             refused_for_credits: webhooks::watch_exhaustion(&store),
             closing: CancellationToken::new(),
@@ -120,7 +123,7 @@ impl Gateway {
     }
 
     pub async fn stop(&self) {
-        self.billing.ledger.stop().await;
+        tokio::join!(self.meters.stop(), self.billing.ledger.stop());
         self.admission.limiter.leave().await;
         self.access_log.flush().await;
     }

@@ -12,7 +12,8 @@ use super::request::{ClientRequest, Timings};
 use super::route::{ExtraHeader, Routed};
 use super::state::Gateway;
 use super::{cors, forwarded};
-use crate::admission::QuotaStatus;
+use crate::admission::{BucketUsage, QuotaStatus};
+use crate::config::AuthSource;
 use crate::domain::account::Caller;
 use crate::domain::id::{AccountId, RequestId};
 use crate::domain::refusal::Reason;
@@ -37,6 +38,8 @@ pub struct Summary<'a> {
     /// On the database's clock.
     pub arrived_at: Millis,
     pub timings: Timings,
+    /// Where its route takes a token, which a 401 tells even if the route is not reached.
+    pub auth: &'a [AuthSource],
     pub identity: Option<Identity<'a>>,
     pub address: Option<IpAddr>,
     pub rejection: Option<Rejection>,
@@ -51,6 +54,7 @@ pub struct Summary<'a> {
     pub node: Option<Arc<Node>>,
     pub charged: i64,
     pub quota: QuotaStatus,
+    pub usages_at_admission: Vec<BucketUsage>,
     pub status: Option<u16>,
 }
 
@@ -68,6 +72,7 @@ impl<'a> Summary<'a> {
             origin: cors::allowed_origin(&live.config, &request.outgoing.headers),
             arrived_at,
             timings: Timings::start(),
+            auth: &live.config.wire.auth,
             identity: None,
             address: None,
             rejection: None,
@@ -79,6 +84,7 @@ impl<'a> Summary<'a> {
             node: None,
             charged: 0,
             quota: QuotaStatus::default(),
+            usages_at_admission: Vec::new(),
             status: None,
         }
     }

@@ -41,6 +41,8 @@ pub struct Activity {
     /// Bytes have come since the last request and its body ended. In HTTP/1.1 they are the start of a head.
     heard: AtomicBool,
     multiplexed: AtomicBool,
+    /// The latest request has its response, or the start of it.
+    has_responded: AtomicBool,
     /// Set when an HTTP/1 response breaks off.
     broken: OnceLock<Version>,
     must_wind_down: AtomicBool,
@@ -80,9 +82,14 @@ impl Activity {
         self.open.load(Relaxed) > 0 && !self.multiplexed.load(Relaxed)
     }
 
+    pub fn has_responded(&self) -> bool {
+        self.has_responded.load(Relaxed)
+    }
+
     pub fn begin(self: &Arc<Self>, version: Version) -> ActiveRequest {
         self.begun.fetch_add(1, Relaxed);
         self.open.fetch_add(1, Relaxed);
+        self.has_responded.store(false, Relaxed);
         self.multiplexed.store(version == Version::HTTP_2, Relaxed);
         ActiveRequest { activity: self.clone(), version, unread: false }
     }
@@ -107,6 +114,10 @@ impl Activity {
 impl ActiveRequest {
     pub fn is_multiplexed(&self) -> bool {
         self.version == Version::HTTP_2
+    }
+
+    pub fn respond(&self) {
+        self.activity.has_responded.store(true, Relaxed);
     }
 
     /// hyper then closes the connection, but does not tell the client.

@@ -2,6 +2,7 @@
 
 mod activity;
 mod capacity;
+mod half_close;
 mod malformed;
 mod socket;
 mod tls;
@@ -122,7 +123,7 @@ impl Listener {
             let Settings { certificate, idle_timeout } = Settings::clone(&self.settings.load());
             let peer = Peer { address, address_text, tls: certificate.is_some(), surplus: capacity.is_overfull() };
             let activity = Arc::<Activity>::default();
-            let socket = Socket::new(stream, activity.clone(), permit);
+            let socket = Socket::new(stream, activity.clone(), permit, peer.tls);
             let connection = Connection {
                 http: http.clone(),
                 service: service.clone(),

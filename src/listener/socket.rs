@@ -13,6 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use super::activity::Activity;
+use super::half_close::HalfClosed;
 use crate::net;
 
 /// How long a refused upload is still drained, in all and between its parts.
@@ -24,12 +25,14 @@ pub struct Socket {
     open: Option<(TcpStream, OwnedSemaphorePermit)>,
     activity: Arc<Activity>,
     client_has_closed: bool,
+    is_under_tls: bool,
+    half_closed: Option<Box<HalfClosed>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, activity: Arc<Activity>, permit: OwnedSemaphorePermit) -> Self {
+    pub fn new(stream: TcpStream, activity: Arc<Activity>, permit: OwnedSemaphorePermit, is_under_tls: bool) -> Self {
         let _ = stream.set_nodelay(true);
-        Self { open: Some((stream, permit)), activity, client_has_closed: false }
+        Self { open: Some((stream, permit)), activity, client_has_closed: false, is_under_tls, half_closed: None }
     }
 
     fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
@@ -38,19 +41,33 @@ impl Socket {
 
     /// Has the connection's task woken if it does so later.
     fn has_hung_up(&mut self, context: &mut Context) -> io::Result<bool> {
-        let peeked = self.stream()?.poll_peek(context, &mut ReadBuf::new(&mut [0]))?;
-        self.client_has_closed = peeked == Poll::Ready(0);
-        Ok(self.client_has_closed)
+        let Some((stream, _)) = &self.open else { return Ok(true) };
+        if self.half_closed.is_none() {
+            self.client_has_closed = stream.poll_peek(context, &mut ReadBuf::new(&mut [0]))? == Poll::Ready(0);
+            if !self.client_has_closed || self.is_under_tls || self.activity.has_responded() {
+                return Ok(self.client_has_closed);
+            }
+            self.half_closed = Some(Box::new(HalfClosed::probe(stream)?));
+        }
+        self.half_closed.as_mut().map_or(Ok(false), |client| client.has_left(stream, context))
+    }
+
+    /// Whether the next byte to write has been sent already.
+    fn take_byte_sent_ahead(&mut self) -> bool {
+        self.half_closed.as_mut().is_some_and(|client| std::mem::take(&mut client.is_ahead))
     }
 }
 
 impl Drop for Socket {
     /// Closing with unread input sends a reset, and a client that is still uploading would never see its 413.
     fn drop(&mut self) {
-        let Some((mut stream, permit)) = self.open.take().filter(|_| !self.client_has_closed) else { return };
+        let Some((mut stream, permit)) = self.open.take() else { return };
         if self.activity.broken() == Some(Version::HTTP_10) {
             // There a body may end with its connection, so only a reset tells a broken response from a whole one.
             return drop(stream.set_zero_linger());
+        }
+        if self.client_has_closed {
+            return;
         }
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         runtime.spawn(timeout(LINGER, async move {
@@ -76,6 +93,9 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        if !bytes.is_empty() && self.take_byte_sent_ahead() {
+            return Poll::Ready(Ok(1));
+        }
         self.stream()?.poll_write(context, bytes)
     }
 
@@ -84,6 +104,9 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         parts: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
+        if parts.iter().any(|part| !part.is_empty()) && self.take_byte_sent_ahead() {
+            return Poll::Ready(Ok(1));
+        }
         net::poll_write_parts(self.stream()?, context, parts)
     }
 

@@ -184,9 +184,7 @@ impl Content {
     /// For a body whose bytes are no longer the backend's.
     fn describe(&self, headers: &mut HeaderMap) {
         headers.insert(header::CONTENT_LENGTH, self.start.len().into());
-        for checksum in ["etag", "content-md5", "digest", "content-digest", "repr-digest"] {
-            headers.remove(checksum);
-        }
+        super::headers::remove_checksums(headers);
     }
 }
 

@@ -1,11 +1,11 @@
 //! The one content coding that rules see through.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 
-use bytes::Bytes;
-use flate2::Compression;
+use bytes::{Buf, Bytes};
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
+use flate2::{Compression, bufread, write};
 use http::header::{self, HeaderMap};
 
 use super::headers;
@@ -18,6 +18,59 @@ const QUICK_TO_UNPACK: usize = offload::MEDIUM;
 /// Nothing takes 20 bytes in gzip. This leaves room for a file's name and for empty blocks.
 pub const LARGEST_EMPTY: usize = 512;
 const MAGIC: &[u8] = b"\x1f\x8b";
+
+pub struct Unpacked {
+    pub plain: Bytes,
+    /// Some readers stop after the first of several members, and so would read another text.
+    pub is_one_member: bool,
+}
+
+/// Unpacks a stream a little at a time, so that a few bytes of gzip cannot fill the memory.
+pub struct StreamUnpacker {
+    decoder: write::MultiGzDecoder<Vec<u8>>,
+    packed: Bytes,
+}
+
+impl Default for StreamUnpacker {
+    fn default() -> Self {
+        Self { decoder: write::MultiGzDecoder::new(Vec::new()), packed: Bytes::new() }
+    }
+}
+
+impl StreamUnpacker {
+    /// Only once `next_part` has nothing more.
+    pub fn feed(&mut self, packed: Bytes) {
+        self.packed = packed;
+    }
+
+    pub fn next_part(&mut self) -> io::Result<Option<Bytes>> {
+        while !self.packed.is_empty() && self.decoder.get_ref().is_empty() {
+            // One write unpacks no more than the decoder's own buffer holds.
+            match self.decoder.write(&self.packed)? {
+                0 => return Err(io::ErrorKind::InvalidData.into()),
+                taken => self.packed.advance(taken),
+            }
+            self.decoder.flush()?;
+        }
+        Ok(Some(std::mem::take(self.decoder.get_mut())).filter(|plain| !plain.is_empty()).map(Bytes::from))
+    }
+
+    /// Fails if the gzip is unfinished.
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.decoder.try_finish()
+    }
+}
+
+/// For a request's body. It stops one byte past `limit`, and is `None` if the gzip is damaged.
+pub fn unpack(mut packed: &[u8], limit: usize) -> Option<Unpacked> {
+    let mut plain = Vec::new();
+    bufread::GzDecoder::new(&mut packed).take(limit as u64 + 1).read_to_end(&mut plain).ok()?;
+    let is_one_member = packed.is_empty();
+    if !is_one_member && plain.len() <= limit {
+        plain.extend(unzip_up_to(packed, limit - plain.len())?);
+    }
+    Some(Unpacked { plain: plain.into(), is_one_member })
+}
 
 pub fn is_accepted(headers: &HeaderMap) -> bool {
     let weight = |wanted: fn(&str) -> bool| {

@@ -36,6 +36,13 @@ pub fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8]) {
     }
 }
 
+/// For a body whose bytes are no longer those that were sent.
+pub fn remove_checksums(headers: &mut HeaderMap) {
+    for checksum in ["etag", "content-md5", "digest", "content-digest", "repr-digest"] {
+        headers.remove(checksum);
+    }
+}
+
 /// For text that is known to fit in a header.
 pub fn value(value: impl AsRef<[u8]>) -> HeaderValue {
     HeaderValue::from_bytes(value.as_ref()).unwrap_or(HeaderValue::from_static(""))

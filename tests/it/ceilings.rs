@@ -203,7 +203,7 @@ fn a_body_that_the_rules_cannot_read_is_not_forwarded() {
     let bodies = |path| {
         [
             (
-                client.post(path, JSON, gzip(br#"{"limit":99}"#)).header("Content-Encoding", "gzip"),
+                client.post(path, JSON, gzip(br#"{"limit":99}"#)).header("Content-Encoding", "br"),
                 "415 unsupported_body",
             ),
             (client.post(path, "multipart/form-data; boundary=x", multipart), "415 unsupported_body"),

@@ -63,7 +63,7 @@ fn every_id_in_the_query_and_the_body_must_be_the_callers() {
         }
         let packed =
             fleet.call(&token, "POST /cancel?job=mine").header("Content-Encoding", "gzip").body(gzip(b"job=theirs"));
-        assert_eq!((packed.send().status, asked_by(&fleet, &token)), (415, 0));
+        assert_eq!((packed.send().status, asked_by(&fleet, &token)), (404, 0));
         for (line, body) in
             [("GET /status?job=mine", ""), ("POST /cancel", "job=mine"), ("POST /cancel", r#"{"job":"mine"}"#)]
         {

@@ -1,5 +1,5 @@
 //! WebSocket: one request for as long as it lasts. Its frames pass unchanged, until either side closes, the caller
-//! loses the right to it, or the gateway shuts down.
+//! loses the right to it or uses up its reservation, or the gateway shuts down.
 
 mod relay;
 
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
+use futures_util::future::OptionFuture;
 use http::header::{self, HeaderMap, HeaderValue};
 use http::response;
 use hyper::upgrade::OnUpgrade;
@@ -15,10 +16,11 @@ use hyper_util::rt::TokioIo;
 
 use super::authenticate::Identity;
 use super::body::Body;
+use super::meter::Meter;
 use super::route::Routed;
 use super::state::Gateway;
 use crate::config::Config;
-use crate::domain::frame::Close;
+use crate::domain::frame::{Close, Cursor};
 use crate::domain::secret::SecretHash;
 use crate::upstream::{Attempt, headers};
 
@@ -51,6 +53,7 @@ pub fn connect(
     client: OnUpgrade,
     mut head: response::Parts,
     held: Body,
+    meter: Option<Meter>,
 ) -> Response {
     announce(&mut head.headers);
     let (timeout, backend) = (routed.route.timeout, head.extensions.remove::<OnUpgrade>());
@@ -67,12 +70,30 @@ pub fn connect(
             && let (Ok(client), Ok(backend)) = tokio::join!(client, backend)
         {
             let (mut client, mut backend) = (TokioIo::new(client), TokioIo::new(backend));
-            relay::run(&mut client, &mut backend, timeout, reason_to_close(gateway, access)).await;
+            let close = async {
+                tokio::select! {
+                    close = reason_to_close(gateway, access) => close,
+                    Some(()) = OptionFuture::from(meter.as_ref().map(Meter::time_up)) => used_up(),
+                }
+            };
+            relay::run(&mut client, &mut backend, timeout, close, |sent| count(meter.as_ref()?, sent)).await;
             // Before the sockets close, so that a client who reconnects at once finds its slot free.
+            OptionFuture::from(meter.map(|meter| meter.finish(false))).await;
             held.finish().await;
         }
     });
     Response::from_parts(head, Default::default())
+}
+
+/// Counts what the backend has sent, where a message is a line.
+fn count(meter: &Meter, sent: &Cursor) -> Option<Close> {
+    let (mut gauge, (messages, bytes)) = (meter.gauge.lock(), sent.messages_and_bytes());
+    gauge.set(messages.cast_signed(), bytes.try_into().unwrap_or(i64::MAX));
+    (gauge.is_used_up() && sent.is_between_frames()).then(used_up)
+}
+
+fn used_up() -> Close {
+    Close::normal("the reserved units are used up")
 }
 
 /// A public route has no `access` to lose.

@@ -24,26 +24,27 @@ struct Relay {
 }
 
 /// Returns when either side closes, when both are silent for `timeout`, or when both have been sent `close`.
+/// `watch` sees how far the backend's frames have come, and may give a close of its own.
 pub async fn run(
     client: impl AsyncRead + AsyncWrite,
     backend: impl AsyncRead + AsyncWrite,
     timeout: Duration,
     close: impl Future<Output = Close>,
+    watch: impl Fn(&Cursor) -> Option<Close>,
 ) {
     let relay = Relay::default();
     let ((from_client, to_client), (from_backend, to_backend)) = (split(client), split(backend));
     // A client's frames must be masked, and a server's must not.
-    let mut inward = pin!(relay.copy(from_client, to_backend, Some(rand::random())));
-    let mut outward = pin!(relay.copy(from_backend, to_client, None));
+    let mut inward = pin!(relay.copy(from_client, to_backend, Some(rand::random()), |_| None));
+    let mut outward = pin!(relay.copy(from_backend, to_client, None, watch));
     tokio::select! {
-        _ = &mut inward => {}
-        _ = &mut outward => {}
-        () = relay.silence(timeout) => {}
-        close = close => {
-            let _ = relay.close.set(close);
-            let _ = tokio::time::timeout(CLOSE_TIMEOUT, join(inward, outward)).await;
-        }
+        _ = &mut inward => return,
+        _ = &mut outward => return,
+        () = relay.silence(timeout) => return,
+        close = close => drop(relay.close.set(close)),
+        _ = relay.close.wait() => {}
     }
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, join(inward, outward)).await;
 }
 
 impl Relay {
@@ -52,6 +53,7 @@ impl Relay {
         from: impl AsyncRead + Unpin,
         mut to: impl AsyncWrite + Unpin,
         mask: Option<[u8; 4]>,
+        watch: impl Fn(&Cursor) -> Option<Close>,
     ) -> io::Result<()> {
         let (mut from, mut cursor) = (BufReader::new(from), Cursor::default());
         let close = loop {
@@ -64,9 +66,10 @@ impl Relay {
                 return Ok(());
             }
             self.heard.store(true, Relaxed);
-            let mut length = cursor.advance(bytes);
-            while length < bytes.len() && !self.close.initialized() {
+            let mut length = 0;
+            while length == 0 || (length < bytes.len() && !self.close.initialized()) {
                 length += cursor.advance(&bytes[length..]);
+                watch(&cursor).into_iter().for_each(|close| drop(self.close.set(close)));
             }
             to.write_all(&bytes[..length]).await?;
             to.flush().await?;

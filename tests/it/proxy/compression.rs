@@ -59,7 +59,7 @@ fn a_gzip_bomb_passes_unread_and_damaged_gzip_is_free() {
 #[test]
 fn a_compressed_upload_passes_where_no_rule_reads_it() {
     let (fleet, token) = usual();
-    let send = |line| fleet.call(&token, line).header("Content-Encoding", "gzip").body(gzip(b"{}")).send().verdict();
+    let send = |line| fleet.call(&token, line).header("Content-Encoding", "br").body(gzip(b"{}")).send().verdict();
     assert_eq!([send("POST /paid"), send("POST /clamped")], ["200", "415 unsupported_body"]);
     assert_eq!(fleet.backend.last().body, gzip(b"{}"));
 }

@@ -4,6 +4,7 @@ mod files;
 mod postgres;
 mod price_lists;
 mod settings;
+mod templates;
 mod warnings;
 
 use std::path::Path;

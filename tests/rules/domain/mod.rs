@@ -15,6 +15,7 @@ mod rates;
 mod reservations;
 mod scrubbing;
 mod sniffing;
+mod streams;
 mod wallet_model;
 mod wallets;
 mod webhooks;
