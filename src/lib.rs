@@ -17,4 +17,5 @@ pub mod store;
 pub mod supervisor;
 pub mod telemetry;
 pub mod upstream;
+pub mod web;
 pub mod webhooks;

@@ -3,6 +3,17 @@
 -- The console's forms that have created an account, so that one sent again is known as a repeat.
 CREATE TABLE submissions (id TEXT PRIMARY KEY);
 
+-- Browsers that are signed in. `hash` is of the cookie, and `seal` ties it to the secret that it was opened with.
+CREATE TABLE sessions (
+    hash TEXT PRIMARY KEY,
+    subject TEXT NOT NULL,
+    salt TEXT NOT NULL,
+    seal TEXT NOT NULL,
+    expires_at INTEGER NOT NULL
+);
+CREATE INDEX sessions_by_subject ON sessions (subject);
+CREATE INDEX sessions_by_expiry ON sessions (expires_at);
+
 -- Windows of a day or longer, as replicas last saw them in Redis.
 CREATE TABLE window_counts (
     account_id INTEGER NOT NULL,

@@ -5,21 +5,14 @@ use axum::middleware::Next;
 use axum::response::Response;
 use http::{StatusCode, header};
 use secrecy::{ExposeSecret, SecretString};
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 
 use super::failure::Failure;
 use super::{App, State};
 use crate::domain::secret;
 
-pub fn admin_token(state: &State) -> Result<SecretString, Failure> {
+fn admin_token(state: &State) -> Result<SecretString, Failure> {
     let off = "the admin API and console are off; set `admin.token` in the configuration to turn them on";
     state.config.load().admin_token.clone().ok_or_else(|| Failure::not_found(off))
-}
-
-/// Compares digests, so that the time taken tells neither the content nor the length.
-pub fn is_same(offered: &[u8], expected: &str) -> bool {
-    Sha256::digest(offered).ct_eq(&Sha256::digest(expected)).into()
 }
 
 pub async fn only_if_on(app: App, request: Request, next: Next) -> Result<Response, Failure> {
@@ -31,7 +24,7 @@ pub async fn require_bearer(app: App, request: Request, next: Next) -> Result<Re
     let token = admin_token(&app)?;
     let value = request.headers().get(header::AUTHORIZATION);
     match value.and_then(|value| secret::bearer(value.as_bytes())) {
-        Some(offered) if is_same(offered, token.expose_secret()) => Ok(next.run(request).await),
+        Some(offered) if secret::is_same(offered, token.expose_secret()) => Ok(next.run(request).await),
         _ => Err(Failure::new(
             StatusCode::UNAUTHORIZED,
             "unauthorized",

@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
+use subtle::ConstantTimeEq;
 
 /// Shorter ones can be guessed, and turn up by chance in the headers that are searched for them.
 pub const SHORTEST: usize = 8;
@@ -78,6 +79,11 @@ pub fn in_credentials(credentials: &[u8]) -> &[u8] {
 fn after_scheme<'a>(scheme: &str, value: &'a [u8]) -> Option<&'a [u8]> {
     let (own, rest) = value.split_at_checked(scheme.len())?;
     own.eq_ignore_ascii_case(scheme.as_bytes()).then(|| rest.trim_ascii())
+}
+
+/// Compares digests, so that the time taken tells neither the content nor the length.
+pub fn is_same(offered: &[u8], expected: &str) -> bool {
+    Sha256::digest(offered).ct_eq(&Sha256::digest(expected)).into()
 }
 
 impl SecretHash {

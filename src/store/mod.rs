@@ -24,6 +24,7 @@ pub mod registry;
 pub mod replicas;
 pub mod search;
 mod session;
+pub mod sessions;
 pub mod shared_query;
 pub mod snapshots;
 mod sql;

@@ -212,6 +212,6 @@ fn a_reload_changes_the_admin_token_or_turns_all_but_the_probes_off() {
     set_token("another-token-that-is-long-enough");
     eventually_is(401, || status("/v1/accounts"));
     set_token("");
-    eventually_is([404; 5], || ["/v1/accounts", "/openapi.json", "/console", "/console/style.css", "/"].map(status));
+    eventually_is([404; 3], || ["/v1/accounts", "/openapi.json", "/console"].map(status));
     assert_eq!(["/healthz", "/readyz", "/metrics"].map(status), [200; 3]);
 }

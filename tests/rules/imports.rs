@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module imports only from the rows before its own.
-const ROWS: [&[&str]; 9] = [
+const ROWS: [&[&str]; 10] = [
     &["domain", "supervisor"],
     &["config"],
     &["telemetry", "net", "batch", "budget", "offload"],
@@ -12,6 +12,7 @@ const ROWS: [&[&str]; 9] = [
     &["admission", "webhooks"],
     &["billing"],
     &["manage"],
+    &["web"],
     &["gateway", "admin"],
     &["cli"],
 ];

@@ -4,17 +4,13 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use axum::response::{IntoResponse, Redirect, Response};
-use http::StatusCode;
-use maud::html;
 use serde::{Deserialize, Serialize};
 
-use super::account::{self, Feedback, View};
-use super::resubmit::{self, Nonce};
-use super::session::{Operator, Posted};
+use super::resubmit::Nonce;
+use super::session::Operator;
 use super::widgets::account_path;
+use crate::admin::State;
 use crate::admin::failure::Failure;
-use crate::admin::input::Named;
-use crate::admin::{App, State};
 use crate::domain::scalar;
 use crate::manage::accounts::{self, AccountChange};
 use crate::manage::credits::{self, Grant, GrantReceipt};
@@ -70,7 +66,7 @@ pub enum Done {
     Reset,
 }
 
-enum NextPage {
+pub enum NextPage {
     Done(Done),
     Granted(GrantReceipt),
     Issued(Box<IssuedToken>),
@@ -89,43 +85,13 @@ impl Done {
     }
 }
 
-pub async fn perform(
-    app: App,
-    Named(name): Named,
-    Posted(operator, mut form): Posted<Submission>,
-) -> Result<Response, Failure> {
-    let (status, feedback) = match carry_out(&app, &operator, &name, &form).await {
-        Ok(NextPage::Done(done)) => return Ok(redirect(&name, [("done", done)])),
-        Ok(NextPage::Granted(GrantReceipt { reference, repeated, .. })) => {
-            return Ok(redirect(&name, (("granted", reference), ("repeated", repeated))));
-        }
-        // No redirect, which would need the secret in a URL or a cookie.
-        Ok(NextPage::Issued(issued)) => {
-            let notice = html! {
-                p.notice.good role="status" {
-                    "Token " code { (issued.token.id) } " is created. Copy its secret now. It is not shown again." code.secret { (issued.secret) }
-                }
-            };
-            (StatusCode::CREATED, Feedback { notice, ..Feedback::default() })
-        }
-        Err(failure) => {
-            // The nonce has been used for something else, and the notice says so. The next press is a new request.
-            if failure.status == StatusCode::CONFLICT {
-                form.nonce = Nonce::default();
-            }
-            (failure.status, Feedback { notice: resubmit::notice(&failure), draft: form })
-        }
-    };
-    Ok((status, account::page(&app, &operator, &name, &View::default(), feedback).await?).into_response())
-}
-
 /// To the account's page.
 pub fn redirect(name: &str, query: impl Serialize) -> Response {
     let query = serde_urlencoded::to_string(query).unwrap_or_default();
     Redirect::to(&format!("{}?{query}", account_path(name))).into_response()
 }
 
-async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Submission) -> Result<NextPage, Failure> {
+pub async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Submission) -> Result<NextPage, Failure> {
     let (store, config) = (&state.store, state.config.load_full());
     let mut change = AccountChange::default();
     match form.action.as_str() {

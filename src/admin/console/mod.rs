@@ -1,23 +1,24 @@
-//! The console: pages rendered here, with plain forms and no scripts.
+//! The console: the pages on which staff do their work.
 
 mod account;
 mod accounts;
 mod actions;
 mod backends;
-mod chart;
 mod digest;
 mod forms;
+mod gate;
 mod health;
 mod layout;
 mod ledger;
 mod limits;
 mod lookup;
+mod outcome;
 mod overview;
 mod periods;
 mod refusals;
-mod resubmit;
 mod search;
 mod session;
+mod sign_in;
 mod spending;
 mod tokens;
 mod traffic;
@@ -26,32 +27,35 @@ mod widgets;
 
 use std::sync::Arc;
 
-use axum::extract::Request;
-use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::middleware::from_fn_with_state;
+use axum::response::Redirect;
 use axum::routing::{any, get, post};
 use axum::{Extension, Router};
-use http::{Method, StatusCode, header};
-use maud::html;
 
 use self::digest::Digests;
-use self::session::Operator;
-use super::failure::Failure;
-use super::input::read_body;
-use super::{App, State};
+use self::session::Seen;
+use super::State;
+use crate::web::failure::Failure;
+use crate::web::frame::Frame;
+use crate::web::{chart, resubmit};
 
 const HOME: &str = "/console";
 const FIND: &str = "/console/find";
 const ACCOUNTS: &str = "/console/accounts";
 const BACKENDS: &str = "/console/backends";
 const END_JOB: &str = "/console/jobs/end";
+const SIGN_IN: &str = "/console/sign-in";
+const SIGN_OUT: &str = "/console/sign-out";
+/// These work while the database is down, since that is when they are needed.
+const STATUS_PAGES: &[&str] = &[HOME, BACKENDS];
+
+const FRAME: Frame = Frame { name: "metergate", base: HOME };
 
 pub fn router(state: &State) -> Router<State> {
-    let asset = |kind, text| get(([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=300")], text));
     Router::new()
         .route(HOME, get(overview::show).layer(Extension(Arc::<Digests>::default())))
         .route(ACCOUNTS, get(accounts::list).post(accounts::create))
-        .route("/console/accounts/{name}", get(account::show).post(actions::perform))
+        .route("/console/accounts/{name}", get(account::show).post(outcome::perform))
         .route(BACKENDS, get(backends::show))
         .route(END_JOB, post(backends::end_job))
         .route("/console/accounts/{name}/spending.csv", get(spending::download))
@@ -59,39 +63,12 @@ pub fn router(state: &State) -> Router<State> {
         .route("/console/accounts/{name}/ledger", get(ledger::show))
         .route(FIND, get(search::by_link).post(search::by_form))
         .route("/console/requests/{id}", get(lookup::request))
-        .route("/console/sign-out", post(session::sign_out))
         .route("/console/{*rest}", any(async || Failure::not_found("there is no such page")))
-        .layer(from_fn_with_state(state.clone(), for_operators))
-        .route("/console/sign-in", get(Redirect::to(HOME)).post(session::sign_in))
-        .route("/console/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
-        .route("/console/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
+        .layer(from_fn_with_state(state.clone(), gate::for_operators))
+        .route(SIGN_IN, get(Redirect::to(HOME)).post(sign_in::sign_in))
+        .route(SIGN_OUT, get(Redirect::to(HOME)).post(sign_in::sign_out))
+        .layer(Extension(Arc::<Seen>::default()))
+        .merge(FRAME.assets())
         .route("/console/", get(Redirect::to(HOME)))
         .route("/", get(Redirect::to(HOME)))
-}
-
-/// Asks anyone else to sign in, and shows failures as pages.
-async fn for_operators(app: App, request: Request, next: Next) -> Result<Response, Failure> {
-    let Some(operator) = Operator::of(&app, request.headers()) else {
-        let wanted = request.uri().path_and_query().map_or(HOME, |target| target.as_str());
-        let wanted = if wanted == "/console/sign-out" { HOME } else { wanted };
-        let lost = (request.method() == Method::POST).then_some("You were signed out, so nothing was changed.");
-        return Ok(session::sign_in_page(wanted, lost));
-    };
-    let (mut head, body) = request.into_parts();
-    head.extensions.insert(operator.clone());
-    let (is_form, path) = (head.method == Method::POST, head.uri.path().to_owned());
-    let body = read_body(Request::from_parts(head.clone(), body)).await?;
-    let mut response = next.run(Request::from_parts(head, body.clone().into())).await;
-    let Some(failure) = response.extensions_mut().remove::<Failure>() else { return Ok(response) };
-    let title = failure.status.canonical_reason().unwrap_or_default();
-    let content = html! {
-        div.heading { h1 { (title) } }
-        @if is_form && failure.status == StatusCode::SERVICE_UNAVAILABLE {
-            (resubmit::notice(&failure))
-            (resubmit::form(&path, &body))
-        } @else {
-            (widgets::complaint(&failure.message))
-        }
-    };
-    Ok((failure.status, layout::page(&operator, "", title, content)).into_response())
 }

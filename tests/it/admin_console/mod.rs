@@ -4,6 +4,7 @@ mod overview;
 mod plans;
 mod resubmit;
 mod search;
+mod sessions;
 
 use std::collections::BTreeMap;
 
@@ -119,7 +120,7 @@ fn signing_in_gives_a_cookie_for_every_replica() {
     let accepted = sign_in(ACME);
     let cookie = accepted.header("Set-Cookie").unwrap();
     assert_eq!(accepted.header("Location"), Some(ACME));
-    assert!(cookie.ends_with("HttpOnly; SameSite=Strict") && !cookie.contains(ADMIN_TOKEN), "{cookie}");
+    assert!(cookie.ends_with("HttpOnly; SameSite=Lax") && !cookie.contains(ADMIN_TOKEN), "{cookie}");
     let behind_tls = stranger.call("POST /console/sign-in").header("Origin", "https://admin.example");
     assert!(behind_tls.body(format!("token={ADMIN_TOKEN}")).send().header("Set-Cookie").unwrap().ends_with("Secure"));
 
@@ -129,6 +130,7 @@ fn signing_in_gives_a_cookie_for_every_replica() {
     let signed_out = browser.post("/console/sign-out", &[("proof", &browser.proof())]);
     assert!(signed_out.header("Set-Cookie").unwrap().contains("Max-Age=0"));
 
+    let browser = Browser::signed_in(&fleet);
     fleet.configure(&format!("{CONFIG}\n    admin: {{ listen: '${{ADMIN_LISTEN}}', token: a-new-token-0123456789 }}"));
     eventually_is(401, || browser.get(ACME).status);
 }

@@ -1,4 +1,4 @@
-//! Why an admin call or a console page failed, and how that becomes HTTP.
+//! Why a call or a page failed, and how that becomes HTTP.
 
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -34,6 +34,10 @@ impl Failure {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
     }
 
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", message)
+    }
+
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }
@@ -67,7 +71,7 @@ impl From<StoreError> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let status = self.status;
-        // The console finds the failure among the extensions, and shows it as a page.
+        // A site finds the failure among the extensions, and shows it as a page.
         let mut response = (status, Extension(self.clone()), Json(ErrorBody { error: self })).into_response();
         if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));

@@ -7,8 +7,8 @@ use http::StatusCode;
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::failure::Failure;
 use super::widgets;
-use crate::admin::failure::Failure;
 
 /// Made with a page, and kept when the page comes back with an error.
 #[derive(Deserialize)]
