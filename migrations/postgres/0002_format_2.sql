@@ -3,6 +3,27 @@
 -- The console's forms that have created an account, so that one sent again is known as a repeat.
 CREATE TABLE submissions (id TEXT PRIMARY KEY);
 
+-- The staff's keys. No two that are live have the same name.
+CREATE TABLE admin_keys (
+    hash TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);
+
+-- Who changed what. Only erasing an account changes an entry.
+CREATE TABLE audit (
+    id BIGINT PRIMARY KEY,
+    at BIGINT NOT NULL,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    account_id BIGINT,
+    target TEXT,
+    changes TEXT NOT NULL
+);
+CREATE INDEX audit_by_account ON audit (account_id, id);
+
 -- Browsers that are signed in. `hash` is of the cookie, and `seal` ties it to the secret that it was opened with.
 CREATE TABLE sessions (
     hash TEXT PRIMARY KEY,

@@ -111,7 +111,7 @@ pub async fn renew(
 
 async fn attempt(store: &Store, plans: &Plans, batch: &Batch, tells_feed: bool) -> Result<Attempt> {
     if batch.is_edit {
-        let mut edit = store.edit().await?;
+        let mut edit = store.routine_edit().await?;
         let updated = update(&mut edit.db, plans, batch).await?;
         let is_news = |(account, is_edited): &(Account, bool)| *is_edited || tells_feed && updated.has_changed(account);
         let news: Vec<_> =

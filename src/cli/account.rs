@@ -10,6 +10,7 @@ use crate::domain::limit::Limit;
 use crate::domain::plan::{Allowance, Cap};
 use crate::domain::price::Price;
 use crate::domain::webhook::LowCredits;
+use crate::manage::Actor;
 use crate::manage::accounts::{self, AccountChange, AccountView, Email, Metadata};
 use crate::manage::input::{Moment, Patch};
 use crate::store::Store;
@@ -108,10 +109,12 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     with_store(config, async |store| {
         let account = match command {
             Command::Create { name, settings } => {
-                accounts::create_once(store, config, &name, settings.into(), None).await?
+                accounts::create_once(store, &Actor::CLI, config, &name, settings.into(), None).await?
             }
-            Command::Set { name, settings } => accounts::set(store, config, &name, settings.into()).await?,
-            Command::ResetLimits { name } => accounts::reset_limits(store, config, &name).await?,
+            Command::Set { name, settings } => {
+                accounts::set(store, &Actor::CLI, config, &name, settings.into()).await?
+            }
+            Command::ResetLimits { name } => accounts::reset_limits(store, &Actor::CLI, config, &name).await?,
             Command::Show { name } => accounts::show(store, config, &name).await?,
             Command::List { search, plan, email } => {
                 return list(store, config, AccountFilter::new(&search, &plan, &email), context.output).await;

@@ -8,6 +8,7 @@ use super::output::{self, counted};
 use crate::domain::cost::MAX_CREDITS;
 use crate::domain::price::Quote;
 use crate::domain::scalar;
+use crate::manage::Actor;
 use crate::manage::credits::{self, Grant, GrantReceipt, Mismatch, NewRefund, RefundReceipt, Verification};
 use crate::manage::input::{Expiry, Patch};
 
@@ -70,13 +71,15 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     let (config, output) = (&context.config()?, context.output);
     let grant = |Movement { account, credits, reference }, sign: i64, expires| {
         let grant = Grant { credits: sign * credits, reference, expires };
-        with_store(config, async |store| output.show(&credits::grant(store, config, &account, grant).await?, receipt))
+        with_store(config, async |store| {
+            output.show(&credits::grant(store, &Actor::CLI, config, &account, grant).await?, receipt)
+        })
     };
     match command {
         Command::Add { movement, expires } => grant(movement, 1, expires.unwrap_or_default()),
         Command::Remove(movement) => grant(movement, -1, Patch::Keep),
         Command::Refund { request_id, note } => with_store(config, async |store| {
-            output.show(&credits::refund(store, config, &request_id, NewRefund { note }).await?, refund)
+            output.show(&credits::refund(store, &Actor::CLI, config, &request_id, NewRefund { note }).await?, refund)
         }),
         Command::Quote { credits, account } => with_store(config, async |store| {
             output.show(&credits::quote(store, config, credits, account.as_deref()).await?, quote)

@@ -4,6 +4,7 @@ use clap::{ArgGroup, Subcommand};
 
 use super::context::{Context, with_store};
 use super::output::{self, counted};
+use crate::manage::Actor;
 use crate::manage::jobs::{self, EndJob, EndedJob, JobView};
 
 #[derive(Subcommand)]
@@ -36,7 +37,7 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::List { account } => output
             .show(&jobs::all(store, account.as_deref()).await?, |jobs| output::table(NAMES, jobs.iter().map(cells))),
         Command::End { id, refund, .. } => {
-            output.show(&jobs::end(store, config, &id, EndJob { refund }).await?, receipt)
+            output.show(&jobs::end(store, &Actor::CLI, config, &id, EndJob { refund }).await?, receipt)
         }
     })
 }

@@ -1,6 +1,8 @@
 //! The command line: arguments, and what each command prints.
 
 mod account;
+mod admin_key;
+mod audit;
 mod context;
 mod credits;
 mod demo;
@@ -81,6 +83,11 @@ enum Command {
     Job(job::Command),
     /// Show what was granted, used, expired and is to be invoiced in each period
     Statements(statements::Arguments),
+    /// Create, list and revoke the staff's keys to the admin API and the console
+    #[command(subcommand)]
+    AdminKey(admin_key::Command),
+    /// Show who changed what, newest first
+    Audit(audit::Arguments),
     /// Bring in accounts, tokens and balances from JSON Lines, all or nothing
     Import(import::Arguments),
     /// Print the configuration's JSON Schema, for editors
@@ -118,6 +125,8 @@ fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::Credits(command) => credits::run(command, context),
         Command::Job(command) => job::run(command, context),
         Command::Statements(arguments) => statements::run(&arguments, context),
+        Command::AdminKey(command) => admin_key::run(command, context),
+        Command::Audit(arguments) => audit::run(&arguments, context),
         Command::Import(arguments) => import::run(&arguments, context),
         Command::Schema => context.output.show(&Config::schema(), |schema| format!("{schema:#}")),
         Command::Completions { shell } => {

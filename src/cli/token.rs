@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 use super::context::{Context, with_store};
 use super::output::{self, Output};
 use crate::domain::limit::Limit;
+use crate::manage::Actor;
 use crate::manage::input::{Expiry, Patch};
 use crate::manage::tokens::{self, IssuedToken, LeakedSecret, Rotation, TokenChange, TokenView};
 
@@ -72,12 +73,14 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     let show = |token: TokenView| output.show(&token, |token| output::fields(NAMES.into_iter().zip(cells(token))));
     with_store(config, async |store| match command {
         Command::Create { account, settings } => {
-            show_secret(&tokens::create(store, config, &account, settings.into()).await?, output)
+            show_secret(&tokens::create(store, &Actor::CLI, config, &account, settings.into()).await?, output)
         }
-        Command::Rotate { id, grace } => show_secret(&tokens::rotate(store, &id, Rotation { grace }).await?, output),
-        Command::Set { id, settings } => show(tokens::set(store, config, &id, settings.into()).await?),
         Command::Find => show(tokens::with_secret(store, read_secret()?).await?),
-        Command::Revoke { id } => show(tokens::revoke(store, &id).await?),
+        Command::Rotate { id, grace } => {
+            show_secret(&tokens::rotate(store, &Actor::CLI, &id, Rotation { grace }).await?, output)
+        }
+        Command::Set { id, settings } => show(tokens::set(store, &Actor::CLI, config, &id, settings.into()).await?),
+        Command::Revoke { id } => show(tokens::revoke(store, &Actor::CLI, &id).await?),
         Command::List { account } => output.show(&tokens::list(store, &account, None, None).await?.tokens, |tokens| {
             output::table(NAMES, tokens.iter().map(cells))
         }),

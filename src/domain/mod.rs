@@ -3,6 +3,7 @@
 pub mod account;
 pub mod address;
 pub mod allowlist;
+pub mod audit;
 pub mod body;
 pub mod body_secret;
 pub mod bucket;
@@ -46,6 +47,7 @@ pub mod secret;
 pub mod sniff;
 pub mod spelling;
 pub mod splice;
+pub mod staff;
 pub mod statement;
 pub mod stream;
 pub mod template;

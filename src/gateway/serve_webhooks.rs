@@ -8,6 +8,7 @@ use crate::domain::form;
 use crate::domain::id::AccountId;
 use crate::domain::json;
 use crate::domain::refusal::{Reason, Refusal};
+use crate::manage::Actor;
 use crate::manage::webhooks::{self, Audience};
 use crate::manage::{self, Error};
 use crate::store::Store;
@@ -36,16 +37,20 @@ pub async fn serve_webhooks(
     let customer = Audience::Customer(account);
     let is_read = matches!(*method, Method::GET | Method::HEAD);
     match (served, id) {
-        (Serve::Webhooks, None) if is_read => text(webhooks::list(store, account).await),
+        (Serve::Webhooks, None) if is_read => text(webhooks::list(store, &Actor::CUSTOMER, account).await),
         (Serve::Webhooks, None) if method == Method::POST => {
-            text(webhooks::add(store, config, account, new_webhook(body)?).await)
+            text(webhooks::add(store, &Actor::CUSTOMER, config, account, new_webhook(body)?).await)
         }
-        (Serve::Webhooks, Some(id)) if method == Method::DELETE => text(webhooks::delete(store, customer, id).await),
+        (Serve::Webhooks, Some(id)) if method == Method::DELETE => {
+            text(webhooks::delete(store, &Actor::CUSTOMER, customer, id).await)
+        }
         (Serve::Deliveries, _) if is_read => {
             let [limit, cursor] = ["limit", "cursor"].map(|name| form::get(query, name));
             text(webhooks::deliveries(store, customer, account, limit.as_deref(), cursor.as_deref()).await)
         }
-        (Serve::Replay, Some(id)) if !method.is_safe() => text(webhooks::replay(store, customer, id).await),
+        (Serve::Replay, Some(id)) if !method.is_safe() => {
+            text(webhooks::replay(store, &Actor::CUSTOMER, customer, id).await)
+        }
         _ => Err(Reason::MethodNotAllowed.because("this path does not take this method")),
     }
 }
@@ -62,6 +67,8 @@ fn text(result: manage::Result<impl Serialize>) -> Result<String, Refusal> {
         Ok(view) => serde_json::to_string(&view).map_err(|_| Refusal::unavailable()),
         Err(Error::Store(_)) => Err(Refusal::unavailable()),
         Err(Error::NotFound(message)) => Err(Reason::NotFound.because(message)),
-        Err(Error::Invalid(message) | Error::Conflict(message)) => Err(Reason::InvalidRequest.because(message)),
+        Err(Error::Invalid(message) | Error::Conflict(message) | Error::Forbidden(message)) => {
+            Err(Reason::InvalidRequest.because(message))
+        }
     }
 }

@@ -8,13 +8,14 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::input::{self, LimitChanges, Moment, Patch};
-use super::{Error, Result};
+use super::{Actor, Error, Result};
 use crate::config::Config;
 use crate::domain::account::Account;
 use crate::domain::bucket::Scope;
 use crate::domain::plan::{Allowance, Cap, PlanTerms};
 use crate::domain::price::Price;
 use crate::domain::spelling;
+use crate::domain::staff::Permission;
 
 /// The longest address that mail servers accept.
 const LONGEST_EMAIL: usize = 254;
@@ -112,6 +113,41 @@ pub struct Email(pub String);
 pub struct Metadata(Map<String, Value>);
 
 impl AccountChange {
+    /// Names every field, so that a new one cannot be forgotten. A field that is given counts, whatever its value.
+    pub(super) fn authorize(&self, actor: &Actor) -> Result<()> {
+        use Permission::{Accounts, Billing, Support};
+        let Self {
+            plan,
+            extended,
+            suspended,
+            limits,
+            price_per_1000,
+            email,
+            metadata,
+            billing_anchor,
+            next_plan,
+            plan_credits,
+            overage,
+            low_credits,
+        } = self;
+        let fields = [
+            ("plan", plan.is_some(), Billing),
+            ("extended", extended.is_some(), Billing),
+            ("suspended", suspended.is_some(), Support),
+            ("limits", !limits.is_empty(), Billing),
+            ("price_per_1000", !price_per_1000.is_keep(), Billing),
+            ("email", !email.is_keep(), Accounts),
+            ("metadata", !metadata.is_keep(), Accounts),
+            ("billing_anchor", !billing_anchor.is_keep(), Billing),
+            ("next_plan", !next_plan.is_keep(), Billing),
+            ("plan_credits", !plan_credits.is_keep(), Billing),
+            ("low_credits", !low_credits.is_keep(), Accounts),
+            ("overage", !overage.is_keep(), Billing),
+        ];
+        let mut given = fields.into_iter().filter(|(_, is_given, _)| *is_given);
+        given.try_for_each(|(field, _, permission)| actor.require(permission, field))
+    }
+
     /// Whether the account's wallet has to follow it.
     pub(super) fn concerns_credits(&self) -> bool {
         let keeps_terms = self.billing_anchor.is_keep() && self.plan_credits.is_keep() && self.overage.is_keep();

@@ -9,13 +9,15 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 pub use super::account_change::{AccountChange, Email, Metadata, NewAccount};
-use super::{Error, Result, input, paging};
+use super::{Action, Actor, Error, Result, input, paging};
 use crate::billing::{Expiring, PeriodSummary, Wallets, renewals};
 use crate::config::Config;
 use crate::domain::account::Account;
+use crate::domain::audit::{Author, Changes};
 use crate::domain::bucket::Limits;
 use crate::domain::plan::{Allowance, Cap};
 use crate::domain::price::Price;
+use crate::domain::staff::Permission;
 use crate::domain::time;
 use crate::domain::wallet::Wallet;
 use crate::store::registry::{Edit, StoredAccount};
@@ -72,20 +74,23 @@ pub struct AccountPage {
     pub next_cursor: Option<String>,
 }
 
-pub async fn create(store: &Store, config: &Config, new: NewAccount) -> Result<AccountView> {
-    create_once(store, config, &new.name, new.settings(), None).await
+pub async fn create(store: &Store, actor: &Actor, config: &Config, new: NewAccount) -> Result<AccountView> {
+    create_once(store, actor, config, &new.name, new.settings(), None).await
 }
 
 /// If this `submission` has already created the account, that account is returned.
 pub async fn create_once(
     store: &Store,
+    actor: &Actor,
     config: &Config,
     name: &str,
     change: AccountChange,
     submission: Option<&str>,
 ) -> Result<AccountView> {
+    let author = actor.authorize(Action::CreateAccount)?;
+    change.authorize(actor)?;
     check_name(name)?;
-    let mut edit = store.edit().await?;
+    let mut edit = store.edit(author).await?;
     if let Some(id) = submission
         && !edit.record_submission(id).await?
     {
@@ -106,15 +111,28 @@ pub async fn create_once(
     Ok(view)
 }
 
-pub async fn set(store: &Store, config: &Config, name: &str, change: AccountChange) -> Result<AccountView> {
+pub async fn set(
+    store: &Store,
+    actor: &Actor,
+    config: &Config,
+    name: &str,
+    change: AccountChange,
+) -> Result<AccountView> {
+    let author = actor.authorize(Action::ChangeAccount)?;
+    change.authorize(actor)?;
     let (mut edit, account) = if change.concerns_credits() {
-        edit_credits(store, name).await?
+        edit_credits(store, author, name).await?
     } else {
         current(store, config, name).await?;
-        let mut edit = store.edit().await?;
+        let mut edit = store.edit(author).await?;
         let account = named(&mut edit.db, name).await?.account;
         (edit, account)
     };
+    // An email opens the portal, so whoever changes it can take the account over.
+    if account.email.is_some() && change.email.clone().map(|email| email.0).over(account.email.clone()) != account.email
+    {
+        actor.require(Permission::Owner, "email")?;
+    }
     set_in(&mut edit, config, account, &change).await?;
     let view = view_in(&mut edit.db, store, config, name).await?;
     edit.commit().await?;
@@ -137,10 +155,10 @@ pub async fn set_in(edit: &mut Edit, config: &Config, mut account: Account, chan
 }
 
 /// Begins an edit that will lock this account's balance. Edits run one at a time, so it first waits for that balance.
-pub async fn edit_credits(store: &Store, name: &str) -> Result<(Edit, Account)> {
+pub async fn edit_credits(store: &Store, author: Author, name: &str) -> Result<(Edit, Account)> {
     let id = find(store, name).await?.account.id;
     store.session().await?.lock_balances(&[id]).await?;
-    let mut edit = store.edit().await?;
+    let mut edit = store.edit(author).await?;
     let account = named(&mut edit.db, name).await?.account;
     Ok((edit, account))
 }
@@ -169,10 +187,11 @@ pub(super) fn email_is_taken(by: &str) -> Error {
 }
 
 /// Fills the account's windows and token buckets again, and those of its tokens.
-pub async fn reset_limits(store: &Store, config: &Config, name: &str) -> Result<AccountView> {
-    let mut edit = store.edit().await?;
+pub async fn reset_limits(store: &Store, actor: &Actor, config: &Config, name: &str) -> Result<AccountView> {
+    let mut edit = store.edit(actor.authorize(Action::ResetLimits)?).await?;
     let id = named(&mut edit.db, name).await?.account.id;
     edit.reset_limits(id).await?;
+    edit.record(id, None, Changes::default());
     edit.commit().await?;
     show(store, config, name).await
 }

@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::input::{self, Expiry, Patch};
-use super::{Error, Result, accounts, reports};
+use super::{Action, Actor, Error, Result, accounts, reports};
 use crate::billing::{Adjustment, Wallets};
 use crate::config::Config;
 use crate::domain::account::Account;
+use crate::domain::audit::Changes;
 use crate::domain::cost::MAX_CREDITS;
 use crate::domain::explanation::ChangeReason;
 use crate::domain::price::Quote;
+use crate::domain::time;
 use crate::store::Store;
 use crate::store::ledger::EntryKind;
 use crate::store::registry::Edit;
@@ -87,9 +89,10 @@ pub struct Mismatch {
     pub ledger: i64,
 }
 
-pub async fn grant(store: &Store, config: &Config, name: &str, grant: Grant) -> Result<GrantReceipt> {
+pub async fn grant(store: &Store, actor: &Actor, config: &Config, name: &str, grant: Grant) -> Result<GrantReceipt> {
+    let author = actor.authorize(Action::GrantCredits)?;
     grant.check()?;
-    let (mut edit, account) = accounts::edit_credits(store, name).await?;
+    let (mut edit, account) = accounts::edit_credits(store, author, name).await?;
     let receipt = grant_in(&mut edit, config, account, grant).await?;
     if !receipt.repeated {
         edit.commit().await?;
@@ -118,7 +121,10 @@ pub async fn grant_in(edit: &mut Edit, config: &Config, mut account: Account, gr
             return Err(Error::field("expires", format!("an account's credits expire at up to {MOST_EXPIRIES} times")));
         }
         balance_after(wallets.balance(id), credits)?;
+        let before = wallets.balance(id);
         wallets.grant(id, credits, expires_at, &reference);
+        let changes = Changes::of_balance(before, wallets.balance(id)).with("ref", &reference);
+        edit.record(id, None, changes.with("expires_at", expires_at.map(time::timestamp)));
     }
     let (balance, repeated) = (wallets.balance(id), earlier.is_some());
     accounts::save(edit, wallets, slice::from_mut(&mut account)).await?;
@@ -128,14 +134,16 @@ pub async fn grant_in(edit: &mut Edit, config: &Config, mut account: Account, gr
 /// Gives back all that stands of a request's charge. If it started a job, no later poll charges for that again.
 pub async fn refund(
     store: &Store,
+    actor: &Actor,
     config: &Config,
     request: &str,
     NewRefund { note }: NewRefund,
 ) -> Result<RefundReceipt> {
+    let author = actor.authorize(Action::RefundRequest)?;
     let note = note.as_deref().unwrap_or_default().trim();
     input::check_text("note", note, 0..=LONGEST_NOTE)?;
     let found = reports::request(store, request).await?;
-    let (mut edit, mut account) = accounts::edit_credits(store, &found.account).await?;
+    let (mut edit, mut account) = accounts::edit_credits(store, author, &found.account).await?;
     let (id, request_id) = (account.id, found.request.id);
     let balances = edit.db.lock_balances(&[id]).await?;
     let request = edit.db.request(&request_id).await?.ok_or_else(reports::no_such_request)?;
@@ -147,7 +155,9 @@ pub async fn refund(
         let change = ChangeReason::RefundedByOperator.leaving(0);
         let adjustment =
             Adjustment { request: &request, credits: 0, refund: EntryKind::Refund, change, note: Some(note) };
+        let before = wallets.balance(id);
         wallets.adjust(&mut edit.db, &[adjustment]).await?;
+        edit.record(id, Some(&request_id), Changes::of_balance(before, wallets.balance(id)).with("note", note));
     }
     let (credits, repeated) = (wallets.balance(id), earlier.is_some());
     if !repeated {

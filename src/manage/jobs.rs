@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Error, Result, accounts, paging};
+use super::{Action, Actor, Error, Result, accounts, paging};
 use crate::billing;
 use crate::config::Config;
+use crate::domain::audit::Changes;
 use crate::domain::job::JobKey;
 use crate::domain::job_record::Job;
 use crate::domain::time;
@@ -98,7 +99,14 @@ pub async fn all(store: &Store, account: Option<&str>) -> Result<Vec<JobView>> {
 
 /// Ends the open job with this id, or whose latest submit has this request id. The money moves here. A running gateway
 /// then frees its slots and sends its kind's `cancel`.
-pub async fn end(store: &Store, config: &Config, id: &str, EndJob { refund }: EndJob) -> Result<EndedJob> {
+pub async fn end(
+    store: &Store,
+    actor: &Actor,
+    config: &Config,
+    id: &str,
+    EndJob { refund }: EndJob,
+) -> Result<EndedJob> {
+    let author = actor.authorize(Action::EndJob)?;
     let (job, name) = {
         let mut db = store.session().await?;
         let job = find_open(&mut db, config, id).await?;
@@ -107,9 +115,14 @@ pub async fn end(store: &Store, config: &Config, id: &str, EndJob { refund }: En
         let name = db.account_name(job.account).await?;
         (job, name)
     };
-    let mut edit = store.edit().await?;
+    let mut edit = store.edit(author).await?;
     let stored = accounts::named(&mut edit.db, &name).await?;
     let (refunded, credits) = billing::end_job(&mut edit.db, &job, refund).await?.ok_or_else(|| has_ended(id))?;
+    edit.record(
+        job.account,
+        Some(&job.request),
+        Changes::of_balance(credits - refunded, credits).with("job", &job.key.id),
+    );
     // This is how replicas learn of the new balance.
     edit.save_accounts(slice::from_ref(&stored.account)).await?;
     edit.commit().await?;

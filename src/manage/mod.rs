@@ -2,6 +2,9 @@
 
 mod account_change;
 pub mod accounts;
+mod actor;
+pub mod admin_keys;
+pub mod audit;
 pub mod credits;
 pub mod csv;
 pub mod filter;
@@ -20,6 +23,7 @@ pub mod webhooks;
 
 use std::fmt::Display;
 
+pub use self::actor::{Action, Actor};
 use crate::store::StoreError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -31,6 +35,8 @@ pub enum Error {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
+    #[error("{0}")]
+    Forbidden(String),
     #[error("{0}")]
     Conflict(String),
     #[error(transparent)]

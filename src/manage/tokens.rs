@@ -8,9 +8,10 @@ use utoipa::ToSchema;
 
 use super::accounts::{self, LONGEST_NAME};
 use super::input::{self, Expiry, LimitChanges, Patch};
-use super::{Error, Result, paging};
+use super::{Action, Actor, Error, Result, paging};
 use crate::config::Config;
 use crate::domain::account::Token;
+use crate::domain::audit::Author;
 use crate::domain::bucket::{Limits, Scope};
 use crate::domain::id::TokenId;
 use crate::domain::network::Network;
@@ -95,13 +96,20 @@ pub struct IssuedToken {
     pub secret: String,
 }
 
-pub async fn create(store: &Store, config: &Config, account: &str, change: TokenChange) -> Result<IssuedToken> {
-    create_from_seed(store, config, account, change, rand::random()).await
+pub async fn create(
+    store: &Store,
+    actor: &Actor,
+    config: &Config,
+    account: &str,
+    change: TokenChange,
+) -> Result<IssuedToken> {
+    create_from_seed(store, actor, config, account, change, rand::random()).await
 }
 
 /// The token's id and secret are made of `seed`, which must be unguessable. A repeat returns the same token.
 pub async fn create_from_seed(
     store: &Store,
+    actor: &Actor,
     config: &Config,
     account: &str,
     change: TokenChange,
@@ -109,7 +117,7 @@ pub async fn create_from_seed(
 ) -> Result<IssuedToken> {
     let (for_id, for_secret) = seed.split_at(size_of::<TokenId>());
     let (id, secret) = (TokenId::from_random(for_id), Secret::from_random(for_secret));
-    let mut edit = store.edit().await?;
+    let mut edit = store.edit(actor.authorize(Action::CreateToken)?).await?;
     let account = accounts::named(&mut edit.db, account).await?.account;
     let token = match edit.db.token(id).await? {
         Some(token) if token.hash == secret.hash() && !token.revoked => token,
@@ -129,22 +137,24 @@ pub async fn create_from_seed(
     Ok(IssuedToken { token: TokenView::new(token, account.name.into()), secret: secret.expose().to_owned() })
 }
 
-pub async fn set(store: &Store, config: &Config, id: &str, change: TokenChange) -> Result<TokenView> {
+pub async fn set(store: &Store, actor: &Actor, config: &Config, id: &str, change: TokenChange) -> Result<TokenView> {
+    let author = actor.authorize(Action::ChangeToken)?;
     change.refuse_the_past(store.now())?;
-    update(store, id, |token| change.apply(token, config, store.now())).await
+    update(store, author, id, |token| change.apply(token, config, store.now())).await
 }
 
 /// For good. A repeat is harmless.
-pub async fn revoke(store: &Store, id: &str) -> Result<TokenView> {
+pub async fn revoke(store: &Store, actor: &Actor, id: &str) -> Result<TokenView> {
     let revoke = |token: &mut Token| {
         token.revoked = true;
         Ok(())
     };
-    update(store, id, revoke).await
+    update(store, actor.authorize(Action::RevokeToken)?, id, revoke).await
 }
 
 /// The token keeps its id, and so its counters. The grace of an earlier rotation ends.
-pub async fn rotate(store: &Store, id: &str, rotation: Rotation) -> Result<IssuedToken> {
+pub async fn rotate(store: &Store, actor: &Actor, id: &str, rotation: Rotation) -> Result<IssuedToken> {
+    let author = actor.authorize(Action::RotateToken)?;
     let grace = rotation.grace.as_deref().map(time::parse_duration).transpose();
     let grace = grace.map_err(|problem| Error::field("grace", problem))?;
     let secret = Secret::generate();
@@ -156,7 +166,7 @@ pub async fn rotate(store: &Store, id: &str, rotation: Rotation) -> Result<Issue
         (token.hash, token.hint) = (secret.hash(), Some(secret.hint()));
         Ok(())
     };
-    Ok(IssuedToken { token: update(store, id, rotate).await?, secret: secret.expose().to_owned() })
+    Ok(IssuedToken { token: update(store, author, id, rotate).await?, secret: secret.expose().to_owned() })
 }
 
 /// Oldest first, revoked ones too. With no `limit`, all of them.
@@ -201,8 +211,13 @@ async fn with_id(db: &mut Session, id: &str) -> Result<(Token, String)> {
     Ok((token, account))
 }
 
-async fn update(store: &Store, id: &str, change: impl FnOnce(&mut Token) -> Result<()>) -> Result<TokenView> {
-    let mut edit = store.edit().await?;
+async fn update(
+    store: &Store,
+    author: Author,
+    id: &str,
+    change: impl FnOnce(&mut Token) -> Result<()>,
+) -> Result<TokenView> {
+    let mut edit = store.edit(author).await?;
     let (mut token, account) = with_id(&mut edit.db, id).await?;
     change(&mut token)?;
     edit.save_tokens(slice::from_ref(&token)).await?;

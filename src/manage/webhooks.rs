@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::{Error, Result, paging};
+use super::{Action, Actor, Error, Result, paging};
 use crate::config::Config;
+use crate::domain::audit::Changes;
 use crate::domain::id::AccountId;
+use crate::domain::staff::Permission;
 use crate::domain::time::{self, DAY, Millis};
 use crate::domain::webhook::{self, DeliveryState, Event, EventKind, SigningSecret};
 pub use crate::store::webhooks::Audience;
@@ -31,8 +33,8 @@ pub struct NewWebhook {
 
 #[derive(Serialize, ToSchema)]
 pub struct Webhooks {
-    /// Signs all that is sent to the account's URLs.
-    pub secret: String,
+    /// Signs all that is sent to the account's URLs. Null for a role that may not manage webhooks.
+    pub secret: Option<String>,
     pub webhooks: Vec<WebhookView>,
 }
 
@@ -79,10 +81,13 @@ pub struct DeliveryView {
     pub at: Timestamp,
 }
 
-pub async fn list(store: &Store, account: AccountId) -> Result<Webhooks> {
+pub async fn list(store: &Store, actor: &Actor, account: AccountId) -> Result<Webhooks> {
     let secrets = store.session().await?.webhook_secrets(&[account]).await?.remove(&account);
     let secrets = secrets.ok_or_else(|| StoreError::BadRow("the account's signing secret is damaged".to_owned()))?;
-    Ok(Webhooks { secret: secrets.current.expose(), webhooks: endpoints(store, account).await? })
+    Ok(Webhooks {
+        secret: actor.has(Permission::Support).then(|| secrets.current.expose()),
+        webhooks: endpoints(store, account).await?,
+    })
 }
 
 /// Oldest first.
@@ -92,59 +97,68 @@ pub async fn endpoints(store: &Store, account: AccountId) -> Result<Vec<WebhookV
 }
 
 /// An endpoint with this URL that has been disabled is enabled again, with these events.
-pub async fn add(store: &Store, config: &Config, account: AccountId, new: NewWebhook) -> Result<AddedWebhook> {
+pub async fn add(
+    store: &Store,
+    actor: &Actor,
+    config: &Config,
+    account: AccountId,
+    new: NewWebhook,
+) -> Result<AddedWebhook> {
     let url = webhook::customer_url(&new.url, config.webhooks.allow_private);
     let (url, events) = (String::from(url.map_err(|problem| Error::field("url", problem))?), events(new.events)?);
-    let mut db = store.session().await?;
-    db.begin().await?;
-    let secrets = db.lock_webhooks(account).await?;
-    let others = db.endpoints_of([account].into_iter()).await?;
+    let mut edit = store.edit(actor.authorize(Action::AddWebhook)?).await?;
+    let secrets = edit.db.lock_webhooks(account).await?;
+    let others = edit.db.endpoints_of([account].into_iter()).await?;
     let id = match others.iter().find(|other| other.disabled && other.url == url) {
         Some(disabled) => disabled.id.clone(),
         None if others.len() < MOST_ENDPOINTS => webhook::new_id("whk", store.now()),
         None => {
-            db.rollback().await?;
+            edit.db.rollback().await?;
             return Err(Error::Invalid(format!("an account can have {MOST_ENDPOINTS} webhooks; delete one first")));
         }
     };
     let endpoint = Endpoint { id, account, url, events, disabled: false };
-    db.save_endpoint(&endpoint).await?;
-    db.commit().await?;
+    edit.db.save_endpoint(&endpoint).await?;
+    edit.record(
+        account,
+        Some(&endpoint.id),
+        Changes::default().with("url", &endpoint.url).with("events", &endpoint.events),
+    );
+    edit.commit().await?;
     Ok(AddedWebhook { webhook: endpoint.into(), secret: secrets.current.expose() })
 }
 
-pub async fn delete(store: &Store, audience: Audience, id: &str) -> Result<WebhookView> {
-    let mut db = store.session().await?;
-    let endpoint = endpoint(&mut db, audience, id).await?;
-    db.begin().await?;
-    db.lock_webhooks(endpoint.account).await?;
-    db.delete_endpoint(&endpoint).await?;
-    db.commit().await?;
+pub async fn delete(store: &Store, actor: &Actor, audience: Audience, id: &str) -> Result<WebhookView> {
+    let mut edit = store.edit(actor.authorize(Action::DeleteWebhook)?).await?;
+    let endpoint = endpoint(&mut edit.db, audience, id).await?;
+    edit.db.lock_webhooks(endpoint.account).await?;
+    edit.db.delete_endpoint(&endpoint).await?;
+    edit.record(endpoint.account, Some(&endpoint.id), Changes::default().changed("url", &endpoint.url, ()));
+    edit.commit().await?;
     Ok(endpoint.into())
 }
 
 /// Gives the account a new secret. Both sign for a day.
-pub async fn rotate(store: &Store, account: AccountId) -> Result<Webhooks> {
-    let mut db = store.session().await?;
-    db.begin().await?;
-    db.lock_webhooks(account).await?;
-    db.rotate_secret(account, &SigningSecret::generate(), store.now() + ROTATION_GRACE).await?;
-    db.commit().await?;
-    drop(db);
-    list(store, account).await
+pub async fn rotate(store: &Store, actor: &Actor, account: AccountId) -> Result<Webhooks> {
+    let mut edit = store.edit(actor.authorize(Action::RotateWebhookSecret)?).await?;
+    edit.db.lock_webhooks(account).await?;
+    edit.db.rotate_secret(account, &SigningSecret::generate(), store.now() + ROTATION_GRACE).await?;
+    edit.record(account, None, Changes::default().with("rotated", true));
+    edit.commit().await?;
+    list(store, actor, account).await
 }
 
 /// Sends `webhook.test` to one endpoint, like any other event.
-pub async fn send_test(store: &Store, audience: Audience, id: &str) -> Result<DeliveryView> {
-    let mut db = store.session().await?;
-    let endpoint = endpoint(&mut db, audience, id).await?;
+pub async fn send_test(store: &Store, actor: &Actor, audience: Audience, id: &str) -> Result<DeliveryView> {
+    let mut edit = store.edit(actor.authorize(Action::TestWebhook)?).await?;
+    let endpoint = endpoint(&mut edit.db, audience, id).await?;
     if endpoint.disabled {
         return Err(Error::Conflict("this webhook is disabled, since it responded with 410; add it again".to_owned()));
     }
-    db.begin().await?;
-    let id = db.emit_to(&endpoint, &Event::new(endpoint.account, EventKind::Test, json!({}))).await?;
-    let sent = delivery(&mut db, audience, &id.unwrap_or_default()).await?;
-    db.commit().await?;
+    let id = edit.db.emit_to(&endpoint, &Event::new(endpoint.account, EventKind::Test, json!({}))).await?;
+    let sent = delivery(&mut edit.db, audience, &id.unwrap_or_default()).await?;
+    edit.record(endpoint.account, Some(&endpoint.id), Changes::default());
+    edit.commit().await?;
     Ok(sent.into())
 }
 
@@ -165,17 +179,18 @@ pub async fn deliveries(
 }
 
 /// Sends a delivery again, with the same id and all its retries.
-pub async fn replay(store: &Store, audience: Audience, id: &str) -> Result<DeliveryView> {
-    let mut db = store.session().await?;
-    let delivery = delivery(&mut db, audience, id).await?;
+pub async fn replay(store: &Store, actor: &Actor, audience: Audience, id: &str) -> Result<DeliveryView> {
+    let mut edit = store.edit(actor.authorize(Action::ReplayDelivery)?).await?;
+    let delivery = delivery(&mut edit.db, audience, id).await?;
     if let Some(endpoint) = delivery.endpoint.as_ref().filter(|_| delivery.owner != AccountId::NOBODY)
-        && db.endpoint(endpoint).await?.is_none()
+        && edit.db.endpoint(endpoint).await?.is_none()
     {
         return Err(Error::Conflict("this delivery's webhook has been deleted".to_owned()));
     }
-    db.begin().await?;
-    db.replay_delivery(&delivery).await?;
-    db.commit().await?;
+    edit.db.replay_delivery(&delivery).await?;
+    let changes = Changes::default().changed("state", delivery.state, DeliveryState::Pending);
+    edit.record(Some(delivery.owner).filter(|owner| *owner != AccountId::NOBODY), Some(&delivery.id), changes);
+    edit.commit().await?;
     Ok(Delivery { state: DeliveryState::Pending, ..delivery }.into())
 }
 

@@ -1,5 +1,7 @@
 //! SQL: accounts, tokens, the ledger, jobs and the change feed, on SQLite or PostgreSQL.
 
+pub mod admin_keys;
+pub mod audit;
 mod confinement;
 pub mod counters;
 mod dialect;

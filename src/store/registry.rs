@@ -3,12 +3,14 @@
 use compact_str::CompactString;
 use serde::Deserialize;
 
+use super::audit::Pending;
 use super::confinement::Confinement;
 use super::session::Unreadable;
 use super::sql::Column::{Int, Text};
 use super::sql::{self, Arg, Conflict, Insert, JsonText};
 use super::{Result, Session, Store};
 use crate::domain::account::{Account, Token};
+use crate::domain::audit::Author;
 use crate::domain::bucket::Limits;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::{AccountId, TokenId};
@@ -84,21 +86,29 @@ pub struct StoredToken {
 pub struct Edit {
     pub db: Session,
     pub revision: i64,
+    pub(super) audit: Option<Pending>,
 }
 
 impl Store {
-    pub async fn edit(&self) -> Result<Edit> {
+    /// What it changes goes into the audit log. `Actor::authorize` gives the author.
+    pub async fn edit(&self, author: Author) -> Result<Edit> {
+        Ok(Edit { audit: Some(Pending::new(author)), ..self.routine_edit().await? })
+    }
+
+    /// For what nobody asked for, such as a renewal. It is not in the audit log.
+    pub async fn routine_edit(&self) -> Result<Edit> {
         let mut db = self.session().await?;
         db.begin().await?;
         db.run("UPDATE meta SET revision = revision + 1", &[]).await?;
         let revision = db.revision().await?;
-        Ok(Edit { db, revision })
+        Ok(Edit { db, revision, audit: None })
     }
 }
 
 impl Edit {
     /// Creates or replaces. Replicas read a saved account again, with its balance.
     pub async fn save_accounts(&mut self, accounts: &[Account]) -> Result<()> {
+        self.record_accounts(accounts).await?;
         let mut rows = Vec::with_capacity(accounts.len());
         for Account {
             id,
@@ -157,6 +167,7 @@ impl Edit {
     }
 
     pub async fn save_tokens(&mut self, tokens: &[Token]) -> Result<()> {
+        self.record_tokens(tokens).await?;
         let mut rows = Vec::with_capacity(tokens.len());
         for Token {
             id,
@@ -197,6 +208,7 @@ impl Edit {
     }
 
     pub async fn commit(mut self) -> Result<()> {
+        self.write_audit().await?;
         self.db.commit().await
     }
 }

@@ -56,6 +56,7 @@ impl From<manage::Error> for Failure {
         match error {
             manage::Error::Invalid(message) => Self::invalid(message),
             manage::Error::NotFound(message) => Self::not_found(message),
+            manage::Error::Forbidden(message) => Self::forbidden(message),
             manage::Error::Conflict(message) => Self::new(StatusCode::CONFLICT, "conflict", message),
             manage::Error::Store(error) => error.into(),
         }

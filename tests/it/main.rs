@@ -7,6 +7,7 @@ mod admin_api;
 mod admin_console;
 mod admin_metrics;
 mod admission;
+mod audit;
 mod buckets;
 mod ceilings;
 mod commands;
@@ -45,6 +46,7 @@ mod scrapy;
 mod script;
 mod served;
 mod setup;
+mod staff;
 mod tokens;
 mod traffic;
 #[cfg(target_os = "linux")]

@@ -9,6 +9,7 @@ use super::{ApiResult, Paging};
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
+use crate::manage::Actor;
 use crate::manage::accounts::{self, AccountChange, AccountPage, AccountView, NewAccount};
 use crate::store::search::AccountFilter;
 
@@ -47,8 +48,12 @@ pub async fn list_accounts(
 
 /// Create an account
 #[utoipa::path(post, path = "/v1/accounts", request_body = NewAccount, responses((status = 201, body = AccountView)))]
-pub async fn create_account(app: App, Body(new): Body<NewAccount>) -> Result<(StatusCode, Json<AccountView>), Failure> {
-    Ok((StatusCode::CREATED, Json(accounts::create(&app.store, &app.config.load_full(), new).await?)))
+pub async fn create_account(
+    app: App,
+    actor: Actor,
+    Body(new): Body<NewAccount>,
+) -> Result<(StatusCode, Json<AccountView>), Failure> {
+    Ok((StatusCode::CREATED, Json(accounts::create(&app.store, &actor, &app.config.load_full(), new).await?)))
 }
 
 /// Show an account, with its balance
@@ -65,8 +70,13 @@ pub async fn show_account(app: App, Named(name): Named) -> ApiResult<AccountView
     patch, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
     request_body = AccountChange, responses((status = 200, body = AccountView))
 )]
-pub async fn change_account(app: App, Named(name): Named, Body(change): Body<AccountChange>) -> ApiResult<AccountView> {
-    Ok(Json(accounts::set(&app.store, &app.config.load_full(), &name, change).await?))
+pub async fn change_account(
+    app: App,
+    actor: Actor,
+    Named(name): Named,
+    Body(change): Body<AccountChange>,
+) -> ApiResult<AccountView> {
+    Ok(Json(accounts::set(&app.store, &actor, &app.config.load_full(), &name, change).await?))
 }
 
 /// Fill an account's windows and token buckets again, its tokens' too
@@ -74,6 +84,6 @@ pub async fn change_account(app: App, Named(name): Named, Body(change): Body<Acc
     post, path = "/v1/accounts/{name}/reset-limits", params(("name" = String, Path, example = "acme")),
     responses((status = 200, body = AccountView))
 )]
-pub async fn reset_limits(app: App, Named(name): Named) -> ApiResult<AccountView> {
-    Ok(Json(accounts::reset_limits(&app.store, &app.config.load_full(), &name).await?))
+pub async fn reset_limits(app: App, actor: Actor, Named(name): Named) -> ApiResult<AccountView> {
+    Ok(Json(accounts::reset_limits(&app.store, &actor, &app.config.load_full(), &name).await?))
 }

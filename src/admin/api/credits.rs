@@ -8,6 +8,7 @@ use super::ApiResult;
 use crate::admin::input::{Body, Named, Query};
 use crate::admin::{App, Running};
 use crate::domain::price::Quote;
+use crate::manage::Actor;
 use crate::manage::credits::{self, Grant, GrantReceipt, NewRefund, RefundReceipt, Verification};
 use crate::store::{Role, Store};
 
@@ -26,8 +27,13 @@ pub struct Purchase {
     post, path = "/v1/accounts/{name}/credits", params(("name" = String, Path, example = "acme")),
     request_body = Grant, responses((status = 200, body = GrantReceipt))
 )]
-pub async fn grant_credits(app: App, Named(name): Named, Body(grant): Body<Grant>) -> ApiResult<GrantReceipt> {
-    Ok(Json(credits::grant(&app.store, &app.config.load_full(), &name, grant).await?))
+pub async fn grant_credits(
+    app: App,
+    actor: Actor,
+    Named(name): Named,
+    Body(grant): Body<Grant>,
+) -> ApiResult<GrantReceipt> {
+    Ok(Json(credits::grant(&app.store, &actor, &app.config.load_full(), &name, grant).await?))
 }
 
 /// Give a request's charge back, once
@@ -35,8 +41,13 @@ pub async fn grant_credits(app: App, Named(name): Named, Body(grant): Body<Grant
     post, path = "/v1/requests/{id}/refund", params(("id" = String, Path)),
     request_body = NewRefund, responses((status = 200, body = RefundReceipt))
 )]
-pub async fn refund_request(app: App, Named(id): Named, Body(refund): Body<NewRefund>) -> ApiResult<RefundReceipt> {
-    Ok(Json(credits::refund(&app.store, &app.config.load_full(), &id, refund).await?))
+pub async fn refund_request(
+    app: App,
+    actor: Actor,
+    Named(id): Named,
+    Body(refund): Body<NewRefund>,
+) -> ApiResult<RefundReceipt> {
+    Ok(Json(credits::refund(&app.store, &actor, &app.config.load_full(), &id, refund).await?))
 }
 
 /// Price a purchase

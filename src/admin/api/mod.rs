@@ -1,6 +1,7 @@
 //! The admin API. Its handlers leave the rules to `manage`, and /openapi.json is made from them.
 
 mod accounts;
+mod audit;
 mod credits;
 mod reports;
 mod tokens;
@@ -66,6 +67,7 @@ pub fn router(state: &State) -> Router<State> {
         .routes(routes!(webhooks::test_webhook))
         .routes(routes!(webhooks::list_deliveries))
         .routes(routes!(webhooks::replay_delivery))
+        .routes(routes!(audit::list_audit))
         .split_for_parts();
     complete(&mut description);
     let rest = ["/v1", "/v1/", "/v1/{*rest}"];
@@ -86,7 +88,8 @@ fn page_size() -> ObjectBuilder {
 /// Adds what all operations share: the admin token, and the form of an error.
 fn complete(description: &mut utoipa::openapi::OpenApi) {
     description.info.license = None;
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    let about = "A staff key, or `admin.token`. A call or a field outside the key's role gets 403 `forbidden`.";
+    let bearer = SecurityScheme::Http(Http::builder().scheme(HttpAuthScheme::Bearer).description(Some(about)).build());
     description.components.get_or_insert_default().add_security_scheme("admin_token", bearer);
     let errors = [("4XX", "The call is refused, and nothing has changed."), ("503", "The database is unavailable.")];
     let paths = description.paths.paths.values_mut();

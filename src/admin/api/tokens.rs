@@ -9,6 +9,7 @@ use super::ApiResult;
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
+use crate::manage::Actor;
 use crate::manage::tokens::{self, IssuedToken, LeakedSecret, Rotation, TokenChange, TokenPage, TokenView};
 
 #[derive(Deserialize, IntoParams)]
@@ -38,10 +39,11 @@ pub async fn list_tokens(app: App, Named(name): Named, Query(page): Query<TokenP
 )]
 pub async fn create_token(
     app: App,
+    actor: Actor,
     Named(name): Named,
     Body(change): Body<TokenChange>,
 ) -> Result<(StatusCode, Json<IssuedToken>), Failure> {
-    Ok((StatusCode::CREATED, Json(tokens::create(&app.store, &app.config.load_full(), &name, change).await?)))
+    Ok((StatusCode::CREATED, Json(tokens::create(&app.store, &actor, &app.config.load_full(), &name, change).await?)))
 }
 
 /// Change a token
@@ -49,8 +51,13 @@ pub async fn create_token(
     patch, path = "/v1/tokens/{id}", params(("id" = String, Path)),
     request_body = TokenChange, responses((status = 200, body = TokenView))
 )]
-pub async fn change_token(app: App, Named(id): Named, Body(change): Body<TokenChange>) -> ApiResult<TokenView> {
-    Ok(Json(tokens::set(&app.store, &app.config.load_full(), &id, change).await?))
+pub async fn change_token(
+    app: App,
+    actor: Actor,
+    Named(id): Named,
+    Body(change): Body<TokenChange>,
+) -> ApiResult<TokenView> {
+    Ok(Json(tokens::set(&app.store, &actor, &app.config.load_full(), &id, change).await?))
 }
 
 /// Revoke a token, for good
@@ -58,8 +65,8 @@ pub async fn change_token(app: App, Named(id): Named, Body(change): Body<TokenCh
     delete, path = "/v1/tokens/{id}", params(("id" = String, Path)),
     responses((status = 200, body = TokenView))
 )]
-pub async fn revoke_token(app: App, Named(id): Named) -> ApiResult<TokenView> {
-    Ok(Json(tokens::revoke(&app.store, &id).await?))
+pub async fn revoke_token(app: App, actor: Actor, Named(id): Named) -> ApiResult<TokenView> {
+    Ok(Json(tokens::revoke(&app.store, &actor, &id).await?))
 }
 
 /// Give a token a new secret
@@ -67,8 +74,13 @@ pub async fn revoke_token(app: App, Named(id): Named) -> ApiResult<TokenView> {
     post, path = "/v1/tokens/{id}/rotate", params(("id" = String, Path)),
     request_body = Rotation, responses((status = 200, body = IssuedToken))
 )]
-pub async fn rotate_token(app: App, Named(id): Named, Body(rotation): Body<Rotation>) -> ApiResult<IssuedToken> {
-    Ok(Json(tokens::rotate(&app.store, &id, rotation).await?))
+pub async fn rotate_token(
+    app: App,
+    actor: Actor,
+    Named(id): Named,
+    Body(rotation): Body<Rotation>,
+) -> ApiResult<IssuedToken> {
+    Ok(Json(tokens::rotate(&app.store, &actor, &id, rotation).await?))
 }
 
 /// Find the token of a secret, such as a leaked one

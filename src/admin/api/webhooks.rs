@@ -8,6 +8,7 @@ use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
 use crate::domain::id::AccountId;
+use crate::manage::Actor;
 use crate::manage::accounts;
 use crate::manage::webhooks::Audience::Operator;
 use crate::manage::webhooks::{self, AddedWebhook, DeliveryPage, DeliveryView, NewWebhook, WebhookView, Webhooks};
@@ -17,8 +18,8 @@ use crate::manage::webhooks::{self, AddedWebhook, DeliveryPage, DeliveryView, Ne
     get, path = "/v1/accounts/{name}/webhooks", params(("name" = String, Path, example = "acme")),
     responses((status = 200, body = Webhooks))
 )]
-pub async fn list_webhooks(app: App, Named(name): Named) -> ApiResult<Webhooks> {
-    Ok(Json(webhooks::list(&app.store, account(&app, &name).await?).await?))
+pub async fn list_webhooks(app: App, actor: Actor, Named(name): Named) -> ApiResult<Webhooks> {
+    Ok(Json(webhooks::list(&app.store, &actor, account(&app, &name).await?).await?))
 }
 
 /// Add a webhook
@@ -28,11 +29,12 @@ pub async fn list_webhooks(app: App, Named(name): Named) -> ApiResult<Webhooks> 
 )]
 pub async fn add_webhook(
     app: App,
+    actor: Actor,
     Named(name): Named,
     Body(new): Body<NewWebhook>,
 ) -> Result<(StatusCode, Json<AddedWebhook>), Failure> {
     let account = account(&app, &name).await?;
-    Ok((StatusCode::CREATED, Json(webhooks::add(&app.store, &app.config.load_full(), account, new).await?)))
+    Ok((StatusCode::CREATED, Json(webhooks::add(&app.store, &actor, &app.config.load_full(), account, new).await?)))
 }
 
 /// Give an account a new signing secret; both sign for a day
@@ -40,8 +42,8 @@ pub async fn add_webhook(
     post, path = "/v1/accounts/{name}/webhooks/rotate", params(("name" = String, Path, example = "acme")),
     responses((status = 200, body = Webhooks))
 )]
-pub async fn rotate_webhook_secret(app: App, Named(name): Named) -> ApiResult<Webhooks> {
-    Ok(Json(webhooks::rotate(&app.store, account(&app, &name).await?).await?))
+pub async fn rotate_webhook_secret(app: App, actor: Actor, Named(name): Named) -> ApiResult<Webhooks> {
+    Ok(Json(webhooks::rotate(&app.store, &actor, account(&app, &name).await?).await?))
 }
 
 /// Delete a webhook
@@ -49,8 +51,8 @@ pub async fn rotate_webhook_secret(app: App, Named(name): Named) -> ApiResult<We
     delete, path = "/v1/webhooks/{id}", params(("id" = String, Path)),
     responses((status = 200, body = WebhookView))
 )]
-pub async fn delete_webhook(app: App, Named(id): Named) -> ApiResult<WebhookView> {
-    Ok(Json(webhooks::delete(&app.store, Operator, &id).await?))
+pub async fn delete_webhook(app: App, actor: Actor, Named(id): Named) -> ApiResult<WebhookView> {
+    Ok(Json(webhooks::delete(&app.store, &actor, Operator, &id).await?))
 }
 
 /// Send a webhook a test event
@@ -58,8 +60,8 @@ pub async fn delete_webhook(app: App, Named(id): Named) -> ApiResult<WebhookView
     post, path = "/v1/webhooks/{id}/test", params(("id" = String, Path)),
     responses((status = 200, body = DeliveryView))
 )]
-pub async fn test_webhook(app: App, Named(id): Named) -> ApiResult<DeliveryView> {
-    Ok(Json(webhooks::send_test(&app.store, Operator, &id).await?))
+pub async fn test_webhook(app: App, actor: Actor, Named(id): Named) -> ApiResult<DeliveryView> {
+    Ok(Json(webhooks::send_test(&app.store, &actor, Operator, &id).await?))
 }
 
 /// List the deliveries of an account's events in the last 30 days, newest first
@@ -77,8 +79,8 @@ pub async fn list_deliveries(app: App, Named(name): Named, Query(page): Query<Pa
     post, path = "/v1/deliveries/{id}/replay", params(("id" = String, Path)),
     responses((status = 200, body = DeliveryView))
 )]
-pub async fn replay_delivery(app: App, Named(id): Named) -> ApiResult<DeliveryView> {
-    Ok(Json(webhooks::replay(&app.store, Operator, &id).await?))
+pub async fn replay_delivery(app: App, actor: Actor, Named(id): Named) -> ApiResult<DeliveryView> {
+    Ok(Json(webhooks::replay(&app.store, &actor, Operator, &id).await?))
 }
 
 async fn account(app: &App, name: &str) -> Result<AccountId, Failure> {

@@ -10,7 +10,7 @@ use super::forms::Forms;
 use super::session::Operator;
 use super::tokens::TokenList;
 use super::widgets::{self, account_path, badge, card, figure, moment, number, request_link, table};
-use super::{ACCOUNTS, accounts, backends, chart, health, layout, limits, periods, refusals, spending};
+use super::{ACCOUNTS, accounts, audit, backends, chart, health, layout, limits, periods, refusals, spending};
 use crate::admin::failure::Failure;
 use crate::admin::input::{Named, Query};
 use crate::admin::{App, State};
@@ -90,6 +90,8 @@ pub async fn page(
 
     let refusals = refusals::of_account(state, account.id).await?;
     let webhooks = super::webhooks::cards(store, account.id).await?;
+    let changes = audit::of_account(state, name).await?;
+
     let days: Vec<_> = month.clone().map(|day| spent(&usage, day..=day)).collect();
     let shown = AccountView::new(store, &config, stored, wallet.as_ref());
     let forms = Forms { operator, config: &config, account: &shown, path: &path, draft: &feedback.draft };
@@ -132,6 +134,7 @@ pub async fn page(
                         ))
                     }))
                 }
+                div #audit { (changes) }
             }
             div.stack {
                 (periods::period(&shown, wallet.as_ref()))

@@ -13,6 +13,8 @@ use crate::admin::failure::Failure;
 use crate::admin::input::Query;
 use crate::admin::{App, State};
 use crate::domain::form;
+use crate::domain::staff::Permission;
+use crate::manage::Action;
 use crate::manage::accounts::{self, AccountChange, AccountView};
 use crate::store::search::AccountFilter;
 
@@ -43,7 +45,7 @@ pub async fn create(app: App, Posted(operator, draft): Posted<Draft>) -> Result<
     let name = draft.name.trim();
     let submission =
         hex::encode(operator.seed(&["account", &draft.nonce.0, name, draft.plan.as_deref().unwrap_or("")]));
-    match accounts::create_once(&app.store, &app.config.load_full(), name, change, Some(&submission))
+    match accounts::create_once(&app.store, &operator.actor, &app.config.load_full(), name, change, Some(&submission))
         .await
         .map_err(Failure::from)
     {
@@ -118,12 +120,12 @@ async fn page(
                 (widgets::pager(search.cursor.is_some().then_some(first), next))
             } }
             div.stack {
-                (card("New account", "", operator.form(ACCOUNTS, html! {
+                @if operator.actor.may(Action::CreateAccount) { (card("New account", "", operator.form(ACCOUNTS, html! {
                     (draft.nonce.field())
                     label { "Name" input name="name" value=(draft.name) required autocomplete="off"; }
-                    (forms::plan(&state.config.load(), draft.plan.as_deref()))
+                    @if operator.actor.has(Permission::Billing) { (forms::plan(&state.config.load(), draft.plan.as_deref())) }
                     button.primary { "Create account" }
-                })))
+                }))) }
             }
         }
     };

@@ -95,18 +95,25 @@ pub async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Su
     let (store, config) = (&state.store, state.config.load_full());
     let mut change = AccountChange::default();
     match form.action.as_str() {
-        "grant" => return Ok(NextPage::Granted(credits::grant(store, &config, name, form.grant()?).await?)),
+        "grant" => {
+            return Ok(NextPage::Granted(credits::grant(store, &operator.actor, &config, name, form.grant()?).await?));
+        }
         "create_token" => {
             let seed =
                 operator.seed(&["token", &form.nonce.0, name, &form.name, &form.expires, &form.routes, &form.ips]);
-            let issued = tokens::create_from_seed(store, &config, name, form.new_token()?, seed).await?;
+            let issued =
+                tokens::create_from_seed(store, &operator.actor, &config, name, form.new_token()?, seed).await?;
             return Ok(NextPage::Issued(issued.into()));
         }
         "revoke_token" => {
-            return Ok(tokens::revoke(store, &form.token).await.map(|_| NextPage::Done(Done::Revoked))?);
+            return Ok(tokens::revoke(store, &operator.actor, &form.token)
+                .await
+                .map(|_| NextPage::Done(Done::Revoked))?);
         }
         "reset_limits" => {
-            return Ok(accounts::reset_limits(store, &config, name).await.map(|_| NextPage::Done(Done::Reset))?);
+            return Ok(accounts::reset_limits(store, &operator.actor, &config, name)
+                .await
+                .map(|_| NextPage::Done(Done::Reset))?);
         }
         "limit" => change.limits = [(form.bucket.clone(), form.limit.parse().map_err(Failure::invalid)?)].into(),
         "plan" => {
@@ -129,7 +136,7 @@ pub async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Su
     if change == AccountChange::default() {
         return Ok(NextPage::Done(Done::Unchanged));
     }
-    accounts::set(store, &config, name, change).await?;
+    accounts::set(store, &operator.actor, &config, name, change).await?;
     Ok(NextPage::Done(Done::Saved))
 }
 

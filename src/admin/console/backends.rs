@@ -10,6 +10,7 @@ use super::{BACKENDS, END_JOB, actions, layout};
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::Query;
+use crate::manage::Action;
 use crate::manage::jobs::{self, EndJob, JobPage, JobView};
 use crate::telemetry::NodeStatus;
 
@@ -57,8 +58,10 @@ pub async fn show(app: App, operator: Operator, Query(view): Query<View>) -> Mar
 }
 
 /// Leads to the page of the job's account, whose ledger shows the refund.
-pub async fn end_job(app: App, Posted(_, form): Posted<EndForm>) -> Result<Response, Failure> {
-    let ended = jobs::end(&app.store, &app.config.load_full(), &form.job, EndJob { refund: form.refund }).await?;
+pub async fn end_job(app: App, Posted(operator, form): Posted<EndForm>) -> Result<Response, Failure> {
+    let ended =
+        jobs::end(&app.store, &operator.actor, &app.config.load_full(), &form.job, EndJob { refund: form.refund })
+            .await?;
     Ok(actions::redirect(&ended.job.account, [("done", actions::Done::JobEnded)]))
 }
 
@@ -121,5 +124,5 @@ fn end_form(operator: &Operator, job: &JobView) -> Markup {
         button.danger name="refund" value="true" { "Refund" } br;
         button.danger name="refund" value="false" { "Keep charge" }
     };
-    html! { details { summary { "End…" } (operator.form(END_JOB, fields)) } }
+    html! { @if operator.actor.may(Action::EndJob) { details { summary { "End…" } (operator.form(END_JOB, fields)) } } }
 }

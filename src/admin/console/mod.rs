@@ -3,6 +3,7 @@
 mod account;
 mod accounts;
 mod actions;
+mod audit;
 mod backends;
 mod digest;
 mod forms;
@@ -44,6 +45,7 @@ const FIND: &str = "/console/find";
 const ACCOUNTS: &str = "/console/accounts";
 const BACKENDS: &str = "/console/backends";
 const END_JOB: &str = "/console/jobs/end";
+const AUDIT: &str = "/console/audit";
 const SIGN_IN: &str = "/console/sign-in";
 const SIGN_OUT: &str = "/console/sign-out";
 /// These work while the database is down, since that is when they are needed.
@@ -62,6 +64,7 @@ pub fn router(state: &State) -> Router<State> {
         .route("/console/accounts/{name}/statements.csv", get(periods::download))
         .route("/console/accounts/{name}/ledger", get(ledger::show))
         .route(FIND, get(search::by_link).post(search::by_form))
+        .route(AUDIT, get(audit::show))
         .route("/console/requests/{id}", get(lookup::request))
         .route("/console/{*rest}", any(async || Failure::not_found("there is no such page")))
         .layer(from_fn_with_state(state.clone(), gate::for_operators))

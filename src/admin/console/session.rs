@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use super::HOME;
 use crate::admin::State;
 use crate::domain::secret::SecretHash;
+use crate::manage::{Actor, admin_keys};
 use crate::store;
 use crate::web::failure::Failure;
 use crate::web::session::{Session, Sessions, Subject};
@@ -26,6 +27,7 @@ pub const SESSIONS: Sessions = Sessions { cookie: "metergate_console", path: HOM
 #[derive(Clone)]
 pub struct Operator {
     pub session: Session,
+    pub actor: Actor,
 }
 
 /// A form that came from one of this operator's own pages.
@@ -37,8 +39,13 @@ pub struct Seen(Mutex<HashMap<SecretHash, Operator>>);
 
 impl Operator {
     pub async fn of(state: &State, headers: &HeaderMap) -> store::Result<Option<Self>> {
-        let session = SESSIONS.find(&state.store, headers).await?;
-        Ok(session.map(|session| Self { session }).filter(|operator| operator.is_current(state)))
+        let Some(session) = SESSIONS.find(&state.store, headers).await? else { return Ok(None) };
+        let actor = match session.subject() {
+            Subject::AdminToken => Some(Actor::ADMIN_TOKEN),
+            Subject::StaffKey(hash) => admin_keys::holder(&state.store, *hash).await?,
+            Subject::Account(_) => None,
+        };
+        Ok(actor.map(|actor| Self { session, actor }).filter(|operator| operator.is_current(state)))
     }
 
     /// A form that posts to `action`.
@@ -52,12 +59,10 @@ impl Operator {
     }
 
     fn is_current(&self, state: &State) -> bool {
-        let is_credential_current = match self.session.subject() {
-            Subject::AdminToken => (state.config.load().admin_token.as_ref())
-                .is_some_and(|token| self.session.was_created_with(token.expose_secret())),
-            Subject::StaffKey(_) | Subject::Account(_) => false,
-        };
-        is_credential_current && state.store.now() < self.session.expires_at()
+        let token = &state.config.load().admin_token;
+        let has_lost_token = *self.session.subject() == Subject::AdminToken
+            && !token.as_ref().is_some_and(|token| self.session.was_created_with(token.expose_secret()));
+        !has_lost_token && state.store.now() < self.session.expires_at()
     }
 }
 

@@ -11,6 +11,7 @@ use serde_json::{Value, from_value, json};
 use tokio::net::TcpStream;
 
 use crate::config::Config;
+use crate::manage::Actor;
 use crate::manage::credits::{self, Grant};
 use crate::manage::{accounts, tokens};
 use crate::store::Store;
@@ -27,12 +28,14 @@ pub struct Customers {
 impl Customers {
     pub async fn create(store: &Store, config: &Config, gateway: SocketAddr) -> anyhow::Result<Self> {
         let open = async |account: Value, credits: i64| {
-            let name = accounts::create(store, config, from_value(account)?).await?.name;
+            let name = accounts::create(store, &Actor::CLI, config, from_value(account)?).await?.name;
             if credits > 0 {
                 let grant = Grant { credits, reference: "welcome".to_owned(), expires: Default::default() };
-                credits::grant(store, config, &name, grant).await?;
+                credits::grant(store, &Actor::CLI, config, &name, grant).await?;
             }
-            anyhow::Ok(tokens::create(store, config, &name, from_value(json!({ "name": "demo" }))?).await?.secret)
+            anyhow::Ok(
+                tokens::create(store, &Actor::CLI, config, &name, from_value(json!({ "name": "demo" }))?).await?.secret,
+            )
         };
         let funded = open(json!({ "name": "acme" }), 1000).await?;
         let busy = open(json!({ "name": "globex", "plan": "pro", "extended": true }), 50_000).await?;

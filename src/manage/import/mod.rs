@@ -17,9 +17,10 @@ use tokio::time::sleep;
 pub use self::file::ImportFile;
 use self::line::Line;
 use self::plan::{Planner, StoredBatch, WalletWork, Writes};
-use super::{Error, Result};
+use super::{Action, Actor, Error, Result};
 use crate::billing::Wallets;
 use crate::config::Config;
+use crate::domain::audit::Changes;
 use crate::domain::wallet::Wallet;
 use crate::store::imports::{Stage, Step};
 use crate::store::registry::Edit;
@@ -130,7 +131,8 @@ async fn accept(store: &Store, stage: &Stage, steps: &[&[Line]]) -> Result<bool>
 /// Plans the lines again under the lock, so that no edit made since the check is lost. Returns how many it applied.
 async fn apply_step(store: &Store, config: &Config, step: Step) -> Result<usize> {
     let lines: Vec<Line> = store.session().await?.import_lines(&step).await?;
-    let mut edit = store.edit().await?;
+    // Only a command begins an import, whichever process finishes it.
+    let mut edit = store.edit(Actor::CLI.authorize(Action::Import)?).await?;
     if !edit.take_import_step(&step).await? {
         return Ok(lines.len());
     }
@@ -166,6 +168,11 @@ async fn update_wallets(
     let mut accounts: Vec<_> = work.iter().map(|work| work.account.clone()).collect();
     wallets.update(&mut edit.db, plans, &mut accounts).await?;
     old.into_iter().for_each(|work| work.credits.apply(&mut wallets, &work.account, reference));
+
+    for WalletWork { account, credits, .. } in work.iter().filter(|work| !work.credits.is_empty()) {
+        let balance = wallets.balance(account.id);
+        edit.record(account.id, None, Changes::of_balance(balance - credits.total(), balance));
+    }
 
     accounts.iter_mut().for_each(|account| account.overdraft = wallets.get(account.id).map_or(0, Wallet::overdraft));
     wallets.save(&mut edit.db).await?;
