@@ -1,7 +1,5 @@
 //! Reading the audit log.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;

@@ -154,19 +154,36 @@ pub async fn revoke(store: &Store, actor: &Actor, id: &str) -> Result<TokenView>
 
 /// The token keeps its id, and so its counters. The grace of an earlier rotation ends.
 pub async fn rotate(store: &Store, actor: &Actor, id: &str, rotation: Rotation) -> Result<IssuedToken> {
+    rotate_from_seed(store, actor, id, rotation, rand::random()).await
+}
+
+/// The new secret is made of `seed`, which must be unguessable. A repeat returns the same secret.
+pub async fn rotate_from_seed(
+    store: &Store,
+    actor: &Actor,
+    id: &str,
+    rotation: Rotation,
+    seed: [u8; 32],
+) -> Result<IssuedToken> {
     let author = actor.authorize(Action::RotateToken)?;
     let grace = rotation.grace.as_deref().map(time::parse_duration).transpose();
     let grace = grace.map_err(|problem| Error::field("grace", problem))?;
-    let secret = Secret::generate();
-    let rotate = |token: &mut Token| {
-        if token.revoked {
-            return Err(Error::Conflict(format!("token {} is revoked; create a new one", token.id)));
-        }
+    let (submission, for_secret) = seed.split_at(size_of::<TokenId>());
+    let secret = Secret::from_random(for_secret);
+    let mut edit = store.edit(author).await?;
+    let (mut token, account) = with_id(&mut edit.db, id).await?;
+    if token.revoked {
+        return Err(Error::Conflict(format!("token {} is revoked; create a new one", token.id)));
+    }
+    if edit.record_submission(&hex::encode(submission)).await? {
         token.previous = grace.map(|grace| (token.hash, store.now() + time::millis(grace)));
         (token.hash, token.hint) = (secret.hash(), Some(secret.hint()));
-        Ok(())
-    };
-    Ok(IssuedToken { token: update(store, author, id, rotate).await?, secret: secret.expose().to_owned() })
+        edit.save_tokens(slice::from_ref(&token)).await?;
+        edit.commit().await?;
+    } else if token.hash != secret.hash() {
+        return Err(Error::Conflict(format!("token {} got that secret, and has since been rotated again", token.id)));
+    }
+    Ok(IssuedToken { token: TokenView::new(token, account), secret: secret.expose().to_owned() })
 }
 
 /// Oldest first, revoked ones too. With no `limit`, all of them.

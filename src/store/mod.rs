@@ -32,6 +32,7 @@ pub mod snapshots;
 mod sql;
 pub mod statements;
 mod submissions;
+mod token_pages;
 pub mod traffic;
 pub mod verify;
 pub mod wallets;

@@ -1,4 +1,4 @@
-//! Remembers the console's forms that have created an account, so that a repeat is told from a clash of names.
+//! Remembers the console's forms that have created an account or rotated a token, so that a repeat is known as one.
 
 use super::Result;
 use super::registry::Edit;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use maud::{Markup, html};
 
-use super::widgets::{counted, number};
+use super::widgets::{counted, number, table};
 use crate::domain::time;
 use crate::store::overview::Spending;
 
@@ -21,6 +21,11 @@ pub fn daily(days: &[Spending], today: i64) -> Markup {
     let width = 100.0 / days.len() as f64;
     let date = |index: usize| time::date_of(today + 1 - (days.len() - index) as i64).strftime("%b %-d");
     let percent = |share: f64| format!("{share:.2}%");
+    let rows = html! {
+        @for (index, day) in days.iter().enumerate().rev().filter(|(_, day)| day.requests != 0.0 || day.credits != 0.0) {
+            tr { td { (date(index)) } td.number { (number(day.requests)) } td.number { (number(day.credits)) } }
+        }
+    };
     html! {
         figure.chart {
             div.scale { @for mark in [top, top / 2.0, 0.0] { span { (number(mark)) } } }
@@ -41,6 +46,10 @@ pub fn daily(days: &[Spending], today: i64) -> Markup {
                 }
             }
             div.days { span { (date(0)) } span { (date(days.len() / 2)) } span { "Today" } }
+        }
+        details.values {
+            summary { "Show the values" }
+            (table(html! { th { "Day" } th.number { "Requests" } th.number { "Credits" } }, rows, ""))
         }
     }
 }

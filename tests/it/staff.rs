@@ -34,7 +34,6 @@ fn changing_calls() -> Vec<(&'static str, Value, &'static str, &'static str)> {
         ("POST /v1/tokens/{id}/rotate", json!({}), "support", "token.rotate"),
         ("DELETE /v1/tokens/{id}", json!({}), "support", "token.revoke"),
         ("POST /v1/requests/{id}/refund", json!({}), "support", "request.refund"),
-        ("POST /v1/jobs/{id}/end", json!({ "refund": true }), "support", "job.end"),
         ("POST /v1/accounts/{name}/webhooks", json!({ "url": "the backend's" }), "support", "webhook.add"),
         ("POST /v1/accounts/{name}/webhooks/rotate", json!({}), "support", "webhook.rotate"),
         ("POST /v1/webhooks/{id}/test", json!({}), "support", "webhook.test"),
@@ -147,7 +146,7 @@ fn a_key_works_without_the_admin_token_until_it_is_revoked() {
         let listed = fleet.cli("admin-key list");
         assert_eq!([&listed[0]["revoked"], &listed[1]["role"]], [&json!(true), &json!("owner")]);
         fleet.replicas[0].wait_for_log("failed sign-in");
-        let shown = format!("{listed} {} {}", fleet.cli("audit"), fleet.replicas[0].stderr());
+        let shown = format!("{listed} {} {}", fleet.cli("audit"), fleet.replicas[0].process.stderr());
         assert!(!shown.contains(&first) && !shown.contains(&second));
     }
 }

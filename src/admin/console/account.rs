@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::actions::{Done, Submission};
 use super::forms::Forms;
 use super::session::Operator;
-use super::tokens::TokenList;
+use super::tokens::{self, TokenList};
 use super::widgets::{self, account_path, badge, card, figure, moment, number, request_link, table};
 use super::{ACCOUNTS, accounts, audit, backends, chart, health, layout, limits, periods, refusals, spending};
 use crate::admin::failure::Failure;
@@ -39,6 +39,11 @@ pub struct View {
     done: Option<Done>,
     /// A grant's reference.
     granted: Option<String>,
+    /// A token's id.
+    revoked: Option<String>,
+    /// The one whose limit was set, which its form goes on showing.
+    #[serde(default)]
+    bucket: String,
     #[serde(default)]
     repeated: bool,
 }
@@ -51,18 +56,29 @@ pub struct Feedback {
     pub draft: Submission,
 }
 
+impl Feedback {
+    pub fn success(message: Markup) -> Self {
+        Self { notice: html! { p.notice.good role="status" { (message) } }, ..Self::default() }
+    }
+}
+
 pub async fn show(
     app: App,
     operator: Operator,
     Named(name): Named,
     Query(view): Query<View>,
 ) -> Result<Markup, Failure> {
-    let message = match &view.granted {
-        Some(reference) => describe_grant(&app, &name, reference, view.repeated).await?,
-        None => view.done.map(|done| html! { (done.message()) }),
+    let message = match (&view.granted, &view.revoked) {
+        (Some(reference), _) => describe_grant(&app, &name, reference, view.repeated).await?,
+        (_, Some(id)) => {
+            let account = crate::manage::accounts::find(&app.store, &name).await?.account;
+            tokens::describe_revoked(&app.store, account.id, id).await?
+        }
+        _ => view.done.map(|done| html! { (done.message()) }),
     };
-    let notice = html! { @if let Some(message) = message { p.notice.good role="status" { (message) } } };
-    page(&app, &operator, &name, &view, Feedback { notice, ..Feedback::default() }).await
+    let mut feedback = message.map(Feedback::success).unwrap_or_default();
+    feedback.draft.bucket.clone_from(&view.bucket);
+    page(&app, &operator, &name, &view, feedback).await
 }
 
 pub async fn page(
@@ -78,14 +94,10 @@ pub async fn page(
     let month = chart::days_up_to(today);
     let entries = reports::ledger(store, account.id, Some(ENTRIES_SHOWN), view.ledger.as_deref()).await?;
     let jobs = jobs::list(store, Some(name), None, Some(JOBS_SHOWN), None).await?;
-    let (usage, tokens) = {
-        let mut db = store.session().await?;
-        let usage = db.usage(account.id, month.clone()).await?;
-        (usage, db.tokens_of(account.id).await?)
-    };
+    let usage = store.session().await?.usage(account.id, month.clone()).await?;
     let spending = spending::by_route(state, (account.id, name), view.from.as_deref(), view.to.as_deref()).await?;
     let statements = statements::of_account(store, &config, name, &periods::STATEMENTS_SHOWN).await?;
-    let tokens = TokenList::new(tokens, view.token.as_deref(), store.now());
+    let tokens = TokenList::read(store, account.id, view.token.as_deref()).await?;
     let positions = limits::positions(state, &config, &account, tokens.working()).await;
 
     let refusals = refusals::of_account(state, account.id).await?;
@@ -95,6 +107,7 @@ pub async fn page(
     let days: Vec<_> = month.clone().map(|day| spent(&usage, day..=day)).collect();
     let shown = AccountView::new(store, &config, stored, wallet.as_ref());
     let forms = Forms { operator, config: &config, account: &shown, path: &path, draft: &feedback.draft };
+    let cards = forms.cards();
     let content = html! {
         div.heading {
             h1 { bdi { (name) } }
@@ -105,6 +118,10 @@ pub async fn page(
         }
         (health::outage(state))
         (feedback.notice)
+        nav.jump aria-label="On this page" {
+            @for (id, label, _) in &cards { a href={ "#" (id) } { (label) } }
+            a href="#tokens" { "Tokens" } a href="#ledger" { "Ledger" }
+        }
         dl.figures {
             (figure("Balance", widgets::balance(shown.credits), html! {
                 "credits"
@@ -138,7 +155,7 @@ pub async fn page(
             }
             div.stack {
                 (periods::period(&shown, wallet.as_ref()))
-                (forms.grant()) (forms.limit()) (forms.token()) (forms.standing()) (forms.details())
+                @for (id, label, content) in cards { div id=(id) { (card(label, "", content)) } }
             }
         }
     };
@@ -170,11 +187,11 @@ fn spent(usage: &[UsageRow], days: RangeInclusive<i64>) -> Spending {
 }
 
 pub fn ledger(entries: &[EntryView]) -> Markup {
-    let headings = html! { th.wide { "Time" } th { "Entry" } th { "Reference" } th.number { "Credits" } };
+    let headings = html! { th { "Time" } th { "Entry" } th { "Reference" } th.number { "Credits" } };
     let rows = html! {
         @for entry in entries {
             tr {
-                td.wide.soft { (moment(entry.at)) }
+                td.when.soft { (moment(entry.at)) }
                 td {
                     (kind(entry.kind, entry.credits)) @if let Some(route) = &entry.route { " " span.soft { (route) } }
                 }

@@ -14,8 +14,8 @@ use crate::admin::failure::Failure;
 use crate::domain::scalar;
 use crate::manage::accounts::{self, AccountChange};
 use crate::manage::credits::{self, Grant, GrantReceipt};
-use crate::manage::input::Patch;
-use crate::manage::tokens::{self, IssuedToken, TokenChange};
+use crate::manage::input::{Expiry, Patch};
+use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange};
 
 /// The fields of all the forms, as typed.
 #[derive(Default, Deserialize)]
@@ -33,6 +33,7 @@ pub struct Submission {
     pub routes: String,
     pub ips: String,
     token: String,
+    grace: String,
     pub plan: Option<String>,
     pub extended: Option<bool>,
     /// What the page showed. A field that still has this value was not edited.
@@ -61,7 +62,6 @@ pub enum Done {
     Created,
     Saved,
     Unchanged,
-    Revoked,
     JobEnded,
     Reset,
 }
@@ -70,6 +70,9 @@ pub enum NextPage {
     Done(Done),
     Granted(GrantReceipt),
     Issued(Box<IssuedToken>),
+    Rotated(Box<IssuedToken>),
+    /// With the token's id.
+    Revoked(String),
 }
 
 impl Done {
@@ -79,7 +82,6 @@ impl Done {
             Self::Saved => "Saved. It holds on every replica within a second.",
             Self::Unchanged => "No field was edited, so the account stays as it is.",
             Self::Reset => "The limits are reset. That holds on every replica within a second.",
-            Self::Revoked => "The token is revoked.",
             Self::JobEnded => "The job has ended. The ledger shows any refund.",
         }
     }
@@ -105,11 +107,13 @@ pub async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Su
                 tokens::create_from_seed(store, &operator.actor, &config, name, form.new_token()?, seed).await?;
             return Ok(NextPage::Issued(issued.into()));
         }
-        "revoke_token" => {
-            return Ok(tokens::revoke(store, &operator.actor, &form.token)
-                .await
-                .map(|_| NextPage::Done(Done::Revoked))?);
+        "rotate_token" => {
+            let seed = operator.seed(&["rotation", &form.nonce.0, &form.token, &form.grace]);
+            let rotation = Rotation { grace: Some(form.grace.clone()).filter(|grace| !grace.is_empty()) };
+            let issued = tokens::rotate_from_seed(store, &operator.actor, &form.token, rotation, seed).await?;
+            return Ok(NextPage::Rotated(issued.into()));
         }
+        "revoke_token" => return Ok(NextPage::Revoked(tokens::revoke(store, &operator.actor, &form.token).await?.id)),
         "reset_limits" => {
             return Ok(accounts::reset_limits(store, &operator.actor, &config, name)
                 .await
@@ -122,11 +126,11 @@ pub async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Su
             change.next_plan = edited("next_plan", &form.next_plan, &form.shown_next_plan)?;
             change.plan_credits = edited("plan_credits", &form.plan_credits, &form.shown_plan_credits)?;
             change.overage = edited("overage", &form.overage, &form.shown_overage)?;
-            change.low_credits = edited("low_credits", &form.low_credits, &form.shown_low_credits)?;
             change.billing_anchor = edited("billing_anchor", &form.billing_anchor, &form.shown_billing_anchor)?;
         }
         "details" => {
             change.email = edited("email", &form.email, &form.shown_email)?;
+            change.low_credits = edited("low_credits", &form.low_credits, &form.shown_low_credits)?;
             change.metadata = edited("metadata", &form.metadata, &form.shown_metadata)?;
         }
         "suspend" => change.suspended = Some(true),
@@ -150,12 +154,22 @@ fn edited<T: FromStr<Err: Display>>(
     typed.parse().map_err(|problem| Failure::invalid(format!("`{name}`: {problem}")))
 }
 
+/// To a program `1m` is a minute, but a person who types it may well mean a month.
+fn expiry(typed: &str) -> Result<Patch<Expiry>, Failure> {
+    if typed.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "m") {
+        return Err(Failure::invalid(format!(
+            "`{typed}` could mean months or minutes; write it like 12months or 12min"
+        )));
+    }
+    typed.parse().map_err(Failure::invalid)
+}
+
 impl Submission {
     fn grant(&self) -> Result<Grant, Failure> {
         let credits = scalar::signed_number(self.credits.trim())
             .ok_or_else(|| Failure::invalid("`credits`: write a whole number, like 5000 or -200"))?;
         let reference = Some(self.reference.trim()).filter(|typed| !typed.is_empty()).unwrap_or(&self.nonce.0);
-        let expires = self.credits_expire.parse().map_err(Failure::invalid)?;
+        let expires = expiry(&self.credits_expire)?;
         Ok(Grant { credits, reference: reference.to_owned(), expires })
     }
 
@@ -165,7 +179,7 @@ impl Submission {
             name: Some(self.name.trim().to_owned()),
             routes: Some(list(&self.routes)),
             ips: Some(list(&self.ips)),
-            expires: self.expires.parse().map_err(Failure::invalid)?,
+            expires: expiry(&self.expires)?,
             ..TokenChange::default()
         })
     }

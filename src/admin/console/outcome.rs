@@ -2,12 +2,11 @@
 
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use maud::html;
 
 use super::account::{self, Feedback, View};
 use super::actions::{NextPage, Submission, carry_out, redirect};
 use super::session::Posted;
-use super::widgets;
+use super::tokens::describe_issued;
 use crate::admin::App;
 use crate::manage::credits::GrantReceipt;
 use crate::web::failure::Failure;
@@ -20,20 +19,17 @@ pub async fn perform(
     Posted(operator, mut form): Posted<Submission>,
 ) -> Result<Response, Failure> {
     let (status, feedback) = match carry_out(&app, &operator, &name, &form).await {
-        Ok(NextPage::Done(done)) => return Ok(redirect(&name, [("done", done)])),
+        Ok(NextPage::Done(done)) => {
+            let bucket = Some(&form.bucket).filter(|bucket| !bucket.is_empty());
+            return Ok(redirect(&name, (("done", done), ("bucket", bucket))));
+        }
+        Ok(NextPage::Revoked(id)) => return Ok(redirect(&name, [("revoked", id)])),
         Ok(NextPage::Granted(GrantReceipt { reference, repeated, .. })) => {
             return Ok(redirect(&name, (("granted", reference), ("repeated", repeated))));
         }
         // No redirect, which would need the secret in a URL or a cookie.
-        Ok(NextPage::Issued(issued)) => {
-            let notice = html! {
-                p.notice.good role="status" {
-                    "Token " code { (issued.token.id) } " is created. Copy its secret now. It is not shown again."
-                    (widgets::copyable(&issued.secret))
-                }
-            };
-            (StatusCode::CREATED, Feedback { notice, ..Feedback::default() })
-        }
+        Ok(NextPage::Issued(issued)) => (StatusCode::CREATED, Feedback::success(describe_issued(&issued, "created"))),
+        Ok(NextPage::Rotated(issued)) => (StatusCode::CREATED, Feedback::success(describe_issued(&issued, "rotated"))),
         Err(failure) => {
             // The nonce has been used for something else, and the notice says so. The next press is a new request.
             if failure.status == StatusCode::CONFLICT {

@@ -1,10 +1,12 @@
 //! The console, used as a browser would: with its cookie, its forms and its links.
 
+mod chromium;
 mod overview;
 mod plans;
 mod resubmit;
 mod search;
 mod sessions;
+mod support_work;
 
 use std::collections::BTreeMap;
 

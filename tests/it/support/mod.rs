@@ -10,6 +10,7 @@
 
 mod backend;
 mod call;
+mod chromium;
 mod connection;
 mod fleet;
 mod held;
@@ -27,6 +28,7 @@ mod wait;
 
 pub use backend::Backend;
 pub use call::Call;
+pub use chromium::Chromium;
 pub use connection::Connection;
 pub use fleet::{ADMIN_TOKEN, Blueprint, Fleet};
 pub use held::Held;
