@@ -62,6 +62,7 @@ impl Ledger {
 
     /// Returns once the charge is durable.
     pub async fn charge(&self, charge: Charge) -> Result<Recorded, Refusal> {
+        let _span = tracing::debug_span!("commit");
         let _unfinished = self.unfinished.token();
         match self.submit(Work::Charge(charge)).await {
             Ok(Ok(recorded)) => return Ok(recorded),

@@ -3,6 +3,7 @@
 mod account;
 mod admin_key;
 mod audit;
+mod collector;
 mod context;
 mod credits;
 mod demo;

@@ -14,8 +14,8 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::import;
 use super::reload::{self, Reloader};
+use super::{collector, import};
 use crate::admin;
 use crate::admission::Replica;
 use crate::config::{Config, Source};
@@ -26,7 +26,7 @@ use crate::net;
 use crate::store::{Purpose, Role, Store};
 use crate::supervisor;
 use crate::telemetry::access::AccessLog;
-use crate::telemetry::{Metrics, logs};
+use crate::telemetry::{Metrics, logs, traces};
 use crate::webhooks;
 
 /// Connections, and requests in flight, unless the limit on open files allows fewer.
@@ -76,7 +76,7 @@ pub fn run(source: Source, watch: bool) -> anyhow::Result<()> {
 
 /// Also starts the log.
 pub fn runtime(config: &Config) -> anyhow::Result<Runtime> {
-    logs::start(&config.startup)?;
+    logs::start(&config.startup, collector::trace_layer().context("cannot export traces")?)?;
     net::tls_provider();
     let threads =
         config.startup.threads.or_else(|| std::thread::available_parallelism().ok().map(usize::from)).unwrap_or(1);
@@ -178,6 +178,7 @@ impl Server {
         })
         .await;
         store.close().await;
+        let _ = tokio::task::spawn_blocking(traces::flush).await;
         Ok(())
     }
 }

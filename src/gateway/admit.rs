@@ -13,6 +13,7 @@ pub async fn admit<'a>(
     purchase: &Purchase<'_>,
     timings: &mut Timings,
 ) -> Result<Ticket<'a>, Denial> {
+    let _span = tracing::debug_span!("admission");
     let requirements = requirements(routed, purchase.quote.reservation(), purchase.is_repeat());
     let decision = admission.admit(&requirements, Some(&purchase.quote.buckets), timings.arrived).await?;
     report_full_buckets(routed, &requirements, &decision);

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
+use tracing::instrument::{Instrument, Instrumented};
+
 #[derive(Clone, Default)]
 pub struct Detach(Arc<AtomicBool>);
 
 /// Runs in its caller's task, and gets a task of its own only if it is dropped after it has asked for that.
 pub struct Detachable<F: Future<Output: Send> + Send + 'static> {
-    unfinished: Option<Pin<Box<F>>>,
+    unfinished: Option<Instrumented<Pin<Box<F>>>>,
     detach: Detach,
 }
 
 pub fn on_demand<F: Future<Output: Send> + Send>(work: impl FnOnce(Detach) -> F) -> Detachable<F> {
     let detach = Detach::default();
-    Detachable { unfinished: Some(Box::pin(work(detach.clone()))), detach }
+    Detachable { unfinished: Some(Box::pin(work(detach.clone())).in_current_span()), detach }
 }
 
 impl Detach {
@@ -31,7 +33,7 @@ impl<F: Future<Output: Send> + Send> Future for Detachable<F> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<F::Output> {
         let Some(work) = &mut self.unfinished else { return Poll::Pending };
-        let output = ready!(work.as_mut().poll(context));
+        let output = ready!(Pin::new(work).poll(context));
         self.unfinished = None;
         Poll::Ready(output)
     }

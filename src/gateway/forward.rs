@@ -18,6 +18,7 @@ use crate::billing::replay::LARGEST_STORED;
 use crate::budget::Permit;
 use crate::domain::outcome::Outcome;
 use crate::domain::refusal::Refusal;
+use crate::telemetry::traces;
 use crate::upstream::content::{Content, LARGEST_DOCUMENT};
 use crate::upstream::media::{Coding, Media};
 use crate::upstream::sniff::sniff;
@@ -52,6 +53,8 @@ pub async fn forward(
     let looks = judges || routed.live.config.wire.success_fields.is_some();
     let reading = Reading { judges, looks, stores: sale.stores_response(), meters: sale.quote.terms.counts_a_stream() };
     address(routed, reading, request, uri);
+    let span = tracing::debug_span!("backend", otel.kind = "client");
+    traces::pass_on(&span, &mut request.outgoing.headers);
     let (backends, outgoing, began) = (&routed.live.backends, &mut request.outgoing, Instant::now());
     let of_job = sale.jobs.first.as_ref().filter(|_| !route.has_other_service);
     let of_job = of_job.and_then(|job| backends.of_job(&job.upstream, job.node.as_deref()));

@@ -11,6 +11,7 @@ use tracing::field::Empty;
 use super::proxy::proxy;
 use super::state::Gateway;
 use crate::listener::HttpService;
+use crate::telemetry::traces;
 
 /// Routes come from the configuration and must match however a path is spelled, so the proxy is the fallback and
 /// matches them itself. The layers go around the router, since `Router::layer` would box each of them for every request.
@@ -24,6 +25,8 @@ pub fn service(gateway: &'static Gateway) -> impl HttpService {
 }
 
 /// It names no path or query, where secrets can be.
-fn request_span<B>(_: &Request<B>) -> Span {
-    tracing::debug_span!("request", request_id = Empty)
+fn request_span<B>(request: &Request<B>) -> Span {
+    let span = tracing::debug_span!("request", otel.kind = "server", request_id = Empty);
+    traces::continue_from(&span, request.headers());
+    span
 }

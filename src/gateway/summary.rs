@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method, StatusCode};
+use tracing::Span;
 
 use super::authenticate::{Identity, Rejection};
 use super::live::Live;
@@ -20,8 +21,8 @@ use crate::domain::refusal::Reason;
 use crate::domain::template::Facts;
 use crate::domain::time::Millis;
 use crate::domain::traffic::{TrafficKey, hour_of};
-use crate::telemetry::Ending;
 use crate::telemetry::access::Line;
+use crate::telemetry::{Ending, traces};
 use crate::upstream::Node;
 
 /// What nginx made the usual status for a client that left before its response.
@@ -32,6 +33,7 @@ pub struct Summary<'a> {
     gateway: &'a Gateway,
     pub live: &'a Live,
     pub id: RequestId,
+    span: Span,
     method: Method,
     client: IpAddr,
     pub origin: Option<HeaderValue>,
@@ -62,11 +64,13 @@ impl<'a> Summary<'a> {
     pub fn new(gateway: &'a Gateway, live: &'a Live, request: &ClientRequest) -> Self {
         let arrived_at = gateway.store.now();
         let id = RequestId::generate(arrived_at);
-        tracing::Span::current().record("request_id", id.as_str());
+        let span = Span::current();
+        span.record("request_id", id.as_str());
         Self {
             gateway,
             live,
             id,
+            span,
             method: request.outgoing.method.clone(),
             client: forwarded::client_address(&request.outgoing.headers, &live.config, &request.peer),
             origin: cors::allowed_origin(&live.config, &request.outgoing.headers),
@@ -170,6 +174,9 @@ impl Drop for Summary<'_> {
         let (status, took) = (self.status.unwrap_or(CLIENT_LEFT), self.timings.arrived.elapsed());
         self.record_metrics(ending, status, took);
         self.count_traffic(ending, status);
+        if traces::is_exported(&self.span) {
+            traces::describe(&self.span, &self.line(ending, status, took));
+        }
         if self.live.config.access_log {
             self.gateway.access_log.write(&self.line(ending, status, took));
         }

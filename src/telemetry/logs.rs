@@ -10,6 +10,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::traces::TraceLayer;
 use super::writer::LogWriter;
 use crate::config::{LogFormat, Startup};
 
@@ -36,7 +37,7 @@ pub fn format(startup: &Startup, stream: &impl IsTerminal) -> LogFormat {
     startup.log_format.unwrap_or(if stream.is_terminal() { LogFormat::Text } else { LogFormat::Json })
 }
 
-pub fn start(startup: &Startup) -> io::Result<()> {
+pub fn start(startup: &Startup, traces: Option<TraceLayer>) -> io::Result<()> {
     WRITER.start("event-log")?;
     // The default hook writes to standard error itself, and would block the thread that panicked.
     panic::set_hook(Box::new(report_panic));
@@ -50,7 +51,8 @@ pub fn start(startup: &Startup) -> io::Result<()> {
         LogFormat::Text => layer.with_ansi(stderr().is_terminal()).boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
-    let _ = tracing_subscriber::registry().with(layer.with_filter(ours)).try_init();
+    let layers: Vec<_> = [layer.with_filter(ours).boxed()].into_iter().chain(traces).collect();
+    let _ = tracing_subscriber::registry().with(layers).try_init();
     Ok(())
 }
 

@@ -1,9 +1,10 @@
-//! Metrics and logs.
+//! Metrics, logs and traces.
 
 pub mod access;
 pub mod logs;
 mod metrics;
 mod nodes;
+pub mod traces;
 pub mod traffic;
 mod writer;
 

@@ -48,6 +48,7 @@ mod served;
 mod setup;
 mod staff;
 mod tokens;
+mod traces;
 mod traffic;
 #[cfg(target_os = "linux")]
 mod upgrade;
