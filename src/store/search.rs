@@ -63,9 +63,11 @@ impl Session {
         let (mut found, mut after, mut at_once) = (Vec::new(), None, count as i64);
         loop {
             let source = format!(
-                "accounts WHERE name {} $1 AND ($2 = '' OR plan = $2) AND {}
+                "accounts WHERE name {} $1 AND {} AND {}
                  AND (lower(name) LIKE $4 ESCAPE '!' OR octet_length(name) > length(name)) ORDER BY name LIMIT $5",
                 if after.is_some() { ">" } else { ">=" },
+                // A column that is not named lets the index of names serve alone.
+                if filter.plan.is_empty() { "$2 = ''" } else { "plan = $2" },
                 if email.is_empty() { "$3 = ''" } else { "email_key = $3" },
             );
             let from = after.as_deref().unwrap_or(first);

@@ -69,7 +69,9 @@ async fn find(state: &State, Search { q, plan }: &Search) -> Result<Vec<Match>, 
     if let Some(token) = token_in(&mut db, &terms).await? {
         return Ok(vec![token]);
     }
-    let whole: Vec<_> = [q.trim(), unwrapped(q)].into_iter().filter(|text| !text.contains(char::is_control)).collect();
+    let mut whole: Vec<_> =
+        [q.trim(), unwrapped(q)].into_iter().filter(|text| !text.contains(char::is_control)).collect();
+    whole.dedup_by(|bare, typed| bare == typed || bare.is_empty());
     for name in whole.iter().filter(|_| plan.is_none()) {
         if db.account_named(name).await?.is_some() {
             return Ok(vec![Match::account(name)]);

@@ -33,6 +33,7 @@ fn ids_are_found_however_they_are_pasted() {
             ("opening".to_owned(), 200, "1 credit for other"),
             (refused.clone(), 404, "It has cost nothing"),
             (refused[..20].to_owned(), 404, "not a whole request id"),
+            ("...".to_owned(), 404, "No account has that"),
             ("nobody".to_owned(), 404, "No account has that"),
         ] {
             assert_says(&browser.follow(search(&browser, &text)), status, &[phrase]);
