@@ -19,7 +19,7 @@ ENV METERGATE_CONFIG=/etc/metergate/container.yaml
 USER 10001:10001
 WORKDIR /var/lib/metergate
 VOLUME /var/lib/metergate
-EXPOSE 8080 9090
+EXPOSE 8080 8081 9090
 HEALTHCHECK --interval=5s --timeout=3s --start-period=30s \
     CMD ["curl", "--fail", "--silent", "--show-error", "--noproxy", "*", "http://127.0.0.1:9090/readyz"]
 ENTRYPOINT ["metergate"]

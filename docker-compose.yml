@@ -3,6 +3,7 @@
 #   docker compose up --build --detach
 #   docker compose exec gateway-1 metergate account create acme
 #   docker compose exec gateway-1 metergate token create acme
+#   docker compose exec gateway-1 metergate account portal-link acme
 #   curl -i -H "Authorization: Bearer SECRET" "http://127.0.0.1:8080/v1/search?q=rust&limit=500"
 #
 # Set METERGATE_ADMIN_TOKEN, here or in .env, to switch on the admin API and console.
@@ -22,6 +23,9 @@ x-gateway: &gateway
     REDIS_URL: redis://redis:6379
     UPSTREAM_URL: ${UPSTREAM_URL:-http://backend:3000}
     METERGATE_ADMIN_TOKEN: ${METERGATE_ADMIN_TOKEN:-}
+    METERGATE_PORTAL_LISTEN: 0.0.0.0:8081
+    PORTAL_URL: ${PORTAL_URL:-http://127.0.0.1:8082}
+    API_URL: ${API_URL:-http://127.0.0.1:8080}
   # The folder, not the file: an editor that saves by renaming would leave a mounted file stale.
   volumes: ["./config:/etc/metergate:ro"]
   networks: [default, stores]
@@ -35,11 +39,11 @@ x-gateway: &gateway
 services:
   gateway-1:
     <<: *gateway
-    ports: ["8080:8080", "127.0.0.1:9090:9090"]
+    ports: ["8080:8080", "8082:8081", "127.0.0.1:9090:9090"]
 
   gateway-2:
     <<: *gateway
-    ports: ["8081:8080", "127.0.0.1:9091:9090"]
+    ports: ["8081:8080", "8083:8081", "127.0.0.1:9091:9090"]
 
   backend:
     <<: *metergate

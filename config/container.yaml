@@ -3,6 +3,10 @@ listen: 0.0.0.0:8080
 admin:
   listen: 0.0.0.0:9090 # publish this port on loopback only
   token: ${METERGATE_ADMIN_TOKEN:-}
+portal: # on once PORTAL_URL is set
+  listen: ${METERGATE_PORTAL_LISTEN:-}
+  url: ${PORTAL_URL:-}
+  api_url: ${API_URL:-}
 database:
   url: ${DATABASE_URL:-sqlite:///var/lib/metergate/metergate.db}
 redis:

@@ -13,6 +13,7 @@ pub mod manage;
 pub mod net;
 pub mod offload;
 pub mod outbound;
+pub mod portal;
 pub mod store;
 pub mod supervisor;
 pub mod telemetry;

@@ -1,6 +1,13 @@
 # Prepaid credits charged by outcome, token buckets per account, and capacity that all accounts share.
 listen: ${METERGATE_LISTEN:-127.0.0.1:8080}
 admin: { listen: "${METERGATE_ADMIN_LISTEN:-127.0.0.1:9090}", token: "${METERGATE_ADMIN_TOKEN:-}" }
+portal: # on once PORTAL_URL is set
+  listen: ${METERGATE_PORTAL_LISTEN:-}
+  url: ${PORTAL_URL:-}
+  name: Scraper API
+  api_url: ${API_URL:-}
+  oidc: { issuer: "${OIDC_ISSUER:-}", client_id: "${OIDC_ID:-}", client_secret: "${OIDC_SECRET:-}" }
+  sign_up: ${PORTAL_SIGN_UP:-false}
 database: { url: "${DATABASE_URL:-sqlite://metergate.db}" }
 redis: { url: "${REDIS_URL:-}" }
 upstreams:
@@ -10,10 +17,11 @@ buckets:
   account: { per: account, kind: token_bucket, limit: 120/min }
   endpoint: { per: account, kind: token_bucket, limit: unlimited, each_route: true }
   reads: { per: account, kind: token_bucket, limit: 120/min }
+  budget: { per: token, kind: window, counts: credits, limit: unlimited }  # customers set it in the portal
   scrapers: { per: gateway, kind: concurrency, limit: "${SCRAPER_SLOTS:-500}" }
 
 defaults:
-  buckets: [account, endpoint, scrapers]
+  buckets: [account, endpoint, scrapers, budget]
   cost: 1
   timeout: 120s
   max_body: 64KiB

@@ -255,3 +255,9 @@ ALTER TABLE balances ADD COLUMN low_sent INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE balances ADD COLUMN exhausted_sent INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE balances ADD COLUMN held INTEGER NOT NULL DEFAULT 0;
 UPDATE balances SET funded = credits WHERE credits > 0;
+
+-- Which of a token's limits its customer set in the portal, and what staff had set in their place.
+CREATE TABLE key_budgets (
+    token_id INTEGER PRIMARY KEY,
+    budgets TEXT NOT NULL
+);

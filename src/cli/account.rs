@@ -1,4 +1,4 @@
-//! `account create`, `set`, `reset-limits`, `show` and `list`.
+//! `account create`, `set`, `reset-limits`, `portal-link`, `show` and `list`.
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
@@ -13,6 +13,7 @@ use crate::domain::webhook::LowCredits;
 use crate::manage::Actor;
 use crate::manage::accounts::{self, AccountChange, AccountView, Email, Metadata};
 use crate::manage::input::{Moment, Patch};
+use crate::manage::portal_links;
 use crate::store::Store;
 use crate::store::search::AccountFilter;
 
@@ -39,6 +40,9 @@ pub enum Command {
     /// Fill an account's windows and token buckets again, its tokens' too
     #[command(after_help = "Example:\n  metergate account reset-limits acme")]
     ResetLimits { name: String },
+    /// Make a link that signs in to an account's portal once, within 15 minutes
+    #[command(after_help = "Example:\n  metergate account portal-link acme")]
+    PortalLink { name: String },
     /// Show an account and its balance
     #[command(after_help = "Example:\n  metergate account show acme --json")]
     Show { name: String },
@@ -115,6 +119,10 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
                 accounts::set(store, &Actor::CLI, config, &name, settings.into()).await?
             }
             Command::ResetLimits { name } => accounts::reset_limits(store, &Actor::CLI, config, &name).await?,
+            Command::PortalLink { name } => {
+                let link = portal_links::create(store, &Actor::CLI, config, &name).await?;
+                return context.output.show(&link, |link| link.url.clone());
+            }
             Command::Show { name } => accounts::show(store, config, &name).await?,
             Command::List { search, plan, email } => {
                 return list(store, config, AccountFilter::new(&search, &plan, &email), context.output).await;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
@@ -23,6 +24,7 @@ use crate::gateway::{self, Gateway};
 use crate::limiter::SharedMap;
 use crate::listener::{Listener, Settings, TlsFiles};
 use crate::net;
+use crate::portal;
 use crate::store::{Purpose, Role, Store};
 use crate::supervisor;
 use crate::telemetry::access::AccessLog;
@@ -32,6 +34,8 @@ use crate::webhooks;
 /// Connections, and requests in flight, unless the limit on open files allows fewer.
 const CAPACITY: u64 = 50_000;
 const ADMIN_CAPACITY: usize = 256;
+/// The portal takes one in this many of the public port's connections.
+const PORTAL_SHARE: usize = 16;
 /// Files for the stores, the admin port and idle connections.
 const RESERVED_FILES: u64 = 1024;
 /// Tokio's own 61 has it look for input in the middle of a batch, which costs system calls and splits the batch.
@@ -85,7 +89,7 @@ pub fn runtime(config: &Config) -> anyhow::Result<Runtime> {
 }
 
 impl Server {
-    /// Returns once both ports respond.
+    /// Returns once all ports respond.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         let (hangup, stop) = (signal(SignalKind::hangup())?, Stop::listen()?);
         let (startup, config) = (config.startup.clone(), Arc::new(config));
@@ -95,6 +99,8 @@ impl Server {
         store.set_operator_endpoints(&config.webhooks.endpoints);
         let replica = Replica::start(&store, startup.redis.as_ref(), startup.listen.port()).await?;
         let (metrics, capacity) = (Arc::new(Metrics::new()?), capacity());
+        let portal_capacity = startup.portal_listen.map_or(0, |_| capacity.div_ceil(PORTAL_SHARE));
+        let capacity = capacity - portal_capacity;
         let dropped_lines = metrics.dropped_lines().context("cannot register a metric")?;
         let access_log = AccessLog::start(logs::format(&startup, &std::io::stdout()), dropped_lines)?;
         let parts = gateway::Parts {
@@ -130,6 +136,14 @@ impl Server {
             bind("listen", startup.listen, listener.clone(), capacity)?,
             bind("admin.listen", startup.admin_listen, settings(None), ADMIN_CAPACITY)?,
         );
+        let is_https = admin.config.load().portal.as_ref().is_some_and(|portal| portal.is_https());
+        let portal_settings = if is_https { listener.clone() } else { settings(None) };
+        let portal =
+            startup.portal_listen.map(|address| bind("portal.listen", address, portal_settings, portal_capacity));
+        let portal = portal.transpose()?.map(|listener| {
+            let state = portal::State::new(admin.config.clone(), admin.store.clone(), admin.admission.clone());
+            listener.serve(portal::router(state), gateway.closing.clone())
+        });
         let (address, admin_address) = (public.address()?, private.address()?);
         // The admin port stays open to the end, for probes and the last scrape.
         supervisor::spawn("admin listener", private.serve(admin::router(admin.clone()), CancellationToken::new()));
@@ -138,7 +152,8 @@ impl Server {
         let (served, serving) = oneshot::channel();
         // It returns only at shutdown, when the supervisor is no longer listened to.
         supervisor::spawn("public listener", async move {
-            public.serve(gateway::service(gateway), gateway.closing.clone()).await;
+            let public = public.serve(gateway::service(gateway), gateway.closing.clone());
+            tokio::join!(public, OptionFuture::from(portal));
             let _ = served.send(());
         });
         let limits = if startup.redis.is_none() { "in this process" } else { "in Redis" };

@@ -62,6 +62,7 @@ sections! {
         log: Log,
         cors: Cors,
         admin: Admin,
+        portal: Portal,
         database: Database,
         redis: Redis,
         /// Backends by name. Routes go to `default` unless they say otherwise.
@@ -116,6 +117,31 @@ sections! {
         listen: Setting<Listen>,
         /// At least 16 characters. Unset: the admin API and console are off.
         token: Text,
+    }
+
+    /// Where customers serve themselves. Without `url`, there is none.
+    Portal {
+        /// Default: 127.0.0.1:8081.
+        listen: Setting<Listen>,
+        /// As customers reach it, such as https://account.example.
+        url: Text,
+        /// Your product's name. Default: the host of `url`.
+        name: Text,
+        /// For the examples that it shows. Default: the host of `url`, with the public port.
+        api_url: Text,
+        oidc: Oidc,
+        /// A new verified email gets an account on the first plan. Needs `oidc`. Default: false.
+        sign_up: Setting<Flag>,
+        /// With this many live keys, a customer can create no more. Default: 10.
+        max_keys: Setting<Whole>,
+    }
+
+    /// An OpenID Connect provider, whose redirect URI is the portal's /oidc/callback. Unset: only links sign in.
+    Oidc {
+        /// Such as https://accounts.example.
+        issuer: Text,
+        client_id: Text,
+        client_secret: Text,
     }
 
     /// Holds accounts, tokens, the ledger and jobs.

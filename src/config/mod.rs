@@ -11,6 +11,7 @@ mod lint;
 mod load;
 mod money;
 mod plans;
+mod portal;
 mod postgres;
 mod route;
 mod routes;
@@ -35,6 +36,7 @@ use self::diagnostic::{Checked, Place};
 use self::file::File;
 pub use self::file::{LogFormat, OnFailure, Serve};
 pub use self::load::{ConfigError, Source};
+pub use self::portal::{MOST_KEYS, Oidc, Portal};
 pub use self::route::{BucketUse, Route, RouteBucket, Ruling};
 pub use self::stores::{Database, Private, Redis, RedisNodes, RedisTls};
 pub use self::upstreams::{Address, Health, Upstream};
@@ -65,6 +67,7 @@ pub struct Config {
     pub access_log: bool,
     pub cors: Option<Cors>,
     pub admin_token: Option<SecretString>,
+    pub portal: Option<Arc<Portal>>,
     pub upstreams: IndexMap<String, Upstream>,
     pub buckets: IndexMap<String, Arc<Bucket>>,
     /// For templates that name a bucket which is not their route's.
@@ -90,6 +93,8 @@ pub struct Config {
 pub struct Startup {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
+    /// None if there is no portal.
+    pub portal_listen: Option<SocketAddr>,
     /// Only turning it on or off needs the restart.
     pub tls: Option<Tls>,
     pub threads: Option<usize>,
@@ -124,8 +129,10 @@ impl Config {
         let parts = routes::Parts { file, upstreams: &upstreams, buckets: &buckets, jobs: &jobs, wire: &wire };
         let (shared_buckets, routes) = (parts.shared_buckets()?, parts.compile()?);
         let longest_timeout = routes.values().map(|route| route.timeout).max().unwrap_or_default();
+        let startup = Startup::compile(file, folder)?;
         let mut config = Self {
-            startup: Startup::compile(file, folder)?,
+            portal: portal::compile(file, &startup)?.map(Arc::new),
+            startup,
             idle_timeout: file.idle_timeout.positive(&Place::of("idle_timeout"))?.unwrap_or(DEFAULT_IDLE_TIMEOUT),
             shutdown_delay: file.shutdown_delay.duration().unwrap_or_default(),
             shutdown_grace: file.shutdown_grace.duration().unwrap_or(longest_timeout),
@@ -159,6 +166,7 @@ impl Startup {
         let changes = [
             ("listen", self.listen != other.listen),
             ("admin.listen", self.admin_listen != other.admin_listen),
+            ("portal.listen", self.portal_listen != other.portal_listen),
             ("tls", self.tls.is_some() != other.tls.is_some()),
             ("threads", self.threads != other.threads),
             ("log.format", self.log_format != other.log_format),
@@ -184,6 +192,7 @@ impl Startup {
         Ok(Self {
             listen,
             admin_listen,
+            portal_listen: portal::listen(file, [("listen", listen), ("admin.listen", admin_listen)])?,
             tls,
             threads: threads.map(|count| count as usize),
             log_format: file.log.format.choice(),

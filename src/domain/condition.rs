@@ -105,6 +105,19 @@ impl Condition {
         self.plans.is_empty() || self.plans.iter().any(|own| own == plan)
     }
 
+    /// All that would make a request fit, like `render_js and proxy=premium, or url on example.com`.
+    pub fn describe(&self, tests: &TestSet) -> String {
+        let label = |id: &TestId| {
+            let ((source, test), mut text) = (tests.get(*id), String::new());
+            // Writing to a string cannot fail.
+            let _ = test.write_label(source, &mut text);
+            text
+        };
+        let entry = |ids: &Vec<TestId>| ids.iter().map(label).collect::<Vec<_>>().join(" or ");
+        let alternative = |entries: &Alternative| entries.iter().map(entry).collect::<Vec<_>>().join(" and ");
+        self.alternatives.iter().map(alternative).collect::<Vec<_>>().join(", or ")
+    }
+
     /// Writes why it fits, like `render_js, proxy=premium: `. It quotes the configuration, and never the request.
     pub fn write_label(&self, facts: Facts, text: &mut impl Write) -> fmt::Result {
         let entries = self.fitting(facts.reading).into_iter().flatten();

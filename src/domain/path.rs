@@ -1,6 +1,7 @@
 //! Paths: as a route writes them, and as a client sends them.
 
 use std::borrow::Cow;
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
@@ -243,6 +244,21 @@ fn literal(text: &str) -> Result<(String, String), String> {
         return Err(ODD_CHARACTER.to_owned());
     }
     Ok((utf8_percent_encode(text, UNSAFE_IN_PATH).to_string(), key_of(text)?.into_owned()))
+}
+
+impl Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.parts.is_empty() {
+            return f.write_str("/");
+        }
+        self.parts.iter().try_for_each(|part| match part {
+            Part::Literal { written, .. } => write!(f, "/{written}"),
+            Part::Parameter { name, ending } => {
+                write!(f, "/{{{name}}}{}", ending.as_ref().map_or("", |it| &it.written))
+            }
+            Part::Rest(name) => write!(f, "/{{*{name}}}"),
+        })
+    }
 }
 
 impl FromStr for Pattern {

@@ -1,5 +1,6 @@
 //! Finds the one route that a method and path select, however the path is spelled.
 
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use foldhash::HashMap;
@@ -15,7 +16,7 @@ const METHODS: [&str; 10] = ["ANY", "GET", "HEAD", "POST", "PUT", "PATCH", "DELE
 #[derive(Clone, Debug)]
 pub struct Matcher {
     /// `None` stands for any method.
-    methods: Vec<Option<Method>>,
+    pub methods: Vec<Option<Method>>,
     pub pattern: Pattern,
 }
 
@@ -167,6 +168,13 @@ impl Node {
             methods.push("HEAD");
         }
         methods.join(", ")
+    }
+}
+
+impl Display for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let methods: Vec<_> = self.methods.iter().map(|method| method.as_ref().map_or("ANY", Method::as_str)).collect();
+        write!(f, "{} {}", methods.join("|"), self.pattern)
     }
 }
 

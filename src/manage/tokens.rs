@@ -115,6 +115,19 @@ pub async fn create_from_seed(
     change: TokenChange,
     seed: [u8; 32],
 ) -> Result<IssuedToken> {
+    create_within(store, actor, config, account, change, seed, None).await
+}
+
+/// Like `create_from_seed`, unless the account already has `most` tokens that work.
+pub async fn create_within(
+    store: &Store,
+    actor: &Actor,
+    config: &Config,
+    account: &str,
+    change: TokenChange,
+    seed: [u8; 32],
+    most: Option<u64>,
+) -> Result<IssuedToken> {
     let (for_id, for_secret) = seed.split_at(size_of::<TokenId>());
     let (id, secret) = (TokenId::from_random(for_id), Secret::from_random(for_secret));
     let mut edit = store.edit(actor.authorize(Action::CreateToken)?).await?;
@@ -125,6 +138,11 @@ pub async fn create_from_seed(
             return Err(Error::Conflict(format!("token {id} was created, and has since been rotated or revoked")));
         }
         None => {
+            if let Some(most) = most
+                && edit.db.count_tokens(account.id, store.now()).await?.1 >= most
+            {
+                return Err(Error::Conflict(format!("the most live keys that an account can have is {most}")));
+            }
             let mut token =
                 Token { id, hint: Some(secret.hint()), ..Token::new(account.id, secret.hash(), store.now()) };
             change.refuse_the_past(store.now())?;

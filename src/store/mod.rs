@@ -22,6 +22,7 @@ mod lookup;
 mod migrations;
 pub mod overview;
 mod pool;
+pub mod portal;
 pub mod registry;
 pub mod replicas;
 pub mod search;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::audit::Pending;
 use super::confinement::Confinement;
 use super::session::Unreadable;
+use super::sessions::Subject;
 use super::sql::Column::{Int, Text};
 use super::sql::{self, Arg, Conflict, Insert, JsonText};
 use super::{Result, Session, Store};
@@ -109,6 +110,11 @@ impl Edit {
     /// Creates or replaces. Replicas read a saved account again, with its balance.
     pub async fn save_accounts(&mut self, accounts: &[Account]) -> Result<()> {
         self.record_accounts(accounts).await?;
+        // Otherwise they would work again when the suspension is lifted.
+        let suspended: Vec<_> = accounts.iter().filter(|it| it.suspended).map(|it| Subject::Account(it.id)).collect();
+        if !suspended.is_empty() {
+            self.db.end_sessions_of(suspended.into_iter()).await?;
+        }
         let mut rows = Vec::with_capacity(accounts.len());
         for Account {
             id,

@@ -48,21 +48,26 @@ impl Store {
         }))
     }
 
-    /// Also forgets the sessions that have expired.
     pub async fn replace_sessions(&self, ended: &[SecretHash], new: Option<&SessionRow>) -> Result<()> {
         let mut db = self.session().await?;
         db.begin().await?;
         let (is_ended, hashes) = db.dialect().among(Text("hash"), ended.iter())?;
         db.run(&format!("DELETE FROM sessions WHERE {is_ended}"), &[(&hashes).into()]).await?;
-        if let Some(SessionRow { hash, subject, salt, seal, expires_at }) = new {
-            db.run("DELETE FROM sessions WHERE expires_at <= $1", &[self.now().into()]).await?;
-            db.insert(&SESSIONS, &[(hash, JsonText(subject), salt, seal, expires_at)]).await?;
+        if let Some(new) = new {
+            db.add_session(new).await?;
         }
         db.commit().await
     }
 }
 
 impl Session {
+    /// Also forgets the sessions that have expired.
+    pub(super) async fn add_session(&mut self, row: &SessionRow) -> Result<()> {
+        let SessionRow { hash, subject, salt, seal, expires_at } = row;
+        self.run("DELETE FROM sessions WHERE expires_at <= $1", &[self.store.now().into()]).await?;
+        self.insert(&SESSIONS, &[(hash, JsonText(subject), salt, seal, expires_at)]).await.map(drop)
+    }
+
     /// Signs these out everywhere, as a part of the open transaction.
     pub async fn end_sessions_of(&mut self, subjects: impl Iterator<Item = Subject>) -> Result<()> {
         let (is_theirs, subjects) = self.dialect().among(Text("subject"), subjects.map(JsonText))?;

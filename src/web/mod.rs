@@ -2,6 +2,7 @@
 //!
 //! Pages are rendered here and work without scripts. The one script only adds conveniences.
 
+pub mod charges;
 pub mod chart;
 pub mod failure;
 pub mod form;

@@ -48,7 +48,7 @@ impl Sessions {
     }
 
     pub async fn find(&self, store: &Store, request: &HeaderMap) -> store::Result<Option<Session>> {
-        for secret in self.secrets(request) {
+        for secret in cookies(request, self.cookie) {
             if let Some(row) = store.live_session(self.hash(&secret)).await? {
                 return Ok(Some(Session { secret: secret.into(), row }));
             }
@@ -76,14 +76,7 @@ impl Sessions {
 
     /// Those of the sessions that the request's cookies name.
     pub fn hashes(&self, request: &HeaderMap) -> Vec<SecretHash> {
-        self.secrets(request).iter().map(|secret| self.hash(secret)).collect()
-    }
-
-    fn secrets(&self, request: &HeaderMap) -> Vec<String> {
-        let pairs = request.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        let values =
-            pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(self.cookie)?.strip_prefix('='));
-        values.take(MOST_COOKIES).map(str::to_owned).collect()
+        cookies(request, self.cookie).iter().map(|secret| self.hash(secret)).collect()
     }
 
     fn hash(&self, secret: &str) -> SecretHash {
@@ -97,6 +90,10 @@ impl Sessions {
 }
 
 impl Session {
+    pub fn row(&self) -> &SessionRow {
+        &self.row
+    }
+
     pub fn subject(&self) -> &Subject {
         &self.row.subject
     }
@@ -122,6 +119,13 @@ impl Session {
     pub(super) fn proof(&self) -> String {
         sign(&self.secret, "form", "")
     }
+}
+
+/// The values of the request's cookies of this name.
+pub fn cookies(request: &HeaderMap, name: &str) -> Vec<String> {
+    let pairs = request.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    let values = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(name)?.strip_prefix('='));
+    values.take(MOST_COOKIES).map(str::to_owned).collect()
 }
 
 fn sign(key: &SecretString, purpose: &str, text: &str) -> String {

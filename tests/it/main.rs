@@ -38,6 +38,7 @@ mod monitoring;
 mod outcomes;
 mod ownership;
 mod plans;
+mod portal;
 mod prices;
 mod proxy;
 mod reload;

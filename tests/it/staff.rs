@@ -29,6 +29,7 @@ fn changing_calls() -> Vec<(&'static str, Value, &'static str, &'static str)> {
         ("PATCH /v1/accounts/{name}", json!({ "metadata": { "a": 1 } }), "support billing", "account.change"),
         ("POST /v1/accounts/{name}/credits", json!({ "credits": 5, "ref": "gift" }), "billing", "credits.grant"),
         ("POST /v1/accounts/{name}/reset-limits", json!({}), "support", "limits.reset"),
+        ("POST /v1/accounts/{name}/portal-links", json!({}), "support", "portal_link.create"),
         ("POST /v1/accounts/{name}/tokens", json!({}), "support", "token.create"),
         ("PATCH /v1/tokens/{id}", json!({ "name": "ci" }), "support", "token.change"),
         ("POST /v1/tokens/{id}/rotate", json!({}), "support", "token.rotate"),
@@ -44,7 +45,10 @@ fn changing_calls() -> Vec<(&'static str, Value, &'static str, &'static str)> {
 
 #[test]
 fn every_described_call_that_changes_something_has_its_roles_and_its_audit_entry() {
-    for fleet in Fleet::with(CONFIG).on_each_database() {
+    for fleet in
+        Fleet::with(&format!("{CONFIG}\n    portal: {{ listen: '127.0.0.1:0', url: 'http://portal.example' }}"))
+            .on_each_database()
+    {
         let description = fleet.admin("GET /openapi.json").send().json();
         let described = description["paths"].as_object().unwrap().iter().flat_map(|(path, operations)| {
             operations.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))

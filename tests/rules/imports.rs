@@ -13,7 +13,7 @@ const ROWS: [&[&str]; 10] = [
     &["billing"],
     &["manage"],
     &["web"],
-    &["gateway", "admin"],
+    &["gateway", "admin", "portal"],
     &["cli"],
 ];
 

@@ -3,6 +3,7 @@
 mod accounts;
 mod audit;
 mod credits;
+mod portal;
 mod reports;
 mod tokens;
 mod traffic;
@@ -47,6 +48,7 @@ pub fn router(state: &State) -> Router<State> {
         .routes(routes!(accounts::list_accounts, accounts::create_account))
         .routes(routes!(accounts::show_account, accounts::change_account))
         .routes(routes!(accounts::reset_limits))
+        .routes(routes!(portal::create_portal_link))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::change_token, tokens::revoke_token))
         .routes(routes!(tokens::rotate_token))

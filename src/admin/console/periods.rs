@@ -11,6 +11,7 @@ use crate::domain::plan::Cap;
 use crate::domain::wallet::Wallet;
 use crate::manage::accounts::AccountView;
 use crate::manage::statements::{self, Selection, StatementView};
+use crate::web::charges;
 
 /// A year of months. The CSV has all.
 pub const STATEMENTS_SHOWN: Selection = Selection { newest: 12, ..Selection::ALL };
@@ -58,36 +59,11 @@ pub fn period(account: &AccountView, wallet: Option<&Wallet>) -> Markup {
 }
 
 pub fn statements(name: &str, statements: &[StatementView]) -> Markup {
-    let headings = html! {
-        th { "Period" } th.number.wide { "Opening" } th.number.wide { "Added" } th.number { "Used" }
-        th.number.wide { "Expired" } th.number { "Overage" } th.number { "Closing" }
-    };
-    let rows = html! {
-        @for statement in statements {
-            tr {
-                td {
-                    time datetime=(statement.period_start) title={ (statement.period_start) " to " (statement.period_end) } {
-                        (statement.period_start.strftime("%Y-%m-%d"))
-                    }
-                    small { (statement.plan) @if !statement.closed { ", open" } }
-                }
-                td.number.wide { (widgets::balance(statement.opening)) }
-                td.number.wide { (number(statement.granted)) }
-                td.number { (number(statement.used)) }
-                td.number.wide { (number(statement.expired)) }
-                td.number {
-                    (number(statement.overage))
-                    @if statement.overage != 0 { small { (statement.overage_total) " " (statement.currency) } }
-                }
-                td.number { (widgets::balance(statement.closing)) }
-            }
-        }
-    };
     card(
         "Statements",
         "Newest first",
         html! {
-            (table(headings, rows, "There is no statement yet."))
+            (charges::statements(statements))
             footer { a href={ (account_path(name)) "/statements.csv" } { "Download all as CSV" } }
         },
     )

@@ -1,6 +1,7 @@
 # The demo's configuration. The gateway reads it again when it changes.
 listen: "<listen>"
 admin: { listen: "<admin_listen>", token: "<admin_token>" }
+portal: { listen: "<portal>", url: "http://<portal>", name: Sample API }
 log: { access: false, level: warn }
 
 upstreams:
@@ -10,6 +11,7 @@ buckets:
   create: { per: token, kind: token_bucket, limit: 60/min }
   poll: { per: token, kind: window, limit: 60/min }
   account: { per: account, kind: token_bucket, limit: 120/min }
+  budget: { per: token, kind: window, counts: credits, limit: unlimited }
   crawls: { per: account, kind: concurrency, limit: 5 }
 
 plans:
@@ -18,7 +20,7 @@ plans:
     limits: { create: 300/min, poll: 300/min, account: 600/min, crawls: 20 }
 
 defaults:
-  buckets: [create, account]
+  buckets: [create, account, budget]
   timeout: 10s
 
 routes:
@@ -33,7 +35,7 @@ routes:
         - { credits: 5 }
   crawl:
     match: POST /v1/crawl
-    buckets: [create, account, crawls]
+    buckets: [create, account, crawls, budget]
     clamp: { limit: { max: 100, extended: 1000, default: 10 } }
     cost: { each: 1, reserve: limit, count: pages }
     starts_job: crawl

@@ -18,6 +18,7 @@ use self::tour::Tour;
 use super::output::Output;
 use super::serve::{self, Server};
 use crate::config::Source;
+use crate::manage::{Actor, portal_links};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -43,8 +44,9 @@ pub fn run(arguments: &Arguments, output: Output) -> anyhow::Result<()> {
     let folder = private_folder().context("cannot make a temporary folder")?;
     let (path, admin_token) = (folder.path().join("metergate.yaml"), hex::encode(rand::random::<[u8; 16]>()));
     let text = include_str!("demo.yaml")
-        .replace("<listen>", &arguments.listen.unwrap_or_else(|| usual_or_free(8080)).to_string())
-        .replace("<admin_listen>", &arguments.admin_listen.unwrap_or_else(|| usual_or_free(9090)).to_string())
+        .replace("<listen>", &arguments.listen.map_or_else(|| usual_or_free(8080), Ok)?.to_string())
+        .replace("<admin_listen>", &arguments.admin_listen.map_or_else(|| usual_or_free(9090), Ok)?.to_string())
+        .replace("<portal>", &usual_or_free(8081)?.to_string())
         .replace("<admin_token>", &admin_token)
         .replace("<backend>", &backend.local_addr()?.to_string());
     fs::write(&path, text)?;
@@ -59,8 +61,11 @@ pub fn run(arguments: &Arguments, output: Output) -> anyhow::Result<()> {
         let mut hangup = signal(SignalKind::hangup())?;
         let guide = async {
             let customers = Customers::create(&store, &config, gateway).await?;
-            output
-                .show(&Tour::new(gateway, admin, admin_token, path.display().to_string(), customers), Tour::describe)?;
+            let portal = portal_links::create(&store, &Actor::CLI, &config, "acme").await?.url;
+            output.show(
+                &Tour::new(gateway, admin, portal, admin_token, path.display().to_string(), customers),
+                Tour::describe,
+            )?;
             std::future::pending().await
         };
         tokio::select! {
@@ -92,8 +97,9 @@ fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
 }
 
-fn usual_or_free(port: u16) -> SocketAddr {
-    loopback(if listen(loopback(port)).is_ok() { port } else { 0 })
+/// The portal's links and examples name their ports, so these are chosen before the gateway starts.
+fn usual_or_free(port: u16) -> anyhow::Result<SocketAddr> {
+    Ok(listen(loopback(port)).or_else(|_| listen(loopback(0)))?.local_addr()?)
 }
 
 fn loopback(port: u16) -> SocketAddr {

@@ -10,6 +10,8 @@ use super::customers::Customers;
 pub struct Tour {
     gateway: String,
     console: String,
+    /// Signs in as `acme`.
+    portal: String,
     admin_token: String,
     secret: String,
     config: String,
@@ -26,6 +28,7 @@ impl Tour {
     pub fn new(
         gateway: SocketAddr,
         admin: SocketAddr,
+        portal: String,
         admin_token: String,
         config: String,
         customers: Customers,
@@ -57,15 +60,16 @@ impl Tour {
             ("The balance, from the gateway itself.", get(&funded, "/v1/balance")),
         ];
         let steps = steps.into_iter().map(|(shows, command)| Step { shows, command }).collect();
-        Self { console: format!("http://{admin}/console"), gateway, admin_token, secret: funded, config, steps }
+        Self { console: format!("http://{admin}/console"), gateway, portal, admin_token, secret: funded, config, steps }
     }
 
     pub fn describe(&self) -> String {
-        let Self { gateway, console, admin_token, config, .. } = self;
+        let Self { gateway, console, portal, admin_token, config, .. } = self;
         let steps: Vec<_> = self.steps.iter().map(|Step { shows, command }| format!("# {shows}\n{command}")).collect();
         format!(
             "metergate is at {gateway}, in front of a sample scraping backend. Try these in another terminal.\n\n\
              {}\n\n\
+             Portal:       {portal}\n\
              Console:      {console}\n\
              Admin token:  {admin_token}\n\
              Commands:     metergate --config {config} account list\n\n\

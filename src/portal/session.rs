@@ -1,0 +1,68 @@
+//! Who is signed in to the portal.
+
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use http::HeaderMap;
+use http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::site::Site;
+use crate::domain::account::Account;
+use crate::store::{self, Store};
+use crate::web::failure::Failure;
+use crate::web::session::{Session, Sessions, Subject};
+
+pub const SESSIONS: Sessions = Sessions { cookie: "metergate_portal", path: "/", lifetime: Duration::from_hours(24) };
+
+/// Someone who is signed in.
+#[derive(Clone)]
+pub struct Customer {
+    pub session: Session,
+    pub account: Account,
+    pub site: Site,
+}
+
+/// A form that came from one of this customer's own pages.
+pub struct Posted<T = NoFields>(pub Customer, pub T);
+
+#[derive(Deserialize)]
+pub struct NoFields {}
+
+impl Customer {
+    pub async fn of(store: &Store, site: &Site, headers: &HeaderMap) -> store::Result<Option<Self>> {
+        let Some(session) = SESSIONS.find(store, headers).await? else { return Ok(None) };
+        let Some(account) = active_account(store, session.subject()).await? else { return Ok(None) };
+        // A sign-in by email ends when the account has another. One by a link has no credential.
+        let email = account.email.as_deref().map(Account::email_key).unwrap_or_default();
+        let is_current = session.was_created_with("") || session.was_created_with(&email);
+        Ok(is_current.then(|| Self { session, account, site: site.clone() }))
+    }
+}
+
+/// The subject's account, unless it is suspended.
+pub async fn active_account(store: &Store, subject: &Subject) -> store::Result<Option<Account>> {
+    let Subject::Account(id) = subject else { return Ok(None) };
+    let found = store.session().await?.accounts(&[*id]).await?.pop();
+    Ok(found.map(|stored| stored.account).filter(|account| !account.suspended && !account.unreadable))
+}
+
+impl<S: Sync> FromRequestParts<S> for Customer {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        parts.extensions.get().cloned().ok_or_else(|| Failure::forbidden("sign in first"))
+    }
+}
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Posted<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
+        let (mut head, body) = request.into_parts();
+        let customer = Customer::from_request_parts(&mut head, state).await?;
+        let fields = customer.session.posted(Request::from_parts(head, body)).await?;
+        Ok(Self(customer, fields))
+    }
+}

@@ -1,0 +1,84 @@
+//! The portal as one request meets it: its settings, and the frame around its pages.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use http::HeaderValue;
+use http::request::Parts;
+use maud::{Markup, html};
+
+use super::session::Customer;
+use super::{BILLING, HOME, KEYS, PRICES, SIGN_OUT, State, USAGE, WEBHOOKS};
+use crate::config::{Config, Portal};
+use crate::domain::network;
+use crate::listener::Peer;
+use crate::web::failure::Failure;
+use crate::web::frame::{Frame, Header};
+use crate::web::widgets::complaint;
+
+const TABS: &[(&str, &str)] = &[
+    (HOME, "Overview"),
+    (KEYS, "Keys"),
+    (USAGE, "Usage"),
+    (BILLING, "Billing"),
+    (WEBHOOKS, "Webhooks"),
+    (PRICES, "Prices"),
+];
+
+#[derive(Clone)]
+pub struct Site {
+    pub config: Arc<Config>,
+    pub portal: Arc<Portal>,
+    /// The client's; for IPv6, its /64, since one subscriber has all of that.
+    pub address: IpAddr,
+}
+
+impl FromRequestParts<State> for Site {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &State) -> Result<Self, Failure> {
+        let config = state.config.load_full();
+        let (Some(portal), Some(peer)) = (config.portal.clone(), parts.extensions.get::<Peer>()) else {
+            return Err(Failure::not_found("there is no portal here"));
+        };
+        let forwarded_for = parts.headers.get_all("x-forwarded-for").into_iter().map(HeaderValue::as_bytes);
+        let address = match network::client_address(peer.address, forwarded_for, &config.trusted_proxies) {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        };
+        Ok(Self { config, portal, address })
+    }
+}
+
+impl Site {
+    pub fn frame(&self) -> Frame<'_> {
+        Frame { name: &self.portal.name, base: "" }
+    }
+}
+
+impl Customer {
+    /// A page with the navigation and a heading. `tab` is the path of the tab that it belongs to.
+    pub fn page(&self, tab: &str, title: &str, content: Markup) -> Markup {
+        let tools = html! {
+            small.who { bdi { (self.account.name) } }
+            (self.session.form(SIGN_OUT, html! { button.quiet { "Sign out" } }))
+        };
+        let content = html! { div.heading { h1 { (title) } small { "All times are UTC." } } (content) };
+        self.site.frame().page(Header { tabs: TABS, current: tab, tools }, title, content)
+    }
+}
+
+pub fn success(message: &str) -> Markup {
+    html! { p.notice.good role="status" { (message) } }
+}
+
+/// Shows a failure as a sentence. What is wrong with the database is the operator's business.
+pub fn problem(failure: &Failure) -> Markup {
+    if failure.status == http::StatusCode::SERVICE_UNAVAILABLE {
+        return complaint("The service is unavailable just now. Load this page again in a moment.");
+    }
+    let mut characters = failure.message.trim_end_matches('.').chars();
+    let first: String = characters.next().into_iter().flat_map(char::to_uppercase).collect();
+    complaint(&format!("{first}{}.", characters.as_str()))
+}

@@ -1,0 +1,161 @@
+//! The Webhooks page: the account's endpoints, its signing secret and its deliveries.
+
+use std::collections::HashMap;
+
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::session::{Customer, Posted};
+use super::{App, State, WEBHOOKS, site};
+use crate::domain::webhook::{DeliveryState, EventKind};
+use crate::manage::webhooks::{self, Audience, DeliveryView, MOST_ENDPOINTS, NewWebhook, WebhookView};
+use crate::manage::{self, Actor};
+use crate::web::failure::Failure;
+use crate::web::input::{Named, Query};
+use crate::web::widgets::{self, badge, card, copyable, counted, moment, table};
+
+const DELIVERIES_SHOWN: &str = "20";
+
+#[derive(Default, Deserialize)]
+pub struct View {
+    cursor: Option<String>,
+    /// Present after a test or a replay.
+    queued: Option<String>,
+}
+
+/// `url`, and a field for each event that is ticked.
+type Fields = HashMap<String, String>;
+
+pub async fn show(app: App, customer: Customer, Query(view): Query<View>) -> Result<Markup, Failure> {
+    let notice = html! { @if view.queued.is_some() { (site::success("The delivery is on its way. Load the page again to see how it went.")) } };
+    page(&app, &customer, view.cursor.as_deref(), notice, None).await
+}
+
+pub async fn add(app: App, Posted(customer, fields): Posted<Fields>) -> Result<Response, Failure> {
+    let events = EventKind::ALL.into_iter().map(|kind| kind.name().to_owned()).filter(|name| fields.contains_key(name));
+    let new =
+        NewWebhook { url: fields.get("url").map_or("", |url| url.trim()).to_owned(), events: Some(events.collect()) };
+    match webhooks::add(&app.store, &Actor::PORTAL, &customer.site.config, customer.account.id, new).await {
+        Ok(_) => Ok(Redirect::to(WEBHOOKS).into_response()),
+        Err(manage::Error::Store(error)) => Err(error.into()),
+        Err(error) => {
+            let failure = Failure::from(error);
+            let page = page(&app, &customer, None, site::problem(&failure), Some(&fields)).await?;
+            Ok((failure.status, page).into_response())
+        }
+    }
+}
+
+pub async fn rotate(app: App, Posted(customer, _): Posted) -> Result<Redirect, Failure> {
+    webhooks::rotate(&app.store, &Actor::PORTAL, customer.account.id).await?;
+    Ok(Redirect::to(WEBHOOKS))
+}
+
+pub async fn delete(app: App, Named(id): Named, Posted(customer, _): Posted) -> Result<Redirect, Failure> {
+    webhooks::delete(&app.store, &Actor::PORTAL, audience(&customer), &id).await?;
+    Ok(Redirect::to(WEBHOOKS))
+}
+
+pub async fn send_test(app: App, Named(id): Named, Posted(customer, _): Posted) -> Result<Redirect, Failure> {
+    webhooks::send_test(&app.store, &Actor::PORTAL, audience(&customer), &id).await?;
+    Ok(Redirect::to("/webhooks?queued"))
+}
+
+pub async fn replay(app: App, Named(id): Named, Posted(customer, _): Posted) -> Result<Redirect, Failure> {
+    webhooks::replay(&app.store, &Actor::PORTAL, audience(&customer), &id).await?;
+    Ok(Redirect::to("/webhooks?queued"))
+}
+
+fn audience(customer: &Customer) -> Audience {
+    Audience::Customer(customer.account.id)
+}
+
+/// `draft` is a refused form, whose fields are filled in again.
+async fn page(
+    state: &State,
+    customer: &Customer,
+    cursor: Option<&str>,
+    notice: Markup,
+    draft: Option<&Fields>,
+) -> Result<Markup, Failure> {
+    let (store, Customer { session, account, .. }) = (&state.store, customer);
+    let own = webhooks::list(store, &Actor::PORTAL, account.id).await?;
+    let log = webhooks::deliveries(store, audience(customer), account.id, Some(DELIVERIES_SHOWN), cursor).await?;
+    let new_endpoint = html! {
+        label { "URL" input type="url" name="url" placeholder="https://" value=[draft.and_then(|draft| draft.get("url"))] required; }
+        @for name in EventKind::ALL.map(EventKind::name) {
+            label.check { input type="checkbox" name=(name) checked[draft.is_none_or(|draft| draft.contains_key(name))]; (name) }
+        }
+        button.primary { "Add endpoint" }
+    };
+    let secret = html! {
+        div.prose {
+            p.soft { "Any Standard Webhooks library verifies deliveries with it. After a rotation, both secrets sign for a day." }
+            details { summary.good { "Show the secret" } (copyable(own.secret.as_deref().unwrap_or_default())) }
+            details { summary.good { "Rotate" } (session.form("/webhooks/rotate", html! { button.danger { "Rotate the secret" } })) }
+        }
+    };
+    let content = html! {
+        (notice)
+        div.columns {
+            div.stack {
+                (card("Endpoints", &format!("{} of {MOST_ENDPOINTS}", own.webhooks.len()), endpoints(customer, &own.webhooks)))
+                (card("Deliveries", "Newest first", html! {
+                    (deliveries(customer, &log.deliveries))
+                    (widgets::pager(
+                        cursor.map(|_| WEBHOOKS.to_owned()),
+                        log.next_cursor.map(|cursor| format!("{WEBHOOKS}?cursor={cursor}")),
+                    ))
+                }))
+            }
+            div.stack { (card("New endpoint", "", session.form(WEBHOOKS, new_endpoint))) (card("Signing secret", "", secret)) }
+        }
+    };
+    Ok(customer.page(WEBHOOKS, "Webhooks", content))
+}
+
+fn endpoints(Customer { session, .. }: &Customer, endpoints: &[WebhookView]) -> Markup {
+    let rows = html! {
+        @for WebhookView { id, url, events, disabled } in endpoints {
+            tr {
+                td.name {
+                    bdi { (url) } @if *disabled { " " (badge("bad", "Disabled")) }
+                    small {
+                        @if events.len() == EventKind::ALL.len() { "All events" }
+                        @else { (events.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")) }
+                    }
+                }
+                td.actions {
+                    (session.form(&format!("{WEBHOOKS}/{id}/test"), html! { button { "Send a test" } }))
+                    details {
+                        summary { "Delete" }
+                        (session.form(&format!("{WEBHOOKS}/{id}/delete"), html! { button.danger { "Delete endpoint" } }))
+                    }
+                }
+            }
+        }
+    };
+    table(html! { th { "URL" } th {} }, rows, "You have no endpoints yet.")
+}
+
+fn deliveries(Customer { session, .. }: &Customer, deliveries: &[DeliveryView]) -> Markup {
+    let rows = html! {
+        @for delivery in deliveries {
+            tr {
+                td.name { (delivery.kind.name()) small { bdi { (delivery.url) } } small { (moment(delivery.at)) } }
+                td {
+                    @match delivery.state {
+                        DeliveryState::Pending => (badge("warn", "Pending")),
+                        DeliveryState::Delivered => (badge("good", "Delivered")),
+                        DeliveryState::Failed => (badge("bad", "Failed")),
+                    }
+                    small.id { (counted(delivery.attempts, "attempt")) }
+                    @if let Some(status) = delivery.status { small { "Status " (status) } }
+                }
+                td.actions { (session.form(&format!("/deliveries/{}/replay", delivery.id), html! { button { "Replay" } })) }
+            }
+        }
+    };
+    table(html! { th { "Event" } th { "State" } th {} }, rows, "Nothing has been sent yet.")
+}
