@@ -12,12 +12,13 @@ import signal
 import sys
 from pathlib import Path
 
-from . import chart, limits, peers, scale, wide
+from . import chart, limits, peers, scale, webhooks, wide
 from .gateway import BINARY
 from .lab import CORES, Failure
 from .load import Pace
 
 GROUPS = {"peers": list(peers.WORKLOADS), "wide": list(wide.CASES), "scale": list(scale.TRIALS), "limits": limits.NAMES}
+GROUPS["webhooks"] = webhooks.NAMES
 
 
 def positive(text: str) -> int:
@@ -36,6 +37,8 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=positive, metavar="N", help="default: 5 for peers, 3 for wide and limits")
     parser.add_argument("--seconds", type=positive, default=2, metavar="S", help="of a round; default: 2")
     parser.add_argument("--counters", type=positive, default=10**6, metavar="N", help="in a flood; default: a million")
+    parser.add_argument("--deliveries", type=positive, default=10_000, metavar="N", help="a minute; default: 10,000")
+    parser.add_argument("--duration", type=positive, default=60, metavar="S", help="of webhooks; default: 60")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the results of peers")
     options = parser.parse_args()
     asked = set(options.names or GROUPS)
@@ -78,6 +81,8 @@ def main() -> int:
             passed &= scale.run(names)
         if names := options.chosen["limits"]:
             passed &= limits.run(names, Pace(options.rounds or 3, options.seconds), options.counters)
+        if options.chosen["webhooks"]:
+            passed &= webhooks.run(options.deliveries, options.duration)
     except Failure as failure:
         print(f"benches/run: {failure}", file=sys.stderr)
         return 2

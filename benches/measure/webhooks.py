@@ -114,7 +114,7 @@ def run(per_minute: int, seconds: int) -> bool:
             began = time.monotonic()
             causing = pool.submit(cause_events, gateway, endpoints, count, seconds)
             busy, stored = latencies(gateway, seconds), causing.result()
-        rate = count * 60 / (time.monotonic() - began)
+        rate = count * 60 / (max(stored.values()) - began)
         wait_until("every delivery to a working receiver", lambda: stored.keys() <= receivers.accepted.keys())
         gateway.check_health()
 

@@ -10,6 +10,16 @@ buckets:
   create: { per: token, kind: window, limit: 60/min }
   poll: { per: token, kind: window, limit: 60/min }
 
+# A submit may have a `webhookUrl`, which is told when its job ends. Match the other fields to your backend's.
+jobs:
+  scrape:
+    id: jobId
+    poll: /v1/public/jobs/{id}
+    state: status
+    done: [completed]
+    failed: [failed]
+    webhook: webhookUrl
+
 defaults:
   buckets: [create]
 
@@ -20,43 +30,59 @@ routes:
   hackernews-search:
     match: POST /v1/public/scrape/hackernews/search
     clamp: { limit: { max: 20, extended: 100 } }
+    starts_job: scrape
   channel:
     match: POST /v1/public/scrape/channel
     clamp: { limit: { max: 50, extended: 1000 }, deep: { only: extended } }
+    starts_job: scrape
   mentions:
     match: POST /v1/public/scrape/mentions
     clamp: { limit: { max: 100, extended: 5000 } }
+    starts_job: scrape
   social:
     match:
       - POST /v1/public/scrape/social/mentions
       - POST /v1/public/scrape/social/engagement
       - POST /v1/public/scrape/x/profile
     clamp: { limit: { max: 100, extended: 1000 } }
+    starts_job: scrape
   linkedin-employees:
     match: POST /v1/public/scrape/linkedin/employees
     clamp: { limit: { max: 25, extended: 50 } }
     timeout: 6m
+    starts_job: scrape
   linkedin-posts:
     match: POST /v1/public/scrape/linkedin/person-posts
     clamp: { limit: { max: 50, extended: 200 } }
+    starts_job: scrape
   research:
     match: [POST /v1/public/scrape/research, POST /v1/public/scrape/company]
     timeout: 10m
+    starts_job: scrape
   ads:
     match: POST /v1/public/scrape/ads
     timeout: 8m
+    starts_job: scrape
   scrape:
     match: POST /v1/public/scrape/{*kind}
+    starts_job: scrape
   webhook-replay:
     match: POST /v1/public/webhooks/deliveries/{id}/replay
+    serve: replay
 
   job:
     match: GET /v1/public/jobs/{id}
+    reads_job: scrape
     buckets: [poll]
   webhooks:
     match:
-      - ANY /v1/public/webhooks
-      - ANY /v1/public/webhooks/{*rest}
+      - GET|POST /v1/public/webhooks
+      - DELETE /v1/public/webhooks/{id}
+    serve: webhooks
+    buckets: [poll]
+  webhook-deliveries:
+    match: GET /v1/public/webhooks/deliveries
+    serve: deliveries
     buckets: [poll]
   account-reads:
     match: [GET /v1/public/balance, GET /v1/public/usage, GET /v1/public/requests]

@@ -83,6 +83,12 @@ groups:
         annotations:
           summary: "Responses on route {{ $labels.route }} lack its `count` field, so each costs only one unit"
 
+      - alert: MetergateWebhooksFailing
+        expr: sum(increase(metergate_webhook_attempts_total{owner="operator", result!="delivered"}[15m])) > 2 or sum(increase(metergate_webhook_attempts_total{owner="operator", result="failed"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Webhooks do not reach your own endpoints; the log says why"
+
       - alert: MetergateReloadFailed
         expr: increase(metergate_config_reloads_total{result="error"}[15m]) > 0
         labels: { severity: warning }

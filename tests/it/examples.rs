@@ -39,12 +39,17 @@ fn create_poll_gives_each_token_sixty_creates_and_sixty_polls_a_minute() {
     let fleet = create_poll();
     let (token, sibling) = (fleet.account("acme"), fleet.token("acme"));
     avoid_the_minutes_end();
-    let creates = fleet.call(&token, "POST /v1/public/scrape/anything").times(62);
+    let creates =
+        fleet.call(&token, "POST /v1/public/scrape/anything").mock(Mock::ok().json(json!({ "jobId": "1" }))).times(62);
     assert_eq!((count(&creates, 200), count(&creates, 429)), (60, 2));
     assert_eq!(creates[61].number("X-RateLimit-Reset"), now() / 60 * 60 + 60);
     assert_eq!(fleet.call(&token, "POST /v1/public/webhooks/deliveries/1/replay").send().status, 429);
-    let polls =
-        ["GET /v1/public/jobs/1", "POST /v1/public/webhooks", "DELETE /v1/public/webhooks/1", "GET /v1/public/usage"];
+    let polls = [
+        "GET /v1/public/jobs/1",
+        "GET /v1/public/webhooks",
+        "GET /v1/public/webhooks/deliveries",
+        "GET /v1/public/usage",
+    ];
     assert_eq!(polls.map(|line| fleet.call(&token, line).on(1).send().remaining()), [59, 58, 57, 56]);
     assert_eq!(fleet.call(&sibling, "GET /v1/public/search").send().remaining(), 59);
 }

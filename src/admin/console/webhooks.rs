@@ -27,16 +27,19 @@ fn endpoint_table(endpoints: &[WebhookView]) -> Markup {
     let rows = html! {
         @for endpoint in endpoints {
             tr {
-                td.name { bdi { (endpoint.url) } small.id { code { (endpoint.id) } } }
-                td {
-                    @if endpoint.events.len() == EventKind::ALL.len() { "All" }
-                    @else { @for kind in &endpoint.events { div { (kind.name()) } } }
-                    @if endpoint.disabled { div { (badge("bad", "Disabled")) } }
+                td.name {
+                    bdi { (endpoint.url) }
+                    small {
+                        @if endpoint.events.len() == EventKind::ALL.len() { "All events" }
+                        @else { (endpoint.events.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")) }
+                    }
+                    small.id { code { (endpoint.id) } }
                 }
+                td.number { @if endpoint.disabled { (badge("bad", "Disabled")) } }
             }
         }
     };
-    table(html! { th { "URL" } th { "Events" } }, rows, "There are no endpoints.")
+    table(html! { th { "Endpoint" } th {} }, rows, "There are no endpoints.")
 }
 
 fn delivery_table(deliveries: &[DeliveryView]) -> Markup {

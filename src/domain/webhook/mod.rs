@@ -102,7 +102,7 @@ impl FromStr for EventKind {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let found = Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(text.trim()));
-        found.ok_or_else(|| spelling::unknown("event", text, Self::ALL.map(Self::name).into_iter()))
+        found.ok_or_else(|| spelling::unknown("event", text, Self::ALL.map(Self::name)))
     }
 }
 
