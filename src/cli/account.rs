@@ -4,7 +4,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 
 use super::context::{Context, with_store};
-use super::output::{self, Output};
+use super::output::{self, ListFormat, Output};
 use crate::config::Config;
 use crate::domain::limit::Limit;
 use crate::domain::plan::{Allowance, Cap};
@@ -46,7 +46,7 @@ pub enum Command {
     /// Show an account and its balance
     #[command(after_help = "Example:\n  metergate account show acme --json")]
     Show { name: String },
-    /// List accounts by name: the first 100, or all with --json
+    /// List accounts by name: the first 100, or all with --json or --csv
     #[command(after_help = "Example:\n  metergate account list --search acme")]
     List {
         /// Only those whose names hold this
@@ -58,6 +58,8 @@ pub enum Command {
         /// Only the account with this email
         #[arg(long, value_name = "ADDRESS")]
         email: Option<String>,
+        #[command(flatten)]
+        format: ListFormat,
     },
 }
 
@@ -124,8 +126,8 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
                 return context.output.show(&link, |link| link.url.clone());
             }
             Command::Show { name } => accounts::show(store, config, &name).await?,
-            Command::List { search, plan, email } => {
-                return list(store, config, AccountFilter::new(&search, &plan, &email), context.output).await;
+            Command::List { search, plan, email, format } => {
+                return list(store, config, AccountFilter::new(&search, &plan, &email), context.output, format).await;
             }
         };
         context
@@ -134,16 +136,25 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     })
 }
 
-async fn list(store: &Store, config: &Config, filter: AccountFilter<'_>, output: Output) -> anyhow::Result<()> {
-    let (accounts, has_more) = if output.json {
+async fn list(
+    store: &Store,
+    config: &Config,
+    filter: AccountFilter<'_>,
+    output: Output,
+    format: ListFormat,
+) -> anyhow::Result<()> {
+    let (accounts, has_more) = if !output.is_table(format) {
         (accounts::all(store, config, filter).await?, false)
     } else {
         let page = accounts::list(store, config, filter, None, None).await?;
         (page.accounts, page.next_cursor.is_some())
     };
-    output.show(&accounts, |accounts| output::table(NAMES, accounts.iter().map(cells)))?;
+    output.list(format, &accounts, NAMES, cells)?;
     if has_more {
-        output::remark(&format!("These are the first {}. --search narrows the list; --json has all.", accounts.len()));
+        output::remark(&format!(
+            "These are the first {}. --search narrows the list; --json and --csv have all.",
+            accounts.len()
+        ));
     }
     Ok(())
 }

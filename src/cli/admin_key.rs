@@ -3,7 +3,7 @@
 use clap::Subcommand;
 
 use super::context::{Context, with_store};
-use super::output;
+use super::output::{self, ListFormat};
 use crate::domain::staff::Role;
 use crate::manage::Actor;
 use crate::manage::admin_keys::{self, IssuedKey, KeyView};
@@ -22,9 +22,8 @@ pub enum Command {
     /// List keys, oldest first
     #[command(after_help = "Example:\n  metergate admin-key list")]
     List {
-        /// Print CSV, for spreadsheets
-        #[arg(long, conflicts_with = "json")]
-        csv: bool,
+        #[command(flatten)]
+        format: ListFormat,
     },
     /// Revoke a key, and sign it out of the console
     #[command(after_help = "Example:\n  metergate admin-key revoke dana")]
@@ -37,10 +36,7 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::Create { name, role } => {
             output.show(&admin_keys::create(store, &Actor::CLI, name.trim(), role).await?, issued)
         }
-        Command::List { csv: true } => output::csv(&NAMES, admin_keys::list(store).await?),
-        Command::List { csv: false } => {
-            output.show(&admin_keys::list(store).await?, |keys| output::table(NAMES, keys.iter().map(cells)))
-        }
+        Command::List { format } => output.list(format, &admin_keys::list(store).await?, NAMES, cells),
         Command::Revoke { name } => output.show(&admin_keys::revoke(store, &Actor::CLI, &name).await?, |key| {
             output::fields(NAMES.into_iter().zip(cells(key)))
         }),

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::context::{Context, with_store};
-use super::output;
+use super::output::{self, ListFormat};
 use crate::manage::audit::{self, AuditEntry};
 
 #[derive(Args)]
@@ -12,24 +12,20 @@ pub struct Arguments {
     /// Only this account's
     #[arg(long, value_name = "NAME")]
     account: Option<String>,
-    /// Print CSV, for spreadsheets
-    #[arg(long, conflicts_with = "json")]
-    csv: bool,
+    #[command(flatten)]
+    format: ListFormat,
 }
 
 pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<()> {
     let (account, output) = (arguments.account.as_deref(), context.output);
     with_store(&context.config()?, async |store| {
-        if arguments.csv {
-            return output::csv(&NAMES, audit::all(store, account).await?);
-        }
-        let (entries, has_more) = if output.json {
+        let (entries, has_more) = if !output.is_table(arguments.format) {
             (audit::all(store, account).await?, false)
         } else {
             let page = audit::list(store, account, None, None).await?;
             (page.entries, page.next_cursor.is_some())
         };
-        output.show(&entries, |entries| output::table(NAMES, entries.iter().map(cells)))?;
+        output.list(arguments.format, &entries, NAMES, cells)?;
         if has_more {
             output::remark(&format!("These are the newest {}. --json and --csv have all.", entries.len()));
         }

@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Subcommand};
 
 use super::context::{Context, with_store};
-use super::output::{self, counted};
+use super::output::{self, ListFormat, counted};
 use crate::manage::Actor;
 use crate::manage::jobs::{self, EndJob, EndedJob, JobView};
 
@@ -15,6 +15,8 @@ pub enum Command {
         /// Only this account's
         #[arg(long, value_name = "NAME")]
         account: Option<String>,
+        #[command(flatten)]
+        format: ListFormat,
     },
     /// End an open job, free its slots and cancel it at the backend
     #[command(after_help = "Example:\n  metergate job end 6487ec79 --refund")]
@@ -34,8 +36,9 @@ pub enum Command {
 pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     let (config, output) = (&context.config()?, context.output);
     with_store(config, async |store| match command {
-        Command::List { account } => output
-            .show(&jobs::all(store, account.as_deref()).await?, |jobs| output::table(NAMES, jobs.iter().map(cells))),
+        Command::List { account, format } => {
+            output.list(format, &jobs::all(store, account.as_deref()).await?, NAMES, cells)
+        }
         Command::End { id, refund, .. } => {
             output.show(&jobs::end(store, &Actor::CLI, config, &id, EndJob { refund }).await?, receipt)
         }

@@ -3,9 +3,11 @@
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::Context;
+use clap::Args;
 use comfy_table::{Row, Table, presets};
 use jiff::Timestamp;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::domain::bucket::Limits;
 pub use crate::domain::spelling::counted;
@@ -16,7 +18,33 @@ pub struct Output {
     pub json: bool,
 }
 
+/// The option of every list.
+#[derive(Args, Clone, Copy)]
+pub struct ListFormat {
+    /// Print CSV, for spreadsheets, with the fields of --json as columns
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+}
+
 impl Output {
+    /// Whether it is a table for people, which may stop after one page.
+    pub fn is_table(self, format: ListFormat) -> bool {
+        !self.json && !format.csv
+    }
+
+    pub fn list<T: Serialize + ToSchema, const N: usize>(
+        self,
+        format: ListFormat,
+        rows: &[T],
+        header: [&str; N],
+        cells: impl Fn(&T) -> [String; N],
+    ) -> anyhow::Result<()> {
+        if format.csv {
+            return finish(csv::write_all(io::stdout().lock(), rows));
+        }
+        self.show(&rows, |rows| table(header, rows.iter().map(cells)))
+    }
+
     pub fn show<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         let written = if self.json {
@@ -26,11 +54,6 @@ impl Output {
         };
         finish(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
     }
-}
-
-/// These fields of each row's JSON.
-pub fn csv(columns: &[&str], rows: impl IntoIterator<Item = impl Serialize>) -> anyhow::Result<()> {
-    finish(csv::write(io::stdout().lock(), columns, rows))
 }
 
 fn finish(written: io::Result<()>) -> anyhow::Result<()> {

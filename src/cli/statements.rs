@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::context::{Context, with_store};
-use super::output;
+use super::output::{self, ListFormat};
 use crate::manage::statements::{self, StatementView};
 
 #[derive(Args)]
@@ -16,23 +16,19 @@ pub struct Arguments {
     /// Only the periods whose last moment is in this month, in UTC
     #[arg(long, value_name = "2030-01")]
     month: Option<String>,
-    /// Print CSV
-    #[arg(long, conflicts_with = "json")]
-    csv: bool,
+    #[command(flatten)]
+    format: ListFormat,
 }
 
-pub fn run(Arguments { account, month, csv }: &Arguments, context: &Context) -> anyhow::Result<()> {
+pub fn run(Arguments { account, month, format }: &Arguments, context: &Context) -> anyhow::Result<()> {
     let (config, wanted) = (&context.config()?, &statements::of_month(month.as_deref())?);
     let found = with_store(config, async |store| match account {
         Some(name) => Ok(statements::of_account(store, config, name, wanted).await?),
         None => Ok(statements::of_all(store, config, wanted).await?),
     })?;
-    if *csv {
-        return output::csv(&StatementView::FIELDS, &found);
-    }
     let names =
         ["account", "plan", "from", "to", "opening", "granted", "used", "expired", "overage", "closing", "invoice"];
-    context.output.show(&found, |found| output::table(names, found.iter().map(cells)))
+    context.output.list(*format, &found, names, cells)
 }
 
 fn cells(statement: &StatementView) -> [String; 11] {

@@ -6,7 +6,7 @@ use anyhow::Context as _;
 use clap::{Args, Subcommand};
 
 use super::context::{Context, with_store};
-use super::output::{self, Output};
+use super::output::{self, ListFormat, Output};
 use crate::domain::limit::Limit;
 use crate::manage::Actor;
 use crate::manage::input::{Expiry, Patch};
@@ -32,7 +32,11 @@ pub enum Command {
     },
     /// List an account's tokens
     #[command(after_help = "Example:\n  metergate token list acme")]
-    List { account: String },
+    List {
+        account: String,
+        #[command(flatten)]
+        format: ListFormat,
+    },
     /// Show the token of a secret, which is read from standard input to keep it out of the shell's history
     #[command(after_help = "Example:\n  metergate token find < leaked.txt")]
     Find,
@@ -81,9 +85,9 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         }
         Command::Set { id, settings } => show(tokens::set(store, &Actor::CLI, config, &id, settings.into()).await?),
         Command::Revoke { id } => show(tokens::revoke(store, &Actor::CLI, &id).await?),
-        Command::List { account } => output.show(&tokens::list(store, &account, None, None).await?.tokens, |tokens| {
-            output::table(NAMES, tokens.iter().map(cells))
-        }),
+        Command::List { account, format } => {
+            output.list(format, &tokens::list(store, &account, None, None).await?.tokens, NAMES, cells)
+        }
     })
 }
 

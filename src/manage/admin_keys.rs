@@ -17,10 +17,12 @@ const PREFIX: &str = "mga_";
 /// Room for an email address, and short enough for a column of the audit log.
 const LONGEST_NAME: usize = 64;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct KeyView {
     pub name: String,
+    #[schema(value_type = String)]
     pub role: Role,
+    #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     pub revoked: bool,
 }

@@ -5,6 +5,19 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::Value;
+use utoipa::ToSchema;
+use utoipa::openapi::{RefOr, Schema};
+
+/// Like `write`, with every field. An empty list gets its header from the rows' schema.
+pub fn write_all<T: Serialize + ToSchema>(out: impl Write, rows: &[T]) -> io::Result<()> {
+    let (first, schema) = (serde_json::to_value(rows.first())?, T::schema());
+    let columns: Vec<_> = match (&first, &schema) {
+        (Value::Object(fields), _) => fields.keys().map(String::as_str).collect(),
+        (_, RefOr::T(Schema::Object(object))) => object.properties.keys().map(String::as_str).collect(),
+        _ => Vec::new(),
+    };
+    write(out, &columns, rows)
+}
 
 /// Writes a header row, and these fields of each row's JSON. A list or an object stays JSON, and null is empty.
 pub fn write(out: impl Write, columns: &[&str], rows: impl IntoIterator<Item = impl Serialize>) -> io::Result<()> {

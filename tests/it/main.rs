@@ -14,6 +14,7 @@ mod commands;
 mod concurrency;
 mod counting;
 mod credits;
+mod data;
 mod demo;
 mod deployment;
 mod examples;
