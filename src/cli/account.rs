@@ -1,4 +1,4 @@
-//! `account create`, `set`, `reset-limits`, `portal-link`, `show` and `list`.
+//! `account create`, `set`, `reset-limits`, `portal-link`, `erase`, `show` and `list`.
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
@@ -12,6 +12,7 @@ use crate::domain::price::Price;
 use crate::domain::webhook::LowCredits;
 use crate::manage::Actor;
 use crate::manage::accounts::{self, AccountChange, AccountView, Email, Metadata};
+use crate::manage::erasure;
 use crate::manage::input::{Moment, Patch};
 use crate::manage::portal_links;
 use crate::store::Store;
@@ -43,6 +44,14 @@ pub enum Command {
     /// Make a link that signs in to an account's portal once, within 15 minutes
     #[command(after_help = "Example:\n  metergate account portal-link acme")]
     PortalLink { name: String },
+    /// Remove all that is personal about a suspended account; its amounts stay under an anonymous name
+    #[command(after_help = "Example:\n  metergate account erase acme --yes")]
+    Erase {
+        name: String,
+        /// Confirm it, since it cannot be undone
+        #[arg(long, required = true)]
+        yes: bool,
+    },
     /// Show an account and its balance
     #[command(after_help = "Example:\n  metergate account show acme --json")]
     Show { name: String },
@@ -125,6 +134,7 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
                 let link = portal_links::create(store, &Actor::CLI, config, &name).await?;
                 return context.output.show(&link, |link| link.url.clone());
             }
+            Command::Erase { name, .. } => erasure::erase(store, &Actor::CLI, config, &name).await?,
             Command::Show { name } => accounts::show(store, config, &name).await?,
             Command::List { search, plan, email, format } => {
                 return list(store, config, AccountFilter::new(&search, &plan, &email), context.output, format).await;

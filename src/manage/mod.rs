@@ -8,6 +8,7 @@ pub mod audit;
 pub mod budgets;
 pub mod credits;
 pub mod csv;
+pub mod erasure;
 pub mod filter;
 pub mod import;
 pub mod input;

@@ -46,7 +46,13 @@ impl Directory {
         let (mut maps, account) = (self.0.write(), Arc::new(account));
         let known = maps.accounts.remove(&account.id);
         let was_known = known.is_some();
-        let tokens = known.map(|(_, tokens)| tokens).unwrap_or_default();
+        // Only erasure changes a name. It deletes the tokens' rows, so no change to them will arrive.
+        let is_erased =
+            known.as_ref().is_some_and(|(old, _)| old.name != account.name && !old.unreadable && !account.unreadable);
+        let mut tokens = known.map(|(_, tokens)| tokens).unwrap_or_default();
+        if is_erased {
+            tokens.drain(..).for_each(|id| maps.remove(id));
+        }
         for id in &tokens {
             if let Some(token) = maps.tokens.get(id).map(|caller| caller.token.clone()) {
                 maps.put(Caller { account: account.clone(), token });
@@ -68,12 +74,7 @@ impl Directory {
     }
 
     pub(super) fn remove_token(&self, id: TokenId) {
-        let maps = &mut *self.0.write();
-        let Some(Caller { token, .. }) = maps.tokens.remove(&id) else { return };
-        token.hashes().for_each(|hash| drop(maps.secrets.remove(&hash)));
-        if let Some((_, tokens)) = maps.accounts.get_mut(&token.account) {
-            tokens.retain(|other| *other != id);
-        }
+        self.0.write().remove(id);
     }
 
     pub(super) fn clear(&self) {
@@ -82,6 +83,14 @@ impl Directory {
 }
 
 impl Maps {
+    fn remove(&mut self, id: TokenId) {
+        let Some(Caller { token, .. }) = self.tokens.remove(&id) else { return };
+        token.hashes().for_each(|hash| drop(self.secrets.remove(&hash)));
+        if let Some((_, tokens)) = self.accounts.get_mut(&token.account) {
+            tokens.retain(|other| *other != id);
+        }
+    }
+
     fn put(&mut self, caller: Caller) {
         for hash in
             self.tokens.insert(caller.token.id, caller.clone()).iter().flat_map(|replaced| replaced.token.hashes())

@@ -13,7 +13,10 @@ use crate::domain::time::{DAY, Millis};
 const REMOVED_AT_ONCE: i64 = 8 << 20;
 /// What a row is taken to weigh apart from its response, which bounds the rows in such a transaction.
 const ROW_WEIGHT: i64 = 8 << 10;
+/// Keys that are read at once, to be removed.
+const PAGE: usize = 10_000;
 
+const KEY_AND_SIZE: &str = "digest, request_id, COALESCE(length(answer), 0)";
 const HELD: [Column; 2] = [Text("digest"), Text("request_id")];
 const CLAIMS: Insert = Insert {
     table: "idempotency",
@@ -130,7 +133,6 @@ impl Session {
 
     /// A lapsed lease stays for a day, since its replica may only be paused and still has a charge to make.
     pub async fn delete_expired_keys(&mut self) -> Result<()> {
-        const PAGE: usize = 10_000;
         let expired = |now: &str| format!("expires_at < {now} AND (state <> 'running' OR expires_at < {now} - {DAY})");
         let page = format!("idempotency WHERE {} LIMIT {PAGE}", expired("$1"));
         let delete = format!(
@@ -139,13 +141,28 @@ impl Session {
             expired(self.dialect().now)
         );
         loop {
-            let held = self
-                .select("digest, request_id, COALESCE(length(answer), 0)", &page, &[self.store.now().into()])
-                .await?;
+            let held = self.select(KEY_AND_SIZE, &page, &[self.store.now().into()]).await?;
             self.in_small_transactions(&delete, &held).await?;
             if held.len() < PAGE {
                 return Ok(());
             }
+        }
+    }
+
+    /// Keys of format 1 name no account, and are known by their requests.
+    pub(super) async fn delete_keys_of(&mut self, account: AccountId) -> Result<()> {
+        let theirs = format!(
+            "idempotency WHERE digest > $2 AND COALESCE(account_id,
+                (SELECT MAX(account_id) FROM ledger WHERE ledger.request_id = idempotency.request_id)) = $1
+             ORDER BY digest LIMIT {PAGE}"
+        );
+        let delete = format!("DELETE FROM idempotency WHERE {}", self.dialect().among_given(&HELD));
+        let mut after = String::new();
+        loop {
+            let mut held = self.select(KEY_AND_SIZE, &theirs, &[account.into(), (&after).into()]).await?;
+            self.in_small_transactions(&delete, &held).await?;
+            let Some((last, ..)) = held.pop() else { return Ok(()) };
+            after = last;
         }
     }
 

@@ -119,7 +119,7 @@ impl Session {
     }
 
     /// In a transaction of its own, and so in its turn among SQLite's writers.
-    async fn run_alone(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
+    pub(super) async fn run_alone(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
         self.begin().await?;
         let changed = self.run(sql, args).await?;
         self.commit().await.map(|()| changed)

@@ -7,6 +7,7 @@ pub mod counters;
 mod dialect;
 pub mod directory;
 mod driver;
+mod erasure;
 mod error;
 pub mod feed;
 pub mod filter;

@@ -56,7 +56,9 @@ fn every_described_call_that_changes_something_has_its_roles_and_its_audit_entry
         let changing: BTreeSet<_> = described
             .filter(|line| !line.starts_with("GET") && !line.ends_with("/find") && !line.ends_with("/verify"))
             .collect();
-        assert_eq!(changing, changing_calls().iter().map(|call| call.0.to_owned()).collect());
+        // Erasing needs an account that is out of use, so its roles and its entry are tested in `data::erasure`.
+        let tested = changing_calls().into_iter().map(|call| call.0).chain(["DELETE /v1/accounts/{name}"]);
+        assert_eq!(changing, tested.map(str::to_owned).collect());
 
         for role in ROLES {
             let (key, token) = (key(&fleet, role, role), fleet.funded(role, 100));

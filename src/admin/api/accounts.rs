@@ -11,6 +11,7 @@ use crate::admin::failure::Failure;
 use crate::admin::input::{Body, Named, Query};
 use crate::manage::Actor;
 use crate::manage::accounts::{self, AccountChange, AccountPage, AccountView, NewAccount};
+use crate::manage::erasure;
 use crate::store::search::AccountFilter;
 
 #[derive(Deserialize, IntoParams)]
@@ -77,6 +78,15 @@ pub async fn change_account(
     Body(change): Body<AccountChange>,
 ) -> ApiResult<AccountView> {
     Ok(Json(accounts::set(&app.store, &actor, &app.config.load_full(), &name, change).await?))
+}
+
+/// Erase a suspended account; its amounts stay under the anonymous name in the response
+#[utoipa::path(
+    delete, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
+    responses((status = 200, body = AccountView))
+)]
+pub async fn erase_account(app: App, actor: Actor, Named(name): Named) -> ApiResult<AccountView> {
+    Ok(Json(erasure::erase(&app.store, &actor, &app.config.load_full(), &name).await?))
 }
 
 /// Fill an account's windows and token buckets again, its tokens' too

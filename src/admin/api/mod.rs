@@ -46,7 +46,7 @@ struct Paging {
 pub fn router(state: &State) -> Router<State> {
     let (router, mut description) = OpenApiRouter::with_openapi(Description::openapi())
         .routes(routes!(accounts::list_accounts, accounts::create_account))
-        .routes(routes!(accounts::show_account, accounts::change_account))
+        .routes(routes!(accounts::show_account, accounts::change_account, accounts::erase_account))
         .routes(routes!(accounts::reset_limits))
         .routes(routes!(portal::create_portal_link))
         .routes(routes!(tokens::list_tokens, tokens::create_token))

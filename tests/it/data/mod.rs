@@ -1,5 +1,6 @@
 //! Getting data out of the database, and removing it.
 
+mod erasure;
 mod lists;
 
 use crate::support::*;

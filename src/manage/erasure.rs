@@ -1,0 +1,56 @@
+//! Erasing an account: all that is personal goes, and its amounts stay under an anonymous name.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::accounts::{self, AccountView};
+use super::{Action, Actor, Error, Result};
+use crate::config::Config;
+use crate::domain::account::Account;
+use crate::domain::audit::Changes;
+use crate::domain::id::AccountId;
+use crate::store::jobs::JobFilter;
+use crate::store::{Session, Store};
+
+/// A running gateway sends the cancel of a job that has just been ended well within this, and needs its id to do so.
+const FOLLOW_UP_TIMEOUT: Duration = Duration::from_secs(3);
+const FOLLOW_UP_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The name changes last, so an erasure that was interrupted can be asked for again.
+pub async fn erase(store: &Store, actor: &Actor, config: &Config, name: &str) -> Result<AccountView> {
+    let author = actor.authorize(Action::EraseAccount)?;
+    let account = accounts::find(store, name).await?.account;
+    check(&mut store.session().await?, &account).await?;
+    wait_for_follow_ups(store, account.id).await?;
+    store.session().await?.erase_history(account.id).await?;
+
+    let mut edit = store.edit(author).await?;
+    let account = accounts::named(&mut edit.db, name).await?.account;
+    check(&mut edit.db, &account).await?;
+    let anonymous = format!("erased-{:016x}", rand::random::<u64>());
+    edit.erase_details(account.id).await?;
+    edit.record(account.id, None, Changes::default());
+    edit.save_accounts(&[Account { name: anonymous.as_str().into(), ..account.without_details() }]).await?;
+    edit.commit().await?;
+    accounts::show(store, config, &anonymous).await
+}
+
+async fn check(db: &mut Session, account: &Account) -> Result<()> {
+    let refusal = |why| Err(Error::Conflict(format!("account `{}` cannot be erased: {why}", account.name)));
+    if !account.suspended {
+        return refusal("it must be suspended first");
+    }
+    if !db.open_jobs(JobFilter { account: Some(account.id), node: None, before: None }, 1).await?.is_empty() {
+        return refusal("it has an open job; wait for that, or end it");
+    }
+    Ok(())
+}
+
+async fn wait_for_follow_ups(store: &Store, account: AccountId) -> Result<()> {
+    let deadline = Instant::now() + FOLLOW_UP_TIMEOUT;
+    while Instant::now() < deadline && store.session().await?.has_pending_follow_up(account).await? {
+        sleep(FOLLOW_UP_INTERVAL).await;
+    }
+    Ok(())
+}

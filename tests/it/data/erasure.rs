@@ -1,0 +1,85 @@
+//! Erasing an account.
+
+use super::*;
+
+/// Each personal detail of the test's customer has this in it.
+const MARK: &str = "scorpio";
+
+/// The tables that have the mark in any row.
+fn marked_tables(fleet: &Fleet) -> Vec<&'static str> {
+    let schema = [
+        include_str!("../../../migrations/sqlite/0001_initial.sql"),
+        include_str!("../../../migrations/sqlite/0002_format_2.sql"),
+    ];
+    let tables = schema.into_iter().flat_map(|sql| sql.split("CREATE TABLE ").skip(1));
+    let is_marked = |table: &&str| {
+        if fleet.postgres.is_some() {
+            let mark = format!("CAST(r AS TEXT) SIMILAR TO '%({MARK}|{})%'", hex::encode(MARK));
+            return fleet.sql(&format!("SELECT 1 FROM {table} r WHERE {mark}")) > 0;
+        }
+        let columns = schema.into_iter().flat_map(|sql| sql.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        // SQLite reads a quoted word that is no column as text, so every word of the schema can be tried.
+        let words: std::collections::BTreeSet<_> = columns.filter(|word| !word.is_empty()).collect();
+        let cells: Vec<_> =
+            words.iter().map(|word| format!("instr(CAST(\"{word}\" AS BLOB), CAST('{MARK}' AS BLOB))")).collect();
+        let any = format!("1 IN ({})", cells.iter().map(|cell| format!("{cell} > 0")).collect::<Vec<_>>().join(", "));
+        fleet.sql(&format!("CREATE TEMP TABLE found (n); INSERT INTO found SELECT 1 FROM {table} WHERE {any}")) > 0
+    };
+    tables.filter_map(|definition| definition.split(' ').next()).filter(is_marked).collect()
+}
+
+#[test]
+fn erasing_leaves_only_the_amounts() {
+    for fleet in Fleet::with(CONFIG).replicas(2).on_each_database() {
+        let line = json!({ "name": "hank-scorpio", "email": "scorpio@globex.example", "metadata": { "a": MARK } });
+        std::fs::write(fleet.folder().join("in.jsonl"), line.to_string()).unwrap();
+        fleet.cli("import in.jsonl");
+        fleet.cli("credits add hank-scorpio 100 --ref scorpio-paid");
+        let (token, other) = (fleet.token("hank-scorpio --name scorpio-ci"), fleet.funded("acme", 100));
+        let endpoint = json!({ "url": format!("{}/scorpio", fleet.backend.url()) });
+        let webhook = fleet.admin("POST /v1/accounts/hank-scorpio/webhooks").json(endpoint).send().json();
+        fleet.admin(&format!("POST /v1/webhooks/{}/test", webhook["id"].as_str().unwrap())).send();
+        let work = fleet.call(&token, "POST /work").header("Idempotency-Key", "one");
+        let request = work.mock(Mock::ok().json(json!(MARK))).send().request_id();
+        fleet.cli(&format!("credits refund {request} --note scorpio-asked"));
+        let submit = start_job(&fleet, &token, "scorpio-job");
+        start_job(&fleet, &other, "kept");
+
+        let erase = fleet.admin("DELETE /v1/accounts/hank-scorpio");
+        assert!(erase.send().text().contains("must be suspended"));
+        fleet.cli("account set hank-scorpio --suspended");
+        assert!(erase.send().text().contains("open job"));
+        fleet.cli("job end scorpio-job --keep");
+        assert!(!fleet.run("account erase hank-scorpio").succeeded);
+        for role in ["viewer", "support", "billing"] {
+            let key = fleet.cli(&format!("admin-key create {role} --role {role}"));
+            let call = Call::to(fleet.replicas[0].admin_port, "DELETE /v1/accounts/hank-scorpio");
+            assert_eq!(call.bearer(key["secret"].as_str().unwrap()).send().status, 403);
+        }
+        let marked = marked_tables(&fleet);
+        for table in ["accounts", "tokens", "ledger", "jobs", "idempotency", "audit", "webhook_events"] {
+            assert!(marked.contains(&table), "{table} in {marked:?}");
+        }
+        let verified = fleet.cli("credits verify");
+
+        let erased = fleet.cli("account erase hank-scorpio --yes");
+        let name = erased["name"].as_str().unwrap();
+        assert_eq!(marked_tables(&fleet), [""; 0]);
+        assert_eq!((&erased["credits"], fleet.cli("credits verify")), (&json!(80), verified));
+        let amounts: Vec<_> = fleet.ledger(name).iter().map(|entry| entry["credits"].clone()).collect();
+        assert_eq!(amounts, [-20, 5, -5, 100]);
+        assert_eq!(fleet.cli("audit")[0]["action"], "account.erase");
+        assert_eq!(fleet.admin(&format!("GET /v1/requests/{submit}")).send().json()["account"], name);
+        assert_eq!(fleet.cli(&format!("credits refund {request}"))["repeated"], true);
+        for replica in 0..2 {
+            eventually_is(401, || fleet.call(&token, "GET /work").on(replica).send().status);
+        }
+        assert_eq!((erase.send().status, fleet.call(&other, "GET /jobs/kept").send().status), (404, 200));
+
+        let successor = fleet.funded("hank-scorpio --email scorpio@globex.example", 7);
+        let work = fleet.call(&successor, "POST /work").header("Idempotency-Key", "one");
+        assert_eq!((work.send().status, fleet.balance("hank-scorpio")), (200, 2));
+        fleet.cli("account set hank-scorpio --suspended");
+        assert_eq!(erase.send().json()["credits"], 2);
+    }
+}
