@@ -17,6 +17,7 @@ mod quote;
 mod receipt;
 pub mod renewals;
 pub mod replay;
+pub mod retention;
 mod sale;
 mod settle;
 mod state;

@@ -19,6 +19,7 @@ use super::reload::{self, Reloader};
 use super::{collector, import};
 use crate::admin;
 use crate::admission::Replica;
+use crate::billing::retention;
 use crate::config::{Config, Source};
 use crate::gateway::{self, Gateway};
 use crate::limiter::SharedMap;
@@ -149,6 +150,7 @@ impl Server {
         supervisor::spawn("admin listener", private.serve(admin::router(admin.clone()), CancellationToken::new()));
         webhooks::start(&store, admin.config.clone(), admin.metrics.clone());
         supervisor::spawn("abandoned imports", import::finish_abandoned(store.clone(), admin.config.clone()));
+        supervisor::spawn("retention", retention::run(store.clone(), admin.config.clone()));
         let (served, serving) = oneshot::channel();
         // It returns only at shutdown, when the supervisor is no longer listened to.
         supervisor::spawn("public listener", async move {

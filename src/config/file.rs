@@ -57,6 +57,8 @@ sections! {
         shutdown_delay: Setting<Span>,
         /// Time for requests in flight to finish. Default: the longest route timeout.
         shutdown_grace: Setting<Span>,
+        /// Older requests are folded into daily sums in the ledger. At least 1d. Default: all are kept.
+        retention: Setting<Span>,
         /// Addresses or networks whose X-Forwarded-* headers are kept.
         trusted_proxies: Many<Network>,
         log: Log,

@@ -53,6 +53,8 @@ use crate::domain::router::Router;
 const SHORTEST_ADMIN_TOKEN: usize = 16;
 /// Bounds what one account can add to the database, and holds thousands of large pages.
 const DEFAULT_IDEMPOTENCY_QUOTA: u64 = 256 << 20;
+/// A request's entry is what keeps it from being charged twice while its commit is in doubt.
+const SHORTEST_RETENTION: Duration = Duration::from_hours(24);
 const MOST_THREADS: u64 = 1024;
 /// Longer than the 10 minutes for which some load balancers keep a connection, so that they close first.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(620);
@@ -63,6 +65,7 @@ pub struct Config {
     pub idle_timeout: Duration,
     pub shutdown_delay: Duration,
     pub shutdown_grace: Duration,
+    pub retention: Option<Duration>,
     pub trusted_proxies: Vec<IpNet>,
     pub access_log: bool,
     pub cors: Option<Cors>,
@@ -136,6 +139,7 @@ impl Config {
             idle_timeout: file.idle_timeout.positive(&Place::of("idle_timeout"))?.unwrap_or(DEFAULT_IDLE_TIMEOUT),
             shutdown_delay: file.shutdown_delay.duration().unwrap_or_default(),
             shutdown_grace: file.shutdown_grace.duration().unwrap_or(longest_timeout),
+            retention: retention(file.retention.duration())?,
             trusted_proxies: file.trusted_proxies.values().map(|network| network.0).collect(),
             access_log: file.log.access.get().is_none_or(|flag| flag.0),
             cors: wire::cors(file, &wire)?,
@@ -212,4 +216,9 @@ fn admin_token(file: &File) -> Checked<Option<SecretString>> {
         format!("too short to be safe; use at least {SHORTEST_ADMIN_TOKEN} random characters, such as from `openssl rand -hex 24`"),
     )?;
     Ok(Some(token.into()))
+}
+
+fn retention(given: Option<Duration>) -> Checked<Option<Duration>> {
+    let is_enough = given.is_none_or(|retention| retention >= SHORTEST_RETENTION);
+    Place::of("retention").require(is_enough, "must be at least 1d; leave it out to keep all requests").map(|()| given)
 }

@@ -143,7 +143,7 @@ pub async fn request(store: &Store, id: &str) -> Result<FoundRequest> {
 }
 
 pub(super) fn no_such_request() -> Error {
-    Error::NotFound("there is no such request; only those forwarded on a route with a cost are kept".into())
+    Error::NotFound("there is no such request; only those forwarded on a route with a cost are kept, for as long as `retention` says".into())
 }
 
 fn day(field: &str, text: Option<&str>) -> Result<Option<i64>> {

@@ -51,6 +51,7 @@ impl Session {
         if self.find::<(String,)>("id", "jobs WHERE account_id = $1 LIMIT 1", &[account.into()]).await?.is_some() {
             self.remove_job_ids_from_ledger(account).await?;
         }
+        self.remove_job_ids_from_kept_submits(account).await?;
         self.delete_job_ids(account, "job_aliases", "true").await?;
         self.delete_job_ids(account, "jobs", "state <> 'open'").await?;
         self.delete_keys_of(account).await?;
@@ -83,6 +84,20 @@ impl Session {
             self.remove_job_ids(entries.into_iter().map(|(id, _, detail)| (id, detail))).await?;
         }
         Ok(())
+    }
+
+    /// Folding can leave a job's submit behind, off the chain of requests. It is then found through the job.
+    async fn remove_job_ids_from_kept_submits(&mut self, account: AccountId) -> Result<()> {
+        let mut after = None;
+        loop {
+            let jobs = self.jobs_of(account, after.as_ref(), ROWS_AT_ONCE).await?;
+            let Some((last, _)) = jobs.last() else { return Ok(()) };
+            after = Some(last.clone());
+            let jobs = jobs.iter().filter_map(|(_, job)| job.as_ref().ok());
+            let submits = jobs.flat_map(|job| job.submits.reservations.iter().map(|(id, _)| id).chain([&job.request]));
+            let charges = self.requests_among(&submits.map(String::as_str).collect::<Vec<_>>()).await?;
+            self.remove_job_ids(charges.into_iter().map(|charge| (charge.entry, charge.detail))).await?;
+        }
     }
 
     /// Each charge is given as its id and its `detail`.

@@ -50,7 +50,7 @@ impl Chain {
     pub(super) fn condition(self) -> &'static str {
         match self {
             Self::Requests => "kind = 'charge'",
-            Self::Movements => "credits <> 0",
+            Self::Movements => "(credits <> 0 OR kind = 'daily_sum')",
         }
     }
 }

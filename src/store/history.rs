@@ -30,7 +30,7 @@ pub struct RequestRow {
     pub status: u16,
     /// What it was charged, less its refunds.
     pub credits: i64,
-    detail: Option<String>,
+    pub(super) detail: Option<String>,
     last_change: Option<String>,
 }
 
@@ -141,7 +141,7 @@ impl Session {
                 AND id = COALESCE(NULLIF($2, 0), (SELECT last_{chain} FROM balances WHERE account_id = $1))
                 UNION ALL
                 SELECT ledger.*, place + 1 FROM page JOIN ledger ON ledger.id = page.previous_{chain} WHERE place < $3
-            ) SELECT * FROM page) AS entry ORDER BY place"
+            ) SELECT * FROM page) AS entry WHERE {is_on_it} ORDER BY place"
         );
         self.select(columns, &source, &[walk.account.into(), walk.from.unwrap_or(0).into(), walk.count.into()]).await
     }

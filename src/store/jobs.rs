@@ -182,6 +182,22 @@ impl Session {
         self.jobs_where(&format!("{condition} ORDER BY request_id DESC LIMIT $1"), &args).await
     }
 
+    /// Up to `most` of the jobs that a poll can still bill, in order of their keys.
+    pub async fn billable_jobs(&mut self, after: Option<&JobKey>, most: usize) -> Result<JobRows> {
+        self.jobs_after("state IN ('open', 'expired')", after, most).await
+    }
+
+    /// Up to `most` of the account's jobs, ended ones too, in order of their keys.
+    pub(super) async fn jobs_of(&mut self, account: AccountId, after: Option<&JobKey>, most: usize) -> Result<JobRows> {
+        self.jobs_after(&format!("account_id = {}", account.0), after, most).await
+    }
+
+    async fn jobs_after(&mut self, condition: &str, after: Option<&JobKey>, most: usize) -> Result<JobRows> {
+        let (kind, id) = after.map_or(("", ""), |key| (&key.kind, &key.id));
+        let condition = format!("(kind, id) > ($1, $2) AND {condition} ORDER BY kind, id LIMIT $3");
+        self.jobs_where(&condition, &[kind.into(), id.into(), (most as i64).into()]).await
+    }
+
     /// Those with this id, of any kind, or whose latest submit has this request id.
     pub async fn open_jobs_named(&mut self, id: &str) -> Result<JobRows> {
         self.jobs_where("state = 'open' AND (id = $1 OR request_id = $1)", &[id.into()]).await

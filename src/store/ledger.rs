@@ -77,6 +77,8 @@ pub enum EntryKind {
     Expiry,
     /// The debt at a period's end, which is to be invoiced.
     Overage,
+    /// What requests came to on one day, once `retention` has folded their entries.
+    DailySum,
 }
 
 pub struct Entry<'a> {
@@ -257,6 +259,7 @@ impl EntryKind {
             Self::Allowance => "allowance",
             Self::Expiry => "expiry",
             Self::Overage => "overage",
+            Self::DailySum => "daily_sum",
         }
     }
 }

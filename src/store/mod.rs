@@ -12,6 +12,7 @@ mod error;
 pub mod feed;
 pub mod filter;
 pub mod fleet;
+pub mod folding;
 pub mod history;
 pub mod idempotency;
 pub mod imports;

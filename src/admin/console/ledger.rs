@@ -11,7 +11,7 @@ use crate::admin::input::{Named, Query};
 use crate::manage::filter::HistoryQuery;
 use crate::manage::{accounts, reports};
 
-const KINDS: [&str; 7] = ["grant", "charge", "refund", "reversal", "allowance", "expiry", "overage"];
+const KINDS: [&str; 8] = ["grant", "charge", "refund", "reversal", "allowance", "expiry", "overage", "daily_sum"];
 
 fn path(account: &str) -> String {
     format!("{}/ledger", account_path(account))

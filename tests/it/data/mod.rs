@@ -2,6 +2,7 @@
 
 mod erasure;
 mod lists;
+mod retention;
 
 use crate::support::*;
 
