@@ -221,5 +221,6 @@ pub fn kind(kind: EntryKind, credits: i64) -> &'static str {
         EntryKind::Expiry if credits > 0 => "Reserved before expiry",
         EntryKind::Expiry => "Expiry",
         EntryKind::Overage => "Overage to invoice",
+        EntryKind::DailySum => "Requests of the day",
     }
 }

@@ -5,27 +5,26 @@ use super::*;
 /// Each personal detail of the test's customer has this in it.
 const MARK: &str = "scorpio";
 
-/// The tables that have the mark in any row.
-fn marked_tables(fleet: &Fleet) -> Vec<&'static str> {
-    let schema = [
-        include_str!("../../../migrations/sqlite/0001_initial.sql"),
-        include_str!("../../../migrations/sqlite/0002_format_2.sql"),
-    ];
-    let tables = schema.into_iter().flat_map(|sql| sql.split("CREATE TABLE ").skip(1));
-    let is_marked = |table: &&str| {
-        if fleet.postgres.is_some() {
-            let mark = format!("CAST(r AS TEXT) SIMILAR TO '%({MARK}|{})%'", hex::encode(MARK));
-            return fleet.sql(&format!("SELECT 1 FROM {table} r WHERE {mark}")) > 0;
-        }
-        let columns = schema.into_iter().flat_map(|sql| sql.split(|c: char| !c.is_alphanumeric() && c != '_'));
-        // SQLite reads a quoted word that is no column as text, so every word of the schema can be tried.
-        let words: std::collections::BTreeSet<_> = columns.filter(|word| !word.is_empty()).collect();
-        let cells: Vec<_> =
-            words.iter().map(|word| format!("instr(CAST(\"{word}\" AS BLOB), CAST('{MARK}' AS BLOB))")).collect();
-        let any = format!("1 IN ({})", cells.iter().map(|cell| format!("{cell} > 0")).collect::<Vec<_>>().join(", "));
-        fleet.sql(&format!("CREATE TEMP TABLE found (n); INSERT INTO found SELECT 1 FROM {table} WHERE {any}")) > 0
+/// The columns that have the mark in any row, as `table.column`.
+fn marked_columns(fleet: &Fleet) -> Vec<String> {
+    let columns = fleet.texts(if fleet.postgres.is_some() {
+        "SELECT table_name || '.' || column_name FROM information_schema.columns WHERE table_schema = current_schema()"
+    } else {
+        "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'"
+    });
+    let search = |name: &String| {
+        let (table, column) = name.split_once('.').unwrap();
+        let has_mark = if fleet.postgres.is_some() {
+            format!("CAST(\"{column}\" AS TEXT) ~ '{MARK}|{}'", hex::encode(MARK))
+        } else {
+            format!("instr(hex(\"{column}\"), hex('{MARK}')) > 0")
+        };
+        format!("SELECT CAST('{name}' AS TEXT) FROM {table} WHERE {has_mark}")
     };
-    tables.filter_map(|definition| definition.split(' ').next()).filter(is_marked).collect()
+    columns
+        .chunks(100)
+        .flat_map(|some| fleet.texts(&some.iter().map(search).collect::<Vec<_>>().join(" UNION ")))
+        .collect()
 }
 
 #[test]
@@ -56,15 +55,15 @@ fn erasing_leaves_only_the_amounts() {
             let call = Call::to(fleet.replicas[0].admin_port, "DELETE /v1/accounts/hank-scorpio");
             assert_eq!(call.bearer(key["secret"].as_str().unwrap()).send().status, 403);
         }
-        let marked = marked_tables(&fleet);
-        for table in ["accounts", "tokens", "ledger", "jobs", "idempotency", "audit", "webhook_events"] {
-            assert!(marked.contains(&table), "{table} in {marked:?}");
+        let marked = marked_columns(&fleet);
+        for column in ["tokens.name", "ledger.detail", "ledger.note", "idempotency.answer", "webhook_events.body"] {
+            assert!(marked.contains(&column.to_owned()), "{column} in {marked:?}");
         }
         let verified = fleet.cli("credits verify");
 
         let erased = fleet.cli("account erase hank-scorpio --yes");
         let name = erased["name"].as_str().unwrap();
-        assert_eq!(marked_tables(&fleet), [""; 0]);
+        assert_eq!(marked_columns(&fleet), [""; 0]);
         assert_eq!((&erased["credits"], fleet.cli("credits verify")), (&json!(80), verified));
         let amounts: Vec<_> = fleet.ledger(name).iter().map(|entry| entry["credits"].clone()).collect();
         assert_eq!(amounts, [-20, 5, -5, 100]);

@@ -88,12 +88,11 @@ fn many_pages_fold_into_one_sum_for_each_account_beside_traffic() {
         make_old(&fleet, 3);
         keep_for(&fleet, "1d");
         work(10);
+        eventually_is(json!(164), || fleet.cli("credits verify")["entries"].clone());
         for account in ["a", "b"] {
-            eventually_is(82, || fleet.ledger(account).len());
             assert_eq!(entries(&fleet, account)[79..], ["charge -5", "daily_sum -5600", "grant 100000"]);
             assert_eq!(fleet.balance(account), 94_000);
         }
-        assert_eq!(fleet.cli("credits verify")["entries"], 164);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Statements on a fleet's own database, whichever it is, as an operator might run them.
 
-use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection, raw_sql};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection, query_scalar, raw_sql};
 
 use super::Fleet;
 
@@ -20,6 +20,28 @@ impl Fleet {
         self.connect_and_run(&format!("BEGIN; {statement}")).1
     }
 
+    /// The rows of a query that has one column, of text.
+    #[track_caller]
+    pub fn texts(&self, query: &str) -> Vec<String> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        macro_rules! fetch {
+            ($connection:ty, $url:expr) => {{
+                let mut connection = runtime.block_on(<$connection>::connect(&$url)).unwrap();
+                let rows = runtime.block_on(query_scalar(AssertSqlSafe(query)).fetch_all(&mut connection)).unwrap();
+                runtime.block_on(connection.close()).unwrap();
+                rows
+            }};
+        }
+        match &self.postgres {
+            Some(postgres) => fetch!(PgConnection, postgres.url()),
+            None => fetch!(SqliteConnection, self.sqlite_url()),
+        }
+    }
+
+    fn sqlite_url(&self) -> String {
+        format!("sqlite:{}?mode=rwc", self.folder().join("metergate.db").display())
+    }
+
     #[track_caller]
     fn connect_and_run(&self, statements: &str) -> (u64, Transaction) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -32,7 +54,7 @@ impl Fleet {
         }
         match &self.postgres {
             Some(postgres) => run!(PgConnection, postgres.url()),
-            None => run!(SqliteConnection, format!("sqlite:{}?mode=rwc", self.folder().join("metergate.db").display())),
+            None => run!(SqliteConnection, self.sqlite_url()),
         }
     }
 }
