@@ -153,7 +153,7 @@ fn bad_input_is_refused_by_name_and_changes_nothing() {
         ("GET /v1/accounts/acme/tokens?cursor=x", "", 400, "`cursor`"),
         ("GET /v1/accounts/acme/usage?from=2030-02-30", "", 400, "`from`"),
         ("GET /v1/credits/quote?credits=99999999999999999999", "", 400, "`credits`"),
-        ("DELETE /v1/accounts/acme", "", 405, "method"),
+        ("PUT /v1/accounts/acme", "", 405, "method"),
         ("GET /v1/nothing", "", 404, "/openapi.json"),
         ("POST /v1/accounts", &" ".repeat(70_000), 413, "65536 bytes"),
     ];
