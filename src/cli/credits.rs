@@ -120,7 +120,7 @@ fn quote(Quote { credits, currency, per_1000, total }: &Quote) -> String {
     format!("{credits} credits cost {total} {currency}, at {per_1000} for 1,000.")
 }
 
-fn verification(Verification { accounts, entries, mismatches }: &Verification) -> String {
+pub fn verification(Verification { accounts, entries, mismatches }: &Verification) -> String {
     if mismatches.is_empty() {
         return format!("Every balance matches the ledger (accounts: {accounts}, entries: {entries}).");
     }

@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::{Context as _, anyhow};
 use arc_swap::ArcSwap;
 use clap::Args;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -25,13 +24,17 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
-#[command(after_help = r#"Each line is an account:
+#[command(after_help = r#"In CSV, each row is an account, or a further token of one:
+  name,plan,credits,secret
+  acme,pro,500,sk_live_0123456789
+
+In JSON Lines, each line is an account, as is each item of a JSON array:
   {"name": "acme", "plan": "pro", "credits": 500, "tokens": [{"secret": "..."}, {"sha256": "hex"}]}
 
 A repeat changes only what differs from the last import.
 
 Example:
-  metergate import accounts.jsonl --dry-run"#)]
+  metergate import accounts.csv --dry-run"#)]
 pub struct Arguments {
     /// `-` reads standard input
     file: PathBuf,
@@ -44,7 +47,8 @@ pub fn run(Arguments { file, dry_run }: &Arguments, context: &Context) -> anyhow
     let config = &context.config()?;
     let file = read(file, config).map_err(|error| anyhow!("nothing was imported\n{error:#}"))?;
     let summary = as_command(config, async |store| {
-        let bar = bar("Importing {wide_bar} {human_pos}/{human_len} accounts", file.accounts() as u64)?;
+        let bar =
+            output::progress_bar("Importing {wide_bar} {human_pos}/{human_len} accounts", file.accounts() as u64)?;
         Ok(import::apply(store, config, &file, *dry_run, |done| bar.inc(done as u64)).await?)
     })?;
     context.output.show(&summary, describe)
@@ -77,15 +81,8 @@ fn read(path: &Path, config: &Config) -> anyhow::Result<ImportFile> {
     }
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-    let bar = bar("Checking  {wide_bar} {bytes}/{total_bytes}", file.metadata()?.len())?;
+    let bar = output::progress_bar("Checking  {wide_bar} {bytes}/{total_bytes}", file.metadata()?.len())?;
     Ok(ImportFile::read(&name, bar.wrap_read(file), config)?)
-}
-
-/// Drawn only on a terminal, and cleared when dropped.
-fn bar(template: &str, length: u64) -> anyhow::Result<ProgressBar> {
-    Ok(ProgressBar::new(length)
-        .with_style(ProgressStyle::with_template(template)?)
-        .with_finish(ProgressFinish::AndClear))
 }
 
 fn describe(Summary { dry_run, accounts, tokens, credits_granted, balances_left_alone }: &Summary) -> String {

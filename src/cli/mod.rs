@@ -3,6 +3,7 @@
 mod account;
 mod admin_key;
 mod audit;
+mod backup;
 mod collector;
 mod context;
 mod credits;
@@ -89,8 +90,14 @@ enum Command {
     AdminKey(admin_key::Command),
     /// Show who changed what, newest first
     Audit(audit::Arguments),
-    /// Bring in accounts, tokens and balances from JSON Lines, all or nothing
+    /// Bring in accounts, tokens and balances from CSV or JSON, all or nothing
     Import(import::Arguments),
+    /// Write the whole database to a new SQLite file, beside traffic
+    #[command(after_help = "Example:\n  metergate backup metergate-$(date +%F).db")]
+    Backup { file: PathBuf },
+    /// Load a backup into an empty database of either kind, and verify it
+    #[command(after_help = "Example:\n  metergate restore metergate-2030-01-31.db")]
+    Restore { file: PathBuf },
     /// Print the configuration's JSON Schema, for editors
     #[command(after_help = "Example:\n  metergate schema > metergate.schema.json")]
     Schema,
@@ -129,6 +136,8 @@ fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::AdminKey(command) => admin_key::run(command, context),
         Command::Audit(arguments) => audit::run(&arguments, context),
         Command::Import(arguments) => import::run(&arguments, context),
+        Command::Backup { file } => backup::backup(&file, context),
+        Command::Restore { file } => backup::restore(&file, context),
         Command::Schema => context.output.show(&Config::schema(), |schema| format!("{schema:#}")),
         Command::Completions { shell } => {
             let mut script = Vec::new();

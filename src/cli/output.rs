@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use anyhow::Context;
 use clap::Args;
 use comfy_table::{Row, Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -113,4 +114,11 @@ pub fn limits(limits: &Limits) -> String {
 
 pub fn time(at: Timestamp) -> String {
     format!("{at:.0}")
+}
+
+/// Drawn only on a terminal, and cleared when dropped.
+pub fn progress_bar(template: &str, length: u64) -> anyhow::Result<ProgressBar> {
+    Ok(ProgressBar::new(length)
+        .with_style(ProgressStyle::with_template(template)?)
+        .with_finish(ProgressFinish::AndClear))
 }

@@ -109,7 +109,12 @@ impl Serialize for SecretHash {
 
 impl<'de> Deserialize<'de> for SecretHash {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_hex(&String::deserialize(deserializer)?)
-            .ok_or_else(|| D::Error::custom("a SHA-256 is 64 hex digits"))
+        let text = String::deserialize(deserializer)?;
+        let from_base64 = || {
+            let standard = text.trim_end_matches('=').replace('-', "+").replace('_', "/");
+            STANDARD_NO_PAD.decode(standard).ok()?.try_into().ok().map(Self)
+        };
+        let hash = Self::from_hex(&text).or_else(from_base64);
+        hash.ok_or_else(|| D::Error::custom("a SHA-256 is 64 hex digits, or 44 characters of base64"))
     }
 }

@@ -46,6 +46,11 @@ fn cell(value: &Value) -> Cow<'_, str> {
     }
 }
 
+/// A cell's text without the apostrophe that `write` put before it.
+pub fn unescaped(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| is_formula(text)).unwrap_or(cell)
+}
+
 fn is_formula(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }

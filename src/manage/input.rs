@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Error, Result};
@@ -88,11 +89,21 @@ impl<T: Clone + Serialize> Serialize for Patch<T> {
 
 impl Moment {
     fn read(text: &str) -> Option<Millis> {
-        // Four digits, so that `01-02-27` is not taken for a day in the year 1.
-        let has_year = text.split_once('-').is_some_and(|(year, _)| year.len() == 4);
-        let day = time::parse_day(text).filter(|_| has_year).map(|day| day * DAY);
-        day.or_else(|| text.parse().ok().map(Timestamp::as_millisecond))
+        let time = text.parse().ok().map(Timestamp::as_millisecond);
+        time.or_else(|| unambiguous_day(text).map(|day| day * DAY))
     }
+}
+
+/// A date in any usual order and spelling, if all that it can be read as are the same day. `01/02/2030` is not.
+fn unambiguous_day(text: &str) -> Option<i64> {
+    const ORDERS: [&str; 7] = ["%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"];
+    let parts: Vec<_> = text.split(['-', '/', '.', ',', ' ']).filter(|part| !part.is_empty()).collect();
+    let spaced = (parts.len() == 3).then(|| parts.join(" "))?;
+    // Four digits, so that `01-02-27` is not taken for a day in the year 1.
+    let mut dates =
+        ORDERS.iter().filter_map(|order| Date::strptime(order, &spaced).ok().filter(|date| date.year() > 999));
+    let first = dates.next()?;
+    dates.all(|other| other == first).then(|| time::parse_day(&first.to_string()))?
 }
 
 impl FromStr for Moment {

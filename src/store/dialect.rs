@@ -19,7 +19,7 @@ pub struct Dialect {
     /// The function that makes a JSON list of its arguments.
     pub json_array: &'static str,
     /// The elements of the JSON list in `$1`, as a table with the column `value`.
-    json_rows: &'static str,
+    pub json_rows: &'static str,
     /// With a query and two closing parentheses: equal to any of its rows, each looked up by index.
     pub equals_any: &'static str,
 }
@@ -54,6 +54,19 @@ impl Dialect {
             Database::Sqlite(_) => &SQLITE,
             Database::Postgres(_) => &POSTGRES,
         }
+    }
+
+    pub fn to_hex(&self, blob: &str) -> String {
+        // SQLite's `hex` makes empty text of a null.
+        if self.is_sqlite {
+            format!("iif({blob} IS NULL, NULL, hex({blob}))")
+        } else {
+            format!("encode({blob}, 'hex')")
+        }
+    }
+
+    pub fn to_blob(&self, hex: &str) -> String {
+        if self.is_sqlite { format!("unhex({hex})") } else { format!("decode({hex}, 'hex')") }
     }
 
     /// A query for these columns of each of the rows in `$1`.

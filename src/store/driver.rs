@@ -3,6 +3,9 @@
 //! sqlx's own `Any` driver is configured by a URL alone, and a URL cannot turn off the startup parameter
 //! that PgBouncer refuses.
 
+use std::path::Path;
+
+use futures_util::stream::{BoxStream, StreamExt};
 use sqlx::migrate::Migrate;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::query::Query;
@@ -68,6 +71,11 @@ impl Connection {
         Ok(connection)
     }
 
+    pub async fn open_read_only(file: &Path) -> Result<Self> {
+        let options = SqliteConnectOptions::new().filename(file).read_only(true).disable_statement_logging();
+        options.connect().await.map(Self::Sqlite).map_err(StoreError::from_sqlite)
+    }
+
     /// Returns the number of rows changed.
     pub async fn execute(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
         either!(self, inner => query(sql, args).execute(inner).await.map(|done| done.rows_affected()))
@@ -78,6 +86,20 @@ impl Connection {
         either!(self, inner => {
             query(sql, args).fetch_optional(inner).await.and_then(|row| row.map(|row| row.try_get(0)).transpose())
         })
+    }
+
+    /// The first column of each row, as it arrives.
+    pub fn texts(&mut self, sql: &str) -> BoxStream<'_, Result<String>> {
+        match self {
+            Self::Sqlite(inner) => {
+                let rows = query(sql, &[]).fetch(inner);
+                rows.map(|row| row.and_then(|row| row.try_get(0)).map_err(StoreError::from_sqlite)).boxed()
+            }
+            Self::Postgres(inner) => {
+                let rows = query(sql, &[]).fetch(inner);
+                rows.map(|row| row.and_then(|row| row.try_get(0)).map_err(StoreError::from_postgres)).boxed()
+            }
+        }
     }
 
     pub fn migrations(&mut self) -> &mut (dyn Migrate + Send) {

@@ -41,6 +41,15 @@ pub async fn run(location: &Database) -> anyhow::Result<()> {
     migrated
 }
 
+/// An empty SQLite database of today's format, which ends with its connection.
+pub(super) async fn in_memory() -> super::Result<Connection> {
+    let mut connection = Connection::open(&Database::Sqlite(":memory:".into()), "").await?;
+    for (_, script) in formats!("sqlite") {
+        connection.execute(script, &[]).await?;
+    }
+    Ok(connection)
+}
+
 async fn migrate(migrator: &Migrator, connection: &mut Connection) -> anyhow::Result<()> {
     if is_format_1(migrator, connection.migrations()).await? {
         // The row for format 2 in the old table is what makes the older version refuse this database.

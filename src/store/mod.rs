@@ -3,6 +3,7 @@
 pub mod admin_keys;
 pub mod audit;
 mod confinement;
+pub mod copy;
 pub mod counters;
 mod dialect;
 pub mod directory;

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use deadpool::managed::Object;
+use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
@@ -205,6 +206,17 @@ impl Session {
     pub(super) async fn cell<T: Cell>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Option<T>> {
         let result = timeout(self.timeout, self.start()?.cell(sql, args)).await;
         self.finish(result)
+    }
+
+    /// Hands `take` the first column of each row, for a query whose rows would not fit in memory.
+    pub(super) async fn stream(&mut self, sql: &str, mut take: impl AsyncFnMut(String) -> Result<()>) -> Result<()> {
+        let longest = self.timeout;
+        let mut texts = self.start()?.texts(sql);
+        while let Some(text) = timeout(longest, texts.try_next()).await?? {
+            take(text).await?;
+        }
+        drop(texts);
+        self.finish(Ok(Ok(())))
     }
 
     /// Each row is a tuple in the order of the columns. Returns the number written.

@@ -26,6 +26,7 @@ mod guides;
 mod harness;
 mod idempotency;
 mod import;
+mod import_csv;
 mod job_bills;
 mod jobs;
 mod large_bodies;

@@ -8,6 +8,7 @@ use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::billing::Expiring;
@@ -43,7 +44,7 @@ pub struct Line {
     pub credits_used: Option<i64>,
     /// In an export, the database that it was read from.
     pub database: Option<String>,
-    pub created_at: Option<Timestamp>,
+    pub created_at: Option<Millis>,
     pub tokens: Vec<TokenLine>,
 }
 
@@ -53,7 +54,7 @@ pub struct TokenLine {
     pub hint: Option<CompactString>,
     pub change: TokenChange,
     pub revoked: bool,
-    pub created_at: Option<Timestamp>,
+    pub created_at: Option<Millis>,
 }
 
 with_account_settings! {
@@ -76,7 +77,8 @@ with_account_settings! {
         period_end: Option<Timestamp>,
         database: Option<String>,
         #[schema(value_type = Option<String>)]
-        created_at: Option<Timestamp>,
+        #[serde(default)]
+        created_at: Patch<Moment>,
         #[schema(value_type = Option<Vec<Object>>)]
         tokens: Option<WrittenTokens>,
     }
@@ -98,7 +100,8 @@ struct WrittenToken {
     #[serde(default, alias = "expires_at")]
     expires: Patch<Expiry>,
     revoked: Option<bool>,
-    created_at: Option<Timestamp>,
+    #[serde(default)]
+    created_at: Patch<Moment>,
 }
 
 #[derive(Clone, Copy)]
@@ -107,19 +110,35 @@ struct Balance(i64);
 impl Line {
     pub fn parse(number: usize, text: &str, config: &Config) -> Result<Self, String> {
         if !(text.starts_with('{') && text.ends_with('}')) {
-            return Err("each line must be one whole JSON object (for a JSON array, `jq -c '.[]'` does that)".into());
+            return Err("each line, or each item of an array, must be one whole JSON object".into());
         }
         let mut json = serde_json::Deserializer::from_str(text);
-        let written: WrittenAccount = serde_path_to_error::deserialize(&mut json).map_err(|error| describe(&error))?;
+        let written = serde_path_to_error::deserialize(&mut json).map_err(|error| describe(&error))?;
         json.end()
             .map_err(|error| format!("a line holds one object, but more follows at column {}", error.column()))?;
+        Self::check(number, written, config)
+    }
 
+    pub fn from_value(number: usize, account: Value, config: &Config) -> Result<Self, String> {
+        Self::check(number, serde_path_to_error::deserialize(account).map_err(|error| describe(&error))?, config)
+    }
+
+    pub fn add_tokens(&mut self, tokens: Vec<TokenLine>) -> Result<(), String> {
+        if self.tokens.len() + tokens.len() > MOST_TOKENS {
+            return Err(format!("an account has at most {MOST_TOKENS} tokens"));
+        }
+        self.tokens.extend(tokens);
+        Ok(())
+    }
+
+    fn check(number: usize, written: WrittenAccount, config: &Config) -> Result<Self, String> {
         let account = written.settings();
         let WrittenAccount { name, credits, expiring, credits_used, period_end, database, created_at, tokens, .. } =
             written;
         let [credits, credits_used] = [credits, credits_used].map(|amount| amount.over(None).map(|amount| amount.0));
         let period_end = period_end.map(Timestamp::as_millisecond);
         let expiring = expiring.map(|list| by_time(&list, credits, period_end)).transpose()?;
+        let created_at = created_at.over(None).map(|moment| moment.0);
         let mut blank = Account::new(AccountId::NOBODY, "", "", 0);
         accounts::check_name(&name)
             .and_then(|()| account.apply(&mut blank, config))
@@ -161,6 +180,7 @@ impl WrittenToken {
         };
         let change = TokenChange { name, limits: limits.unwrap_or_default(), routes, ips, expires };
         change.apply(&mut Token::new(AccountId::NOBODY, hash, 0), config, 0).map_err(|error| error.to_string())?;
+        let created_at = created_at.over(None).map(|moment| moment.0);
         Ok(TokenLine { hash, hint, change, revoked: revoked.unwrap_or_default(), created_at })
     }
 }

@@ -1,4 +1,4 @@
-//! Bringing accounts, tokens and balances from another system: JSON Lines, all or nothing, safe to repeat.
+//! Bringing accounts, tokens and balances from another system: JSON or CSV, all or nothing, safe to repeat.
 //!
 //! An import holds no lock for long. The whole file is checked with reads alone, and then staged in the database in
 //! small steps. One commit accepts it. From then on, any process can apply its steps, each in a transaction of its own.
@@ -8,6 +8,8 @@ mod file;
 mod line;
 mod memory;
 mod plan;
+mod problems;
+mod sheet;
 
 use std::time::Duration;
 

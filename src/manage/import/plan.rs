@@ -166,13 +166,13 @@ impl<'a> Planner<'a> {
     fn new_account(&mut self, line: &Line) -> Account {
         let id = self.next_id;
         self.next_id.0 += 1;
-        let created_at = line.created_at.map_or(self.now, |at| at.as_millisecond());
+        let created_at = line.created_at.unwrap_or(self.now);
         Account::new(id, &line.name, self.config.default_plan(), created_at)
     }
 
     fn new_token(&mut self, line: &TokenLine, owner: AccountId) -> Token {
         self.last_token = self.last_token.generate_next();
-        let created_at = line.created_at.map_or(self.now, |at| at.as_millisecond());
+        let created_at = line.created_at.unwrap_or(self.now);
         Token { id: self.last_token, hint: line.hint.clone(), ..Token::new(owner, line.hash, created_at) }
     }
 
