@@ -3,6 +3,7 @@
 mod accounts;
 mod audit;
 mod credits;
+mod jobs;
 mod portal;
 mod reports;
 mod tokens;
@@ -58,6 +59,8 @@ pub fn router(state: &State) -> Router<State> {
         .routes(routes!(credits::quote_credits))
         .routes(routes!(credits::verify_credits))
         .routes(routes!(reports::list_statements))
+        .routes(routes!(jobs::list_jobs))
+        .routes(routes!(jobs::end_job))
         .routes(routes!(reports::show_usage))
         .routes(routes!(reports::list_requests))
         .routes(routes!(reports::list_entries))
@@ -100,7 +103,7 @@ fn complete(description: &mut utoipa::openapi::OpenApi) {
         // No body is read as `{}`, which is enough unless a field is required.
         let needs_fields = matches!(
             operation.operation_id.as_deref(),
-            Some("add_webhook" | "create_account" | "find_token" | "grant_credits")
+            Some("add_webhook" | "create_account" | "end_job" | "find_token" | "grant_credits")
         );
         if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| !needs_fields) {
             body.required = Some(Required::False);

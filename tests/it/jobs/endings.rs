@@ -65,3 +65,41 @@ fn a_job_that_is_ended_while_no_gateway_runs_is_cancelled_by_the_next() {
     fleet.add_replica();
     eventually_is(1, || fleet.backend.seen_at("/stop?job=a").len());
 }
+
+fn ids(jobs: &Value) -> Vec<&str> {
+    jobs.as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn the_admin_api_lists_open_jobs_in_pages_and_ends_them() {
+    for fleet in Fleet::with(CONFIG).on_each_database() {
+        let (acme, other) = (fleet.funded("acme", 100), fleet.funded("other", 100));
+        for (token, route, id) in [(&acme, "crawl", "a"), (&other, "crawl", "b/c"), (&acme, "spider", "a")] {
+            submit(&fleet, token, route, id);
+            pause(5);
+        }
+        let list = |query: &str| fleet.admin(&format!("GET /v1/jobs?{query}")).send();
+        let first = list("limit=2").json();
+        let second = list(&format!("cursor={}", first["next_cursor"].as_str().unwrap())).json();
+        assert_eq!(
+            (ids(&first["jobs"]), ids(&second["jobs"]), &second["next_cursor"]),
+            (vec!["a", "b/c"], vec!["a"], &Value::Null)
+        );
+        assert_eq!(
+            (&first["jobs"][1]["account"], &first["jobs"][1]["url"]),
+            (&json!("other"), &json!(fleet.backend.url()))
+        );
+        assert_eq!(ids(&fleet.cli("job list --account other")), ["b/c"]);
+        assert_eq!(ids(&list("url=http://elsewhere:80").json()["jobs"]), [""; 0]);
+        assert_eq!([list("account=nobody").status, list("cursor=x").status], [404, 400]);
+
+        let end = |id: &str, body| fleet.admin(&format!("POST /v1/jobs/{id}/end")).json(body).send().status;
+        let refund = || json!({ "refund": true });
+        assert_eq!([end("a", refund()), end("b%2Fc", json!({})), end("x", refund())], [409, 400, 404]);
+        let mut raced = at_once(3, |_| end("b%2Fc", refund()));
+        raced.sort_unstable();
+        assert_eq!((raced, fleet.balance("other")), (vec![200, 409, 409], 100));
+        assert_eq!(end(first["jobs"][0]["request_id"].as_str().unwrap(), json!({ "refund": false })), 200);
+        assert_eq!((&fleet.cli("job list")[0]["kind"], fleet.balance("acme")), (&json!("crawl"), 60));
+    }
+}
