@@ -58,8 +58,8 @@ fn a_gateway_moves_to_postgres_and_back_with_its_tokens_payments_and_stored_resp
         fleet.cli("backup copy.db");
         let ran = restore(&next, &fleet);
         assert!(ran.succeeded, "{ran:?}");
-        assert_eq!(next.ledger("acme"), fleet.ledger("acme"));
         next.add_replica();
+        assert_eq!(next.ledger("acme"), fleet.ledger("acme"));
         assert_eq!(next.cli("credits add acme 100 --ref payment-1")["repeated"], true);
         assert_eq!((order(&next).body, next.balance("acme")), (first.body.clone(), 100 - spent));
         assert_eq!(next.call(&token, "POST /work").send().charged(), 1);
