@@ -129,8 +129,9 @@ pub async fn add(
 }
 
 pub async fn delete(store: &Store, actor: &Actor, audience: Audience, id: &str) -> Result<WebhookView> {
-    let mut edit = store.edit(actor.authorize(Action::DeleteWebhook)?).await?;
-    let endpoint = endpoint(&mut edit.db, audience, id).await?;
+    let author = actor.authorize(Action::DeleteWebhook)?;
+    let endpoint = endpoint(&mut store.session().await?, audience, id).await?;
+    let mut edit = store.edit(author).await?;
     edit.db.lock_webhooks(endpoint.account).await?;
     edit.db.delete_endpoint(&endpoint).await?;
     edit.record(endpoint.account, Some(&endpoint.id), Changes::default().changed("url", &endpoint.url, ()));
@@ -150,11 +151,12 @@ pub async fn rotate(store: &Store, actor: &Actor, account: AccountId) -> Result<
 
 /// Sends `webhook.test` to one endpoint, like any other event.
 pub async fn send_test(store: &Store, actor: &Actor, audience: Audience, id: &str) -> Result<DeliveryView> {
-    let mut edit = store.edit(actor.authorize(Action::TestWebhook)?).await?;
-    let endpoint = endpoint(&mut edit.db, audience, id).await?;
+    let author = actor.authorize(Action::TestWebhook)?;
+    let endpoint = endpoint(&mut store.session().await?, audience, id).await?;
     if endpoint.disabled {
         return Err(Error::Conflict("this webhook is disabled, since it responded with 410; add it again".to_owned()));
     }
+    let mut edit = store.edit(author).await?;
     let id = edit.db.emit_to(&endpoint, &Event::new(endpoint.account, EventKind::Test, json!({}))).await?;
     let sent = delivery(&mut edit.db, audience, &id.unwrap_or_default()).await?;
     edit.record(endpoint.account, Some(&endpoint.id), Changes::default());
@@ -180,13 +182,14 @@ pub async fn deliveries(
 
 /// Sends a delivery again, with the same id and all its retries.
 pub async fn replay(store: &Store, actor: &Actor, audience: Audience, id: &str) -> Result<DeliveryView> {
-    let mut edit = store.edit(actor.authorize(Action::ReplayDelivery)?).await?;
-    let delivery = delivery(&mut edit.db, audience, id).await?;
+    let author = actor.authorize(Action::ReplayDelivery)?;
+    let delivery = delivery(&mut store.session().await?, audience, id).await?;
     if let Some(endpoint) = delivery.endpoint.as_ref().filter(|_| delivery.owner != AccountId::NOBODY)
-        && edit.db.endpoint(endpoint).await?.is_none()
+        && store.session().await?.endpoint(endpoint).await?.is_none()
     {
         return Err(Error::Conflict("this delivery's webhook has been deleted".to_owned()));
     }
+    let mut edit = store.edit(author).await?;
     edit.db.replay_delivery(&delivery).await?;
     let changes = Changes::default().changed("state", delivery.state, DeliveryState::Pending);
     edit.record(Some(delivery.owner).filter(|owner| *owner != AccountId::NOBODY), Some(&delivery.id), changes);
