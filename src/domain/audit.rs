@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::account::{Account, Token};
+use super::id::AccountId;
 use super::plan::OwnTerms;
 use super::time::{self, Millis};
 
@@ -31,6 +32,14 @@ pub struct Author {
     pub action: &'static str,
 }
 
+/// An edit's entries, until it commits.
+pub struct Pending {
+    pub author: Author,
+    /// One for each account, and one for each other target that it changes.
+    pub entries: IndexMap<(Option<AccountId>, Option<String>), Changes>,
+    pub erased: Vec<AccountId>,
+}
+
 /// By field, as the admin API names it.
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Changes(pub IndexMap<Cow<'static, str>, Change>);
@@ -40,6 +49,12 @@ pub struct Change {
     /// Null if it had none.
     pub old: Value,
     pub new: Value,
+}
+
+impl Pending {
+    pub fn new(author: Author) -> Self {
+        Self { author, entries: IndexMap::new(), erased: Vec::new() }
+    }
 }
 
 impl Changes {

@@ -1,7 +1,6 @@
 //! The audit log. An edit gathers its entries as it saves accounts and tokens, and writes them with its commit.
 
 use foldhash::HashMap;
-use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::registry::Edit;
@@ -9,7 +8,7 @@ use super::sql::Column::{Int, Text};
 use super::sql::{Conflict, Insert, JsonText};
 use super::{Result, Session};
 use crate::domain::account::{Account, Token};
-use crate::domain::audit::{Author, Changes};
+use crate::domain::audit::{Changes, Pending};
 use crate::domain::id::AccountId;
 use crate::domain::time::Millis;
 
@@ -18,13 +17,6 @@ const AUDIT: Insert = Insert {
     columns: &[Int("id"), Int("at"), Text("actor"), Text("action"), Int("account_id"), Text("target"), Text("changes")],
     conflict: Conflict::Fail,
 };
-
-/// An edit's entries: one for each account, and one for each other thing that it changes.
-pub(super) struct Pending {
-    author: Author,
-    entries: IndexMap<(Option<AccountId>, Option<String>), Changes>,
-    erased: Vec<AccountId>,
-}
 
 #[derive(Deserialize)]
 pub struct AuditRow {
@@ -36,12 +28,6 @@ pub struct AuditRow {
     pub account: Option<String>,
     pub target: Option<String>,
     pub changes: JsonText<Changes>,
-}
-
-impl Pending {
-    pub(super) fn new(author: Author) -> Self {
-        Self { author, entries: IndexMap::new(), erased: Vec::new() }
-    }
 }
 
 impl Edit {

@@ -3,7 +3,6 @@
 use compact_str::CompactString;
 use serde::Deserialize;
 
-use super::audit::Pending;
 use super::confinement::Confinement;
 use super::session::Unreadable;
 use super::sessions::Subject;
@@ -11,7 +10,7 @@ use super::sql::Column::{Int, Text};
 use super::sql::{self, Arg, Conflict, Insert, JsonText};
 use super::{Result, Session, Store};
 use crate::domain::account::{Account, Token};
-use crate::domain::audit::Author;
+use crate::domain::audit::{Author, Pending};
 use crate::domain::bucket::Limits;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::{AccountId, TokenId};
