@@ -15,6 +15,7 @@ pub mod offload;
 pub mod outbound;
 pub mod portal;
 pub mod store;
+pub mod stripe;
 pub mod supervisor;
 pub mod telemetry;
 pub mod upstream;

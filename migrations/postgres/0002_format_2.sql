@@ -261,3 +261,60 @@ CREATE TABLE key_budgets (
     token_id BIGINT PRIMARY KEY,
     budgets TEXT NOT NULL
 );
+
+ALTER TABLE accounts ADD COLUMN stripe_customer TEXT;
+
+-- The customer of each account's earliest session or subscription, and when that was made.
+CREATE TABLE stripe_customers (
+    account_id BIGINT PRIMARY KEY,
+    customer TEXT NOT NULL,
+    since BIGINT NOT NULL
+);
+
+-- Checkout sessions whose credits have been granted. Amounts are in the currency's smallest unit.
+CREATE TABLE stripe_purchases (
+    session TEXT PRIMARY KEY,
+    account_id BIGINT NOT NULL,
+    payment_intent TEXT,
+    credits BIGINT NOT NULL,
+    amount BIGINT NOT NULL,
+    taken_back BIGINT NOT NULL,
+    corrections BIGINT NOT NULL
+);
+CREATE INDEX stripe_purchases_by_payment ON stripe_purchases (payment_intent);
+
+-- One row for all of a payment's refunds, and one for each dispute.
+CREATE TABLE stripe_reversals (
+    payment_intent TEXT NOT NULL,
+    id TEXT NOT NULL,
+    amount BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    PRIMARY KEY (payment_intent, id)
+);
+
+CREATE TABLE stripe_subscriptions (
+    id TEXT PRIMARY KEY,
+    account_id BIGINT,
+    state TEXT NOT NULL
+);
+CREATE INDEX stripe_subscriptions_by_account ON stripe_subscriptions (account_id);
+
+-- Statements whose overage is not yet on an invoice.
+CREATE TABLE stripe_overage (
+    account_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    next_attempt BIGINT NOT NULL,
+    attempts BIGINT NOT NULL DEFAULT 0,
+    customer TEXT,
+    item TEXT,
+    PRIMARY KEY (account_id, number)
+);
+CREATE INDEX stripe_overage_by_attempt ON stripe_overage (next_attempt);
+
+-- What could not be applied, for the console.
+CREATE TABLE stripe_problems (
+    subject TEXT PRIMARY KEY,
+    at BIGINT NOT NULL,
+    source TEXT NOT NULL,
+    message TEXT NOT NULL
+);

@@ -261,3 +261,60 @@ CREATE TABLE key_budgets (
     token_id INTEGER PRIMARY KEY,
     budgets TEXT NOT NULL
 );
+
+ALTER TABLE accounts ADD COLUMN stripe_customer TEXT;
+
+-- The customer of each account's earliest session or subscription, and when that was made.
+CREATE TABLE stripe_customers (
+    account_id INTEGER PRIMARY KEY,
+    customer TEXT NOT NULL,
+    since INTEGER NOT NULL
+);
+
+-- Checkout sessions whose credits have been granted. Amounts are in the currency's smallest unit.
+CREATE TABLE stripe_purchases (
+    session TEXT PRIMARY KEY,
+    account_id INTEGER NOT NULL,
+    payment_intent TEXT,
+    credits INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    taken_back INTEGER NOT NULL,
+    corrections INTEGER NOT NULL
+);
+CREATE INDEX stripe_purchases_by_payment ON stripe_purchases (payment_intent);
+
+-- One row for all of a payment's refunds, and one for each dispute.
+CREATE TABLE stripe_reversals (
+    payment_intent TEXT NOT NULL,
+    id TEXT NOT NULL,
+    amount INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    PRIMARY KEY (payment_intent, id)
+);
+
+CREATE TABLE stripe_subscriptions (
+    id TEXT PRIMARY KEY,
+    account_id INTEGER,
+    state TEXT NOT NULL
+);
+CREATE INDEX stripe_subscriptions_by_account ON stripe_subscriptions (account_id);
+
+-- Statements whose overage is not yet on an invoice.
+CREATE TABLE stripe_overage (
+    account_id INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    next_attempt INTEGER NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    customer TEXT,
+    item TEXT,
+    PRIMARY KEY (account_id, number)
+);
+CREATE INDEX stripe_overage_by_attempt ON stripe_overage (next_attempt);
+
+-- What could not be applied, for the console.
+CREATE TABLE stripe_problems (
+    subject TEXT PRIMARY KEY,
+    at INTEGER NOT NULL,
+    source TEXT NOT NULL,
+    message TEXT NOT NULL
+);

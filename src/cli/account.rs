@@ -112,6 +112,9 @@ pub struct Settings {
     /// A JSON object of your own, of up to 4 KiB; empty removes it
     #[arg(long, value_name = "JSON")]
     metadata: Option<Patch<Metadata>>,
+    /// Who pays for it at Stripe, and is invoiced for its overage; empty removes it
+    #[arg(long, value_name = "ID")]
+    stripe_customer: Option<Patch<accounts::StripeCustomer>>,
 }
 
 pub fn limit(text: &str) -> Result<(String, Patch<Limit>), String> {
@@ -185,7 +188,7 @@ fn cells(account: &AccountView) -> [String; 8] {
 }
 
 /// What one account shows, and a list has no room for.
-fn details(account: &AccountView) -> [(&'static str, String); 10] {
+fn details(account: &AccountView) -> [(&'static str, String); 11] {
     fn text(value: Option<impl ToString>) -> String {
         output::or_dash(value.map(|value| value.to_string()).unwrap_or_default())
     }
@@ -200,6 +203,7 @@ fn details(account: &AccountView) -> [(&'static str, String); 10] {
         ("plan_credits", text(account.plan_credits)),
         ("overage", text(account.overage)),
         ("low_credits", text(account.low_credits)),
+        ("stripe_customer", text(account.stripe_customer.as_ref())),
         ("credits_used", account.credits_used.to_string()),
         ("expiring", output::or_dash(expiring.collect::<Vec<_>>().join("\n"))),
     ]
@@ -220,6 +224,7 @@ impl From<Settings> for AccountChange {
             plan_credits: settings.plan_credits.unwrap_or_default(),
             overage: settings.overage.unwrap_or_default(),
             low_credits: settings.low_credits.unwrap_or_default(),
+            stripe_customer: settings.stripe_customer.unwrap_or_default(),
         }
     }
 }

@@ -27,6 +27,7 @@ use crate::listener::{Listener, Settings, TlsFiles};
 use crate::net;
 use crate::portal;
 use crate::store::{Purpose, Role, Store};
+use crate::stripe;
 use crate::supervisor;
 use crate::telemetry::access::AccessLog;
 use crate::telemetry::{Metrics, logs, traces};
@@ -142,13 +143,22 @@ impl Server {
         let portal =
             startup.portal_listen.map(|address| bind("portal.listen", address, portal_settings, portal_capacity));
         let portal = portal.transpose()?.map(|listener| {
-            let state = portal::State::new(admin.config.clone(), admin.store.clone(), admin.admission.clone());
+            let state = portal::State::new(
+                admin.config.clone(),
+                admin.store.clone(),
+                admin.admission.clone(),
+                admin.metrics.clone(),
+            );
             listener.serve(portal::router(state), gateway.closing.clone())
         });
         let (address, admin_address) = (public.address()?, private.address()?);
         // The admin port stays open to the end, for probes and the last scrape.
         supervisor::spawn("admin listener", private.serve(admin::router(admin.clone()), CancellationToken::new()));
         webhooks::start(&store, admin.config.clone(), admin.metrics.clone());
+        supervisor::spawn(
+            "overage invoices",
+            stripe::invoice_overage(store.clone(), admin.config.clone(), admin.metrics.clone()),
+        );
         supervisor::spawn("abandoned imports", import::finish_abandoned(store.clone(), admin.config.clone()));
         supervisor::spawn("retention", retention::run(store.clone(), admin.config.clone()));
         let (served, serving) = oneshot::channel();

@@ -65,6 +65,7 @@ sections! {
         cors: Cors,
         admin: Admin,
         portal: Portal,
+        stripe: Stripe,
         database: Database,
         redis: Redis,
         /// Backends by name. Routes go to `default` unless they say otherwise.
@@ -239,6 +240,8 @@ sections! {
         /// How much of what is left of the allowance is carried into the next period: a number, or `unlimited`.
         rollover: Setting<Cap>,
         overage: Overage,
+        /// The id of the recurring price at Stripe that gives this plan, like price_123.
+        stripe_price: Text,
     }
 
     /// Lets the balance go below zero, to be invoiced when the period ends.
@@ -458,6 +461,16 @@ sections! {
         retries: Many<Span>,
         /// Lets customers' URLs be plain HTTP, or private addresses. Default: false.
         allow_private: Setting<Flag>,
+    }
+
+    /// Takes payments, in the portal. Unset: none are taken.
+    Stripe {
+        /// An API key: sk_... or rk_...
+        secret_key: Text,
+        /// The signing secret of the endpoint /webhooks/stripe on the portal's port: whsec_...
+        webhook_secret: Text,
+        /// Default: https://api.stripe.com.
+        api_url: Text,
     }
 
     WebhookEndpoint {

@@ -42,6 +42,7 @@ pub fn warnings(file: &File, config: &Config) -> Vec<Diagnostic> {
     lists_without_brackets(file, &mut found);
     unused(config, &mut found);
     outcomes(config, &mut found);
+    super::stripe::warnings(config, &mut found);
     found
 }
 

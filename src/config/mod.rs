@@ -18,6 +18,7 @@ mod routes;
 mod section;
 mod setting;
 mod stores;
+mod stripe;
 mod templates;
 mod upstreams;
 mod webhooks;
@@ -39,6 +40,7 @@ pub use self::load::{ConfigError, Source};
 pub use self::portal::{MOST_KEYS, Oidc, Portal};
 pub use self::route::{BucketUse, Route, RouteBucket, Ruling};
 pub use self::stores::{Database, Private, Redis, RedisNodes, RedisTls};
+pub use self::stripe::Stripe;
 pub use self::upstreams::{Address, Health, Upstream};
 pub use self::webhooks::Webhooks;
 pub use self::wire::{AuthSource, Cors, Wire};
@@ -89,6 +91,7 @@ pub struct Config {
     pub idempotency_quota: u64,
     pub jobs: IndexMap<String, Arc<JobKind>>,
     pub webhooks: Webhooks,
+    pub stripe: Option<Stripe>,
 }
 
 /// The settings that change only with a restart.
@@ -148,6 +151,7 @@ impl Config {
             outcomes: money::outcomes(file)?,
             prices: money::prices(file)?,
             webhooks: webhooks::compile(file)?,
+            stripe: stripe::compile(file)?,
             idempotency_quota: file.idempotency.quota.get().map_or(DEFAULT_IDEMPOTENCY_QUOTA, |size| size.0),
             plans: IndexMap::new(),
             plan_terms: Plans::new(),

@@ -35,6 +35,8 @@ pub struct Account {
     pub email: Option<String>,
     /// The text of a JSON object.
     pub metadata: Option<String>,
+    /// Who pays for it at Stripe.
+    pub stripe_customer: Option<CompactString>,
     pub created_at: Millis,
     /// Its row is damaged, so only its id is known, and its requests are refused.
     pub unreadable: bool,
@@ -89,6 +91,7 @@ impl Account {
             terms: OwnTerms::default(),
             email: None,
             metadata: None,
+            stripe_customer: None,
             created_at: now,
             unreadable: false,
         }

@@ -107,7 +107,7 @@ impl Changes {
 }
 
 /// Names every field, so that a new one cannot be forgotten. An account's name never changes, and is not copied here.
-fn account_fields(account: &Account) -> [(&'static str, Value); 12] {
+fn account_fields(account: &Account) -> [(&'static str, Value); 13] {
     let Account {
         plan,
         extended,
@@ -116,6 +116,7 @@ fn account_fields(account: &Account) -> [(&'static str, Value); 12] {
         price,
         terms: OwnTerms { anchor, next_plan, allowance, overage },
         low_credits,
+        stripe_customer,
         email,
         metadata,
         id: _,
@@ -136,6 +137,7 @@ fn account_fields(account: &Account) -> [(&'static str, Value); 12] {
         ("plan_credits", json!(allowance)),
         ("overage", json!(overage)),
         ("low_credits", json!(low_credits)),
+        ("stripe_customer", json!(stripe_customer)),
         ("email", json!(email)),
         ("metadata", metadata.as_ref().and_then(|text| text.parse().ok()).unwrap_or_default()),
     ]

@@ -66,6 +66,10 @@ macro_rules! with_account_settings {
             #[serde(default, skip_serializing_if = "Patch::is_keep")]
             #[schema(value_type = Option<i64>, minimum = 0)]
             pub low_credits: Patch<$crate::domain::webhook::LowCredits>,
+            /// Who pays for it at Stripe, and is invoiced for its overage. Its first payment sets this. Null removes it.
+            #[serde(default, skip_serializing_if = "Patch::is_keep")]
+            #[schema(value_type = Option<String>, example = "cus_123")]
+            pub stripe_customer: Patch<$crate::manage::accounts::StripeCustomer>,
         }
 
         impl $name {
@@ -83,6 +87,7 @@ macro_rules! with_account_settings {
                     plan_credits: self.plan_credits,
                     overage: self.overage,
                     low_credits: self.low_credits,
+                    stripe_customer: self.stripe_customer.clone(),
                 }
             }
         }
@@ -110,6 +115,9 @@ with_account_settings! {
 pub struct Email(pub String);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StripeCustomer(String);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Metadata(Map<String, Value>);
 
 impl AccountChange {
@@ -129,6 +137,7 @@ impl AccountChange {
             plan_credits,
             overage,
             low_credits,
+            stripe_customer,
         } = self;
         let fields = [
             ("plan", plan.is_some(), Billing),
@@ -142,6 +151,7 @@ impl AccountChange {
             ("next_plan", !next_plan.is_keep(), Billing),
             ("plan_credits", !plan_credits.is_keep(), Billing),
             ("low_credits", !low_credits.is_keep(), Accounts),
+            ("stripe_customer", !stripe_customer.is_keep(), Billing),
             ("overage", !overage.is_keep(), Billing),
         ];
         let mut given = fields.into_iter().filter(|(_, is_given, _)| *is_given);
@@ -160,6 +170,8 @@ impl AccountChange {
         account.suspended = self.suspended.unwrap_or(account.suspended);
         account.price = self.price_per_1000.over(account.price);
         account.low_credits = self.low_credits.map(|low| low.0).over(account.low_credits);
+        account.stripe_customer =
+            self.stripe_customer.clone().map(|id| id.0.into()).over(account.stripe_customer.take());
         account.email = self.email.clone().map(|email| email.0).over(account.email.take());
         account.metadata = self.metadata.clone().map(|metadata| metadata.text()).over(account.metadata.take());
         input::change_limits(&mut account.limits, &self.limits, Scope::Account, config)
@@ -215,6 +227,18 @@ impl FromStr for Email {
             return Ok(Self(text.to_owned()));
         }
         Err(format!("must be one address like billing@acme.example, of up to {LONGEST_EMAIL} bytes"))
+    }
+}
+
+impl FromStr for StripeCustomer {
+    type Err = String;
+
+    fn from_str(written: &str) -> Result<Self, String> {
+        /// Stripe's own bound on its ids.
+        const LONGEST: usize = 255;
+        let id = written.trim();
+        let is_id = (1..=LONGEST).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic());
+        is_id.then(|| Self(id.to_owned())).ok_or_else(|| "must be the id of a Stripe customer, like cus_123".to_owned())
     }
 }
 

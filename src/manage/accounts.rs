@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-pub use super::account_change::{AccountChange, Email, Metadata, NewAccount};
+pub use super::account_change::{AccountChange, Email, Metadata, NewAccount, StripeCustomer};
 use super::{Action, Actor, Error, Result, input, paging};
 use crate::billing::{Expiring, PeriodSummary, Wallets, renewals};
 use crate::config::Config;
@@ -59,6 +59,8 @@ pub struct AccountView {
     pub overage: Option<Cap>,
     /// `credits.low` is sent below this. Null stands for a fifth of the balance after its last grant or renewal.
     pub low_credits: Option<i64>,
+    /// Who pays for it at Stripe.
+    pub stripe_customer: Option<String>,
     /// In this period, less refunds.
     pub credits_used: i64,
     /// The part of the balance that expires, soonest first.
@@ -332,6 +334,7 @@ impl AccountView {
             plan_credits: account.terms.allowance,
             overage: account.terms.overage,
             low_credits: account.low_credits,
+            stripe_customer: account.stripe_customer.map(Into::into),
             credits_used: summary.credits_used,
             expiring: summary.expiring,
             database: store.instance().to_owned(),

@@ -31,7 +31,12 @@ pub async fn erase(store: &Store, actor: &Actor, config: &Config, name: &str) ->
     let anonymous = format!("erased-{:016x}", rand::random::<u64>());
     edit.erase_details(account.id).await?;
     edit.record(account.id, None, Changes::default());
-    edit.save_accounts(&[Account { name: anonymous.as_str().into(), ..account.without_details() }]).await?;
+    edit.save_accounts(&[Account {
+        name: anonymous.as_str().into(),
+        stripe_customer: None,
+        ..account.without_details()
+    }])
+    .await?;
     edit.commit().await?;
     accounts::show(store, config, &anonymous).await
 }
@@ -43,6 +48,9 @@ async fn check(db: &mut Session, account: &Account) -> Result<()> {
     }
     if !db.open_jobs(JobFilter { account: Some(account.id), node: None, before: None }, 1).await?.is_empty() {
         return refusal("it has an open job; wait for that, or end it");
+    }
+    if db.has_live_subscription(account.id).await? {
+        return refusal("it has a live subscription; cancel that in Stripe");
     }
     Ok(())
 }

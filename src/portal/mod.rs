@@ -8,10 +8,13 @@ mod gate;
 mod keys;
 mod oidc;
 mod overview;
+mod payments;
 mod prices;
 mod session;
 mod sign_in;
 mod site;
+mod stripe_events;
+mod subscription;
 mod throttle;
 mod usage;
 mod webhooks;
@@ -28,6 +31,7 @@ use crate::admission::Admission;
 use crate::config::Config;
 use crate::manage::portal_links;
 use crate::store::Store;
+use crate::telemetry::Metrics;
 use crate::web;
 use crate::web::failure::Failure;
 use crate::web::frame::Frame;
@@ -45,6 +49,7 @@ pub struct State {
     config: Arc<ArcSwap<Config>>,
     store: Store,
     admission: Arc<Admission>,
+    metrics: Arc<Metrics>,
     throttle: Arc<Throttle>,
 }
 
@@ -52,8 +57,8 @@ pub struct State {
 type App = axum::extract::State<State>;
 
 impl State {
-    pub fn new(config: Arc<ArcSwap<Config>>, store: Store, admission: Arc<Admission>) -> Self {
-        Self { config, store, admission, throttle: Arc::default() }
+    pub fn new(config: Arc<ArcSwap<Config>>, store: Store, admission: Arc<Admission>, metrics: Arc<Metrics>) -> Self {
+        Self { config, store, admission, metrics, throttle: Arc::default() }
     }
 }
 
@@ -70,6 +75,11 @@ pub fn router(state: State) -> Router {
         .route("/usage.csv", get(usage::download))
         .route("/statements.csv", get(usage::download_statements))
         .route(BILLING, get(billing::show))
+        .route("/billing/credits", post(payments::buy))
+        .route("/billing/plan", post(payments::choose_plan))
+        .route("/billing/cancel", post(payments::cancel))
+        .route("/billing/keep", post(payments::keep))
+        .route("/billing/details", post(payments::details))
         .route(WEBHOOKS, get(webhooks::show).post(webhooks::add))
         .route("/webhooks/rotate", post(webhooks::rotate))
         .route("/webhooks/{id}/test", post(webhooks::send_test))
@@ -83,6 +93,7 @@ pub fn router(state: State) -> Router {
         .route(SIGN_OUT, post(sign_in::sign_out))
         .fallback(async || Failure::not_found("there is no such page"))
         .method_not_allowed_fallback(Failure::no_such_method)
-        .layer(from_fn_with_state(state.clone(), gate::for_browsers));
+        .layer(from_fn_with_state(state.clone(), gate::for_browsers))
+        .route(stripe_events::PATH, stripe_events::route());
     web::protect(pages.merge(Frame { name: "", base: "" }.assets())).with_state(state)
 }

@@ -13,6 +13,10 @@ const ROWS_AT_ONCE: usize = 2000;
 
 /// What an account has only a few rows of. `$1` is its id.
 const REMOVALS: &[&str] = &[
+    // Overage that is still to be invoiced keeps its customer.
+    "UPDATE stripe_overage SET customer = (SELECT stripe_customer FROM accounts WHERE id = $1)
+     WHERE account_id = $1 AND customer IS NULL",
+    "DELETE FROM stripe_customers WHERE account_id = $1",
     "DELETE FROM token_uses WHERE token_id IN (SELECT id FROM tokens WHERE account_id = $1)",
     "DELETE FROM key_budgets WHERE token_id IN (SELECT id FROM tokens WHERE account_id = $1)",
     "DELETE FROM tokens WHERE account_id = $1",

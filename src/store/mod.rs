@@ -35,6 +35,7 @@ pub mod shared_query;
 pub mod snapshots;
 mod sql;
 pub mod statements;
+pub mod stripe;
 mod submissions;
 mod token_pages;
 pub mod traffic;

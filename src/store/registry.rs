@@ -37,6 +37,7 @@ const ACCOUNTS: Insert = Insert {
         Text("terms"),
         Int("overdraft"),
         Int("low_credits"),
+        Text("stripe_customer"),
     ],
     conflict: Conflict::Replace,
 };
@@ -129,6 +130,7 @@ impl Edit {
             terms,
             overdraft,
             low_credits,
+            stripe_customer,
             ..
         } in accounts
         {
@@ -150,6 +152,7 @@ impl Edit {
                 terms,
                 overdraft,
                 low_credits,
+                stripe_customer,
             ));
         }
         let events = self.db.account_events(accounts).await?;
@@ -251,7 +254,7 @@ impl Session {
     ) -> Result<Rows<StoredAccount>> {
         let columns =
             "id, name, plan, extended, suspended, limits, price, created_at, revision, credits, version, limit_resets,
-            email, metadata, terms, overdraft, low_credits";
+            email, metadata, terms, overdraft, low_credits, stripe_customer";
         let table = "accounts JOIN balances ON account_id = id";
         self.select_each(&POSITION, columns, table, condition, args).await
     }
@@ -282,6 +285,7 @@ struct AccountRow {
     terms: Option<JsonText<OwnTerms>>,
     overdraft: i64,
     low_credits: Option<i64>,
+    stripe_customer: Option<CompactString>,
 }
 
 impl From<AccountRow> for StoredAccount {
@@ -297,6 +301,7 @@ impl From<AccountRow> for StoredAccount {
             price: row.price,
             overdraft: row.overdraft,
             low_credits: row.low_credits,
+            stripe_customer: row.stripe_customer,
             terms: row.terms.map(|terms| terms.0).unwrap_or_default(),
             email: row.email,
             metadata: row.metadata,

@@ -56,6 +56,7 @@ impl Selection {
 
 impl Session {
     pub async fn save_statements(&mut self, statements: Vec<(AccountId, Statement)>) -> Result<()> {
+        self.queue_overage(&statements).await?;
         let row = |(account, Statement { totals, plan, overage_total, currency, routes })| {
             let Totals { number, start, end, opening, granted, used, expired, overage } = totals;
             let routes = JsonText(routes);

@@ -179,6 +179,16 @@ impl Metrics {
         self.counter("metergate_webhook_attempts_total", help, &[("owner", owner), ("result", result)])
     }
 
+    pub fn stripe_events(&self, result: &str) -> Option<IntCounter> {
+        let help = "Deliveries of Stripe's events, by what became of them.";
+        self.counter("metergate_stripe_events_total", help, &[("result", result)])
+    }
+
+    pub fn stripe_invoice_attempts(&self, result: &str) -> Option<IntCounter> {
+        let help = "Attempts to put a period's overage on an invoice at Stripe.";
+        self.counter("metergate_stripe_invoice_attempts_total", help, &[("result", result)])
+    }
+
     fn counter(&self, name: &str, help: &str, labels: &[(&str, &str)]) -> Option<IntCounter> {
         let key = [name].into_iter().chain(labels.iter().map(|(_, value)| *value)).map(str::to_owned).collect();
         let mut counters = self.counters.lock();

@@ -50,6 +50,7 @@ mod script;
 mod served;
 mod setup;
 mod staff;
+mod stripe;
 mod tokens;
 mod traces;
 mod traffic;

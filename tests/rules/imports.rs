@@ -12,7 +12,7 @@ const ROWS: [&[&str]; 10] = [
     &["admission", "webhooks"],
     &["billing"],
     &["manage"],
-    &["web"],
+    &["web", "stripe"],
     &["gateway", "admin", "portal"],
     &["cli"],
 ];

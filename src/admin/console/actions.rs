@@ -47,6 +47,8 @@ pub struct Submission {
     pub shown_overage: Option<String>,
     pub low_credits: Option<String>,
     pub shown_low_credits: Option<String>,
+    pub stripe_customer: Option<String>,
+    pub shown_stripe_customer: Option<String>,
     pub billing_anchor: Option<String>,
     pub shown_billing_anchor: Option<String>,
     pub email: Option<String>,
@@ -131,6 +133,7 @@ pub async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Su
         "details" => {
             change.email = edited("email", &form.email, &form.shown_email)?;
             change.low_credits = edited("low_credits", &form.low_credits, &form.shown_low_credits)?;
+            change.stripe_customer = edited("stripe_customer", &form.stripe_customer, &form.shown_stripe_customer)?;
             change.metadata = edited("metadata", &form.metadata, &form.shown_metadata)?;
         }
         "suspend" => change.suspended = Some(true),

@@ -226,6 +226,10 @@ impl Forms<'_> {
             (metadata.field("Metadata", account.metadata.as_ref(), "A JSON object"))
             (Setting { name: "low_credits", typed: &draft.low_credits, shown: &draft.shown_low_credits }
                 .field("Credits are low below", account.low_credits, "A fifth of the last top-up"))
+            @if self.config.stripe.is_some() && self.has(Permission::Billing) {
+                (Setting { name: "stripe_customer", typed: &draft.stripe_customer, shown: &draft.shown_stripe_customer }
+                    .field("Stripe customer", account.stripe_customer.as_ref(), "Set by its first payment"))
+            }
             button { "Save details" }
         };
         self.form(self.has(Permission::Accounts), "details", fields)

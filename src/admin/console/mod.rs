@@ -21,6 +21,7 @@ mod search;
 mod session;
 mod sign_in;
 mod spending;
+mod stripe;
 mod tokens;
 mod traffic;
 mod webhooks;
@@ -60,6 +61,7 @@ pub fn router(state: &State) -> Router<State> {
         .route("/console/accounts/{name}", get(account::show).post(outcome::perform))
         .route(BACKENDS, get(backends::show))
         .route(END_JOB, post(backends::end_job))
+        .route(stripe::DISMISS, post(stripe::dismiss))
         .route("/console/accounts/{name}/spending.csv", get(spending::download))
         .route("/console/accounts/{name}/statements.csv", get(periods::download))
         .route("/console/accounts/{name}/ledger", get(ledger::show))

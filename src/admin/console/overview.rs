@@ -11,7 +11,7 @@ use super::digest::{Digest, Digests};
 use super::session::Operator;
 use super::traffic::{self, Traffic};
 use super::widgets::{self, account_link, balance, bar, card, counted, figure, number, percent, table};
-use super::{ACCOUNTS, HOME, chart, health, layout, refusals};
+use super::{ACCOUNTS, HOME, chart, health, layout, refusals, stripe};
 use crate::admin::failure::Failure;
 use crate::admin::{App, Running};
 use crate::config::Startup;
@@ -30,6 +30,7 @@ pub async fn show(
     let digest = latest.as_ref().ok().and_then(Option::as_deref);
     let is_coming = latest.is_ok() && digest.is_none_or(|digest| app.store.now() - digest.at > STALE);
     let shadows = traffic::shadow_refusals(&app.metrics.gather());
+    let stripe_problems = stripe::problems(&app, &operator).await;
     let content = html! {
         div.heading {
             h1 { "Overview" }
@@ -38,6 +39,7 @@ pub async fn show(
             }
         }
         (health::outage(&app))
+        (stripe_problems)
         @if let Err(error) = &latest && app.store.is_up() { (widgets::complaint(&Failure::from(error.clone()).message)) }
         @if let Some(digest) = digest.filter(|digest| digest.balance_totals.accounts > 0) { (figures(digest)) }
         div.columns {

@@ -39,6 +39,7 @@ pub fn account_news(given: &AccountChange, last: &mut AccountChange) -> AccountC
         plan_credits: news(&given.plan_credits, &mut last.plan_credits),
         overage: news(&given.overage, &mut last.overage),
         low_credits: news(&given.low_credits, &mut last.low_credits),
+        stripe_customer: news(&given.stripe_customer, &mut last.stripe_customer),
     }
 }
 

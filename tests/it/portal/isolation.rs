@@ -39,6 +39,7 @@ fn no_page_or_id_of_one_account_is_reachable_from_another() {
             ("nonce", "1"),
             ("bucket", "budget"),
             ("credits", "1"),
+            ("plan", "pro"),
             ("period", "day"),
             ("account", "victim"),
         ];
