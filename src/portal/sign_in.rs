@@ -41,7 +41,12 @@ pub async fn show_link(app: App, site: Site, Query(Link { link }): Query<Link>) 
     if link.is_empty() {
         return Ok(Redirect::to(HOME).into_response());
     }
-    let account = account_of(&app, &link).await?;
+    let account = account_of(&app, &link).await;
+    // Only a wrong link counts, so that scanners cannot use up the tries of an office.
+    if account.is_err() {
+        app.throttle.count(Use::SignIn(site.address), app.store.now())?;
+    }
+    let account = account?;
     let content = html! {
         section.card {
             form method="post" action=(portal_links::PATH) {

@@ -71,6 +71,8 @@ fn sign_ins_are_limited_by_address() {
     assert_eq!((count(&replies, 410), count(&replies, 429)), (30, 2));
     assert_eq!(replies[31].header("Retry-After"), Some("60"));
     assert_eq!(from("2001:db8:1::1").status, 410);
+    let opened = browser.call("GET /sign-in?link=wrong").times(31);
+    assert_eq!((count(&opened, 410), count(&opened, 429)), (30, 1));
 }
 
 #[test]
