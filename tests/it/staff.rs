@@ -35,6 +35,7 @@ fn changing_calls() -> Vec<(&'static str, Value, &'static str, &'static str)> {
         ("POST /v1/tokens/{id}/rotate", json!({}), "support", "token.rotate"),
         ("DELETE /v1/tokens/{id}", json!({}), "support", "token.revoke"),
         ("POST /v1/requests/{id}/refund", json!({}), "support", "request.refund"),
+        ("POST /v1/jobs/{id}/end", json!({ "refund": true }), "support", "job.end"),
         ("POST /v1/accounts/{name}/webhooks", json!({ "url": "the backend's" }), "support", "webhook.add"),
         ("POST /v1/accounts/{name}/webhooks/rotate", json!({}), "support", "webhook.rotate"),
         ("POST /v1/webhooks/{id}/test", json!({}), "support", "webhook.test"),

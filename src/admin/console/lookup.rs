@@ -10,14 +10,19 @@ use super::{account, layout, search};
 use crate::admin::App;
 use crate::admin::failure::Failure;
 use crate::admin::input::Named;
+use crate::domain::id::RequestId;
 use crate::domain::time;
 use crate::manage::Error;
 use crate::manage::reports::{self, FoundRequest};
 use crate::web::charges::{job_badge, pricing, status};
 
 pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<Response, Failure> {
-    let FoundRequest { account, request } = match (reports::request(&app.store, &id).await, id.parse()) {
+    let FoundRequest { account, request } = match (reports::request(&app.store, &id).await, id.parse::<RequestId>()) {
         (Err(Error::NotFound(_)), Ok(id)) => {
+            let oldest_kept = app.config.load().retention.map(|kept| app.store.now() - time::millis(kept));
+            if oldest_kept.is_some_and(|oldest| id.time() < oldest) {
+                return Err(Failure::not_found("this request is older than `retention`; only its day's sum is kept"));
+            }
             return Ok((StatusCode::NOT_FOUND, search::unrecorded_request(&operator, id)).into_response());
         }
         (found, _) => found?,

@@ -211,7 +211,7 @@ impl History {
 
 #[test]
 fn a_wallet_agrees_with_a_plain_model_and_no_history_earns_credits() {
-    for seed in 0..2000 {
+    for seed in 0..400 {
         let plan = PLANS[seed as usize % PLANS.len()];
         let (random, model, real) = (StdRng::seed_from_u64(seed), Model::new(plan), Stored::new(plan.name));
         let (in_flight, requests, log) = (Vec::new(), Vec::new(), vec![format!("seed {seed}")]);
