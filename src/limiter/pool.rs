@@ -20,7 +20,7 @@ use redis::{
     AsyncConnectionConfig, ClientTlsConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, RedisError,
     RedisResult, TlsCertificates,
 };
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::timeout;
 use url::Url;
 
@@ -35,6 +35,9 @@ const POOL_SIZE: usize = 2;
 const SCAN_PAGE: usize = 1000;
 /// For a command that no request waits for, with the time to connect.
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Each key connects to every node. On a busy machine, all those handshakes at once would time out together, for ever.
+static TLS_CLUSTER_CONNECTS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -61,7 +64,7 @@ pub struct Manager {
 
 enum Client {
     Single(deadpool_redis::Manager),
-    Cluster(ClusterClient),
+    Cluster { client: ClusterClient, is_encrypted: bool },
     Sentinel(Mutex<SentinelClient>),
 }
 
@@ -129,7 +132,10 @@ impl managed::Manager for Manager {
     async fn create(&self) -> Result<Connection, Fault> {
         let mut connection = match &self.client {
             Client::Single(manager) => Connection::Single(manager.create().await?),
-            Client::Cluster(client) => Connection::Cluster(client.get_async_connection().await?),
+            Client::Cluster { client, is_encrypted } => {
+                let _turn = if *is_encrypted { TLS_CLUSTER_CONNECTS.acquire().await.ok() } else { None };
+                Connection::Cluster(client.get_async_connection().await?)
+            }
             Client::Sentinel(client) => {
                 Connection::Single(client.lock().await.get_async_connection_with_config(&untimed()).await?)
             }
@@ -167,7 +173,8 @@ impl Client {
             }
             RedisNodes::Cluster(urls) => {
                 let builder = ClusterClient::builder(addresses(&urls.0)?).tcp_settings(tcp);
-                Self::Cluster(with(builder, certificates, ClusterClientBuilder::certs).build()?)
+                let client = with(builder, certificates, ClusterClientBuilder::certs).build()?;
+                Self::Cluster { client, is_encrypted: urls.0.iter().any(|url| url.scheme() == "rediss") }
             }
             RedisNodes::Sentinel { master, nodes, username, password } => {
                 let sentinels = addresses(&nodes.0)?;

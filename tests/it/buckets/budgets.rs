@@ -49,6 +49,9 @@ fn a_jobs_refund_and_a_broken_streams_go_back_to_the_budget() {
         let token = fleet.funded("acme", 1000);
         assert_eq!((submit(&fleet, &token, "crawl", "j1").status, left(&fleet, &token)), (202, 80));
         fleet.restart();
+        for replica in 0..2 {
+            assert_eq!(fleet.call(&token, "GET /limits").on(replica).send().json()["limits"][0]["remaining"], 80);
+        }
         report(&fleet, "j1", json!({ "status": "completed", "pages": 3 }));
         fleet.call(&token, "GET /jobs/j1").times(3);
         eventually_is(94, || left(&fleet, &token));
