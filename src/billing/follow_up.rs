@@ -10,12 +10,10 @@ use super::order::Order;
 use super::posting::{self, Posted};
 use super::state::Billing;
 use super::work::{Amendment, Work};
-use crate::config::Config;
 use crate::domain::job::Cancel;
 use crate::domain::job_ending::JobEnding;
 use crate::domain::job_record::Job;
 use crate::store::{Result, Session, StoreError};
-use crate::telemetry::Metrics;
 use crate::upstream::{Failure, Outgoing};
 
 const MOST_IN_A_ROUND: usize = 500;
@@ -36,13 +34,6 @@ pub async fn end_job(db: &mut Session, job: &Job, refund: bool) -> Result<Option
         Some(Posted::Recorded(recorded)) => Ok(recorded.balance().map(|after| (after.amount - before, after.amount))),
         Some(Posted::Impossible(error)) => Err(error),
         Some(Posted::Locked) | None => Err(StoreError::Locked),
-    }
-}
-
-/// So that a rate or an alert sees the first end as an increase.
-pub(super) fn start_at_zero(metrics: &Metrics, config: &Config) {
-    for kind in config.jobs.keys() {
-        JobEnding::ALL.into_iter().for_each(|ending| drop(metrics.jobs_ended(kind, ending)));
     }
 }
 

@@ -4,7 +4,8 @@ use super::state::Billing;
 use super::work::{Amendment, Refund};
 use crate::admission::{QuotaStatus, Ticket};
 use crate::domain::explanation::ChangeReason;
-use crate::domain::stream::{Passed, StreamTerms};
+use crate::domain::stream::Passed;
+use crate::domain::stream_terms::StreamTerms;
 use crate::domain::terms::Bill;
 use crate::limiter::{Release, Verdict};
 

@@ -7,8 +7,8 @@ use arc_swap::ArcSwap;
 use super::jobs::Jobs;
 use super::keys::Keys;
 use super::ledger::Ledger;
+use super::renewals;
 use super::summary::{PeriodSummary, Summaries};
-use super::{follow_up, renewals, uncounted};
 use crate::budget::Budget;
 use crate::domain::account::Account;
 use crate::domain::refusal::Refusal;
@@ -45,8 +45,6 @@ impl Billing {
         backends: Arc<Backends>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        uncounted::start_at_zero(&metrics, &backends.config);
-        follow_up::start_at_zero(&metrics, &backends.config);
         Self {
             store: store.clone(),
             backends: ArcSwap::new(backends),
@@ -73,8 +71,6 @@ impl Billing {
     }
 
     pub fn reconfigure(&self, backends: Arc<Backends>) {
-        uncounted::start_at_zero(&self.metrics, &backends.config);
-        follow_up::start_at_zero(&self.metrics, &backends.config);
         self.backends.store(backends);
     }
 }

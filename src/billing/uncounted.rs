@@ -17,13 +17,6 @@ const LOG_INTERVAL: Duration = Duration::from_mins(5);
 /// By route.
 static LAST_LOGGED: LazyLock<Mutex<HashMap<String, Instant>>> = LazyLock::new(Mutex::default);
 
-/// Exports a zero for each route with `count`, so that the alert sees its first such response as an increase.
-pub fn start_at_zero(metrics: &Metrics, config: &Config) {
-    for route in config.routes.values().filter(|route| route.cost.counts().next().is_some()) {
-        metrics.uncounted_responses(&route.name);
-    }
-}
-
 pub fn note(metrics: &Metrics, route: &Route) {
     metrics.uncounted_responses(&route.name).inspect(|counter| counter.inc());
     let mut last_logged = LAST_LOGGED.lock();

@@ -5,8 +5,7 @@ use clap::{Args, Subcommand};
 
 use super::context::{Context, with_store};
 use super::output::{self, counted};
-use crate::domain::cost::MAX_CREDITS;
-use crate::domain::price::Quote;
+use crate::domain::price::{MAX_CREDITS, Quote};
 use crate::domain::scalar;
 use crate::manage::Actor;
 use crate::manage::credits::{self, Grant, GrantReceipt, Mismatch, NewRefund, RefundReceipt, Verification};

@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::conditions::{check_plan, literal};
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
-use super::setting::{Setting, Whole};
+use super::plans::check_plan;
+use super::setting::{Setting, Whole, literal};
 use crate::domain::clamp::{Clamp, Range, Rule, Rules};
 use crate::domain::clamp_rule::Choice;
 use crate::domain::field::{Location, RequestField, Step};

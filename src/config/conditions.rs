@@ -6,13 +6,12 @@ use serde_json::{Map, Value};
 
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
-use super::plans::ONLY_PLAN;
-use super::setting::{Flag, Many, Setting};
+use super::plans::check_plan;
+use super::setting::{Flag, Many, Setting, literal};
 use super::wire;
 use crate::domain::clamp::Clamp;
 use crate::domain::condition::{Alternative, Condition, Key, KeyId, Source, Table, Test, TestId, TestSet};
 use crate::domain::field::{self, Location, RequestField};
-use crate::domain::literal::Literal;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::spelling;
 
@@ -171,19 +170,5 @@ fn operator(name: &str, operand: &str) -> Result<Test, String> {
             let number = operand.trim().parse().ok().filter(|number: &f64| number.is_finite());
             number.map(Test::Above).ok_or_else(|| format!("`{operand}` is not a number"))
         }
-    }
-}
-
-pub fn literal(value: &Value, place: &Place) -> Checked<Literal> {
-    let literal = Literal::new(value).filter(|literal| !literal.text().trim().is_empty());
-    literal.ok_or_else(|| place.error("each value is text that is not empty, a number, true or false"))
-}
-
-pub fn check_plan(file: &File, name: &str, place: &Place) -> Checked<()> {
-    let known = file.plans.keys().map(String::as_str).chain(file.plans.is_empty().then_some(ONLY_PLAN));
-    if known.clone().any(|known| known == name) {
-        Ok(())
-    } else {
-        Err(place.error(spelling::unknown("plan", name, known)))
     }
 }

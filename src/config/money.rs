@@ -5,10 +5,9 @@ use serde_json::{Map, Value, json};
 use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
 use super::setting::{Many, Setting, Whole};
-use crate::domain::cost::MAX_CREDITS;
 use crate::domain::field::Field;
 use crate::domain::outcome::{Expected, OutcomeRule, Outcomes};
-use crate::domain::price::{Prices, Tier};
+use crate::domain::price::{MAX_CREDITS, Prices, Tier};
 
 pub fn outcomes(file: &File) -> Checked<Outcomes> {
     let Some(rules) = &file.outcomes else {

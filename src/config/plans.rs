@@ -7,6 +7,7 @@ use super::diagnostic::{Checked, Place};
 use super::file::{self, File};
 use crate::domain::bucket::{Limits, Scope};
 use crate::domain::plan::{PlanCredits, PlanTerms, Plans};
+use crate::domain::spelling;
 
 pub const ONLY_PLAN: &str = "default";
 
@@ -57,4 +58,13 @@ pub fn terms(file: &File, currency: &str) -> Checked<Plans> {
             currency: currency.into(),
         })
     })
+}
+
+pub fn check_plan(file: &File, name: &str, place: &Place) -> Checked<()> {
+    let known = file.plans.keys().map(String::as_str).chain(file.plans.is_empty().then_some(ONLY_PLAN));
+    if known.clone().any(|known| known == name) {
+        Ok(())
+    } else {
+        Err(place.error(spelling::unknown("plan", name, known)))
+    }
 }

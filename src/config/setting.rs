@@ -12,9 +12,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::diagnostic::{Checked, Place};
+use crate::domain::literal::Literal;
 pub use crate::domain::network::Network;
 use crate::domain::{scalar, spelling, time};
 
@@ -314,6 +315,11 @@ impl FromStr for Listen {
             format!("`{text}` is not an IP address and a port; write it like 127.0.0.1:8080 or 0.0.0.0:8080")
         })
     }
+}
+
+pub fn literal(value: &Value, place: &Place) -> Checked<Literal> {
+    let literal = Literal::new(value).filter(|literal| !literal.text().trim().is_empty());
+    literal.ok_or_else(|| place.error("each value is text that is not empty, a number, true or false"))
 }
 
 /// What editors are told that a setting takes.

@@ -12,12 +12,10 @@ use super::count::{Count, Figure};
 use super::field::RequestField;
 use super::index::Lookup;
 use super::payload::Payload;
+use super::price::MAX_CREDITS;
 use super::refusal::Refusal;
 use super::reserve;
 use super::terms::{Meter, PartTerms, Rate, Terms};
-
-/// The largest amount, balance or debt. The script's doubles are exact to nine times this.
-pub const MAX_CREDITS: i64 = 1_000_000_000_000_000;
 
 /// The parts that fit a request are added up.
 #[derive(Debug, Default)]

@@ -50,6 +50,7 @@ pub mod splice;
 pub mod staff;
 pub mod statement;
 pub mod stream;
+pub mod stream_terms;
 pub mod template;
 pub mod terms;
 pub mod time;

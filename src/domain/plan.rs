@@ -7,10 +7,9 @@ use compact_str::CompactString;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::cost::MAX_CREDITS;
 use super::cycle::Cycle;
 use super::limit::{Limit, Period};
-use super::price::Price;
+use super::price::{MAX_CREDITS, Price};
 use super::scalar;
 use super::time::Millis;
 

@@ -5,8 +5,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::cost::MAX_CREDITS;
 use super::scalar::{self, is_digits};
+
+/// The largest amount, balance or debt. The script's doubles are exact to nine times this.
+pub const MAX_CREDITS: i64 = 1_000_000_000_000_000;
 
 const PLACES: usize = 6;
 const ONE: u64 = 1_000_000;

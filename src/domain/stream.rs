@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::spelling;
-use super::terms::{Bill, PartTerms};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,14 +19,6 @@ pub struct Passed {
     pub lines: i64,
     pub bytes: i64,
     pub time: Duration,
-}
-
-/// The prices of a response that has been charged its reservation, and has yet to pass.
-#[derive(Clone, Debug)]
-pub struct StreamTerms {
-    /// For the parts of the cost that the response's head has decided.
-    pub(super) decided: Bill,
-    pub(super) parts: Vec<(StreamUnit, PartTerms)>,
 }
 
 /// Counts a stream's lines and bytes, and finds the place where those that are reserved end.
@@ -72,33 +63,12 @@ impl StreamUnit {
 }
 
 impl Passed {
-    fn count(self, unit: StreamUnit) -> i64 {
+    pub(super) fn count(self, unit: StreamUnit) -> i64 {
         match unit {
             StreamUnit::Lines => self.lines,
             StreamUnit::Bytes => self.bytes,
             StreamUnit::Seconds => self.time.as_secs().cast_signed() + 1,
         }
-    }
-}
-
-impl StreamTerms {
-    /// How many of `unit` are reserved, if it is counted.
-    pub fn reserved(&self, unit: StreamUnit) -> Option<i64> {
-        self.parts.iter().filter(|(own, _)| *own == unit).map(|(_, part)| part.asked).min()
-    }
-
-    pub fn longest(&self) -> Option<Duration> {
-        self.reserved(StreamUnit::Seconds).map(|seconds| Duration::from_secs(seconds.unsigned_abs()))
-    }
-
-    pub fn bill(&self, passed: Passed) -> Bill {
-        let add = |bill: Bill, (unit, part): &(_, PartTerms)| bill.add(part, passed.count(*unit).min(part.asked), None);
-        self.parts.iter().fold(self.decided, add)
-    }
-
-    pub fn gauge(&self, is_events: bool) -> Gauge {
-        let most = |unit| self.reserved(unit).unwrap_or(i64::MAX);
-        Gauge::new(most(StreamUnit::Lines), most(StreamUnit::Bytes), is_events)
     }
 }
 

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::{SmallVec, smallvec};
 
-use super::cost::MAX_CREDITS;
 use super::count::{Count, Delivery, Figure};
 use super::field::Field;
-use super::stream::StreamTerms;
+use super::price::MAX_CREDITS;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "Stored", from = "Stored")]
@@ -99,7 +98,7 @@ impl PartTerms {
         self.meter.as_ref()?.reported.as_ref()
     }
 
-    fn measure(&self, delivery: Delivery) -> Measure {
+    pub(super) fn measure(&self, delivery: Delivery) -> Measure {
         Measure {
             units: self.count().and_then(|count| count.units(delivery)),
             reported: self.reported().and_then(|figure| figure.number(delivery)),
@@ -167,21 +166,6 @@ impl Terms {
 
     pub fn counts_a_stream(&self) -> bool {
         self.parts.iter().any(|part| part.count().and_then(Count::stream_unit).is_some())
-    }
-
-    /// What is left to count as the response passes, if anything.
-    pub fn for_stream(&self, delivery: Delivery) -> Option<StreamTerms> {
-        if !self.counts_a_stream() {
-            return None;
-        }
-        let (mut decided, mut parts) = (Self::default(), Vec::new());
-        for part in self.parts.iter().cloned() {
-            match part.count().and_then(Count::stream_unit).filter(|_| part.measure(delivery).reported.is_none()) {
-                Some(unit) => parts.push((unit, part)),
-                None => decided.parts.push(part),
-            }
-        }
-        (!parts.is_empty()).then(|| StreamTerms { decided: decided.charge(delivery), parts })
     }
 
     /// What a job's poll shows, for each part.

@@ -6,7 +6,7 @@ use futures_util::future::join;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::authenticate::Identity;
+use super::identity::Identity;
 use super::state::Gateway;
 use super::summary::Summary;
 use crate::admission::{BucketUsage, Subject};

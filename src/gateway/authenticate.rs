@@ -6,39 +6,24 @@ use http::HeaderValue;
 use http_body::Body;
 use smallvec::SmallVec;
 
-use super::live::Plan;
+use super::identity::{Identity, Rejection};
 use super::parse_limit::ParsePermit;
 use super::request::ClientRequest;
 use super::secrets::Carriers;
-use super::state::Gateway;
 use super::summary::Summary;
 use super::{buffer, stranger};
+use crate::budget::Capacity;
 use crate::config::AuthSource;
 use crate::domain::account::Caller;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::router::Selection;
 use crate::domain::secret::{self, Offered, SecretHash, Withheld};
-use crate::domain::time::Millis;
 use crate::store::feed::Feed;
-
-pub struct Identity<'a> {
-    pub caller: Caller,
-    /// Unset if it has left the configuration.
-    pub plan: Option<Plan<'a>>,
-    pub secret: SecretHash,
-    /// No token was offered anywhere else.
-    pub is_in_authorization: bool,
-}
-
-/// Why a request got 401, for the operator. The client is told less, since it may not be the token's owner.
-pub struct Rejection {
-    pub reason: &'static str,
-    pub caller: Option<Caller>,
-}
 
 /// A public route's caller has no identity.
 pub async fn authenticate<'a>(
-    Gateway { feed, capacity, .. }: &'static Gateway,
+    feed: &Feed,
+    capacity: &'static Capacity,
     selection: &Result<Selection<'_>, Refusal>,
     request: &mut ClientRequest,
     query: &mut Option<Cow<'_, str>>,
@@ -105,18 +90,6 @@ fn may_be_in_body(sources: &[AuthSource], request: &ClientRequest) -> bool {
     sources.iter().any(|source| source.body_field().is_some())
         && !request.outgoing.body.is_end_stream()
         && buffer::may_hold_fields(&request.outgoing.headers)
-}
-
-impl Rejection {
-    fn of(caller: Option<Caller>, now: Millis) -> Self {
-        let reason = match caller.as_ref().map(|caller| &caller.token) {
-            None => "unknown",
-            Some(token) if token.revoked => "revoked",
-            Some(token) if !token.is_live(now) => "expired",
-            Some(_) => "rotated",
-        };
-        Self { reason, caller }
-    }
 }
 
 /// Scrubs the secrets among `offered` from the request, and returns the first one's caller. Other text, such as

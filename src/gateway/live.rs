@@ -36,6 +36,7 @@ pub struct Plan<'a> {
 impl Live {
     pub fn new(backends: Arc<Backends>, metrics: Arc<Metrics>) -> Self {
         let config = backends.config.clone();
+        metrics.start_at_zero(&config);
         let routes = config.routes.values().map(|route| (route.name.as_str(), route.buckets.len())).chain([("", 0)]);
         Self {
             route_metrics: routes.map(|(name, buckets)| RouteMetrics::new(name, config.plans.len(), buckets)).collect(),

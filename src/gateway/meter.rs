@@ -15,7 +15,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::billing::{OpenStream, StreamEnd};
-use crate::domain::stream::{Gauge, StreamTerms};
+use crate::domain::stream::Gauge;
+use crate::domain::stream_terms::StreamTerms;
 
 #[derive(Default)]
 pub struct Meters {

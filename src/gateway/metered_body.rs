@@ -10,7 +10,8 @@ use http_body::{Body as _, Frame};
 
 use super::body::Body;
 use super::meter::Meter;
-use crate::domain::stream::{StreamTerms, StreamUnit};
+use crate::domain::stream::StreamUnit;
+use crate::domain::stream_terms::StreamTerms;
 use crate::upstream::gzip::StreamUnpacker;
 use crate::upstream::media::Coding;
 use crate::upstream::{Failure, headers};

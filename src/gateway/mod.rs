@@ -10,6 +10,7 @@ mod cors;
 mod detach;
 mod forward;
 mod forwarded;
+mod identity;
 mod live;
 mod meter;
 mod metered_body;

@@ -61,17 +61,17 @@ async fn run<'a>(
     summary: &mut Summary<'a>,
     detach: &Detach,
 ) -> Result<Delivery, Denial> {
-    let Gateway { admission, billing, .. } = gateway;
+    let Gateway { feed, capacity, admission, billing, .. } = gateway;
     let mut query = uri.query().map(Cow::Borrowed);
     let selection = live.config.router.select(&request.outgoing.method, uri.path());
 
     // Who is calling, and which route? Rare steps are boxed, so that other requests do not carry their state.
-    summary.identity = authenticate(gateway, &selection, request, &mut query, summary).await?;
+    summary.identity = authenticate(feed, capacity, &selection, request, &mut query, summary).await?;
     summary.address = route::locate(live, summary.identity.as_ref(), request)?;
     let selected = route::select(selection, &request.outgoing.method, &mut summary.extra_header)?;
     summary.route = Some(selected.route);
     let routed = Routed::new(live, summary.id, selected.route, summary.identity.as_ref(), summary.address);
-    let mut permit = route::enter(&gateway.capacity, routed, &request.peer, &mut summary.extra_header)?;
+    let mut permit = route::enter(capacity, routed, &request.peer, &mut summary.extra_header)?;
 
     // What does it ask for, and what could that cost?
     let received =

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use http::{HeaderName, HeaderValue, Method, header};
 
-use super::authenticate::Identity;
 use super::forwarded;
+use super::identity::Identity;
 use super::live::{Live, Plan};
 use super::request::ClientRequest;
 use crate::admission::Denial;

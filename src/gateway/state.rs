@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::authenticate::Identity;
+use super::identity::Identity;
 use super::live::Live;
 use super::meter::Meters;
 use super::traffic::TrafficLog;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::{HeaderValue, Method, StatusCode};
 use tracing::Span;
 
-use super::authenticate::{Identity, Rejection};
+use super::identity::{Identity, Rejection};
 use super::live::Live;
 use super::request::{ClientRequest, Timings};
 use super::route::{ExtraHeader, Routed};

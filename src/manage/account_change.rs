@@ -69,7 +69,7 @@ macro_rules! with_account_settings {
             /// Who pays for it at Stripe, and is invoiced for its overage. Its first payment sets this. Null removes it.
             #[serde(default, skip_serializing_if = "Patch::is_keep")]
             #[schema(value_type = Option<String>, example = "cus_123")]
-            pub stripe_customer: Patch<$crate::manage::accounts::StripeCustomer>,
+            pub stripe_customer: Patch<$crate::manage::account_change::StripeCustomer>,
         }
 
         impl $name {

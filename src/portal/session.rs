@@ -1,20 +1,32 @@
-//! Who is signed in to the portal.
+//! Who is signed in to the portal, and the navigation that they see.
 
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use http::HeaderMap;
 use http::request::Parts;
+use maud::{Markup, html};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::site::Site;
+use super::{BILLING, HOME, KEYS, PRICES, SIGN_OUT, USAGE, WEBHOOKS};
 use crate::domain::account::Account;
 use crate::store::{self, Store};
 use crate::web::failure::Failure;
+use crate::web::frame::Header;
 use crate::web::session::{Session, Sessions, Subject};
 
 pub const SESSIONS: Sessions = Sessions { cookie: "metergate_portal", path: "/", lifetime: Duration::from_hours(24) };
+
+const TABS: &[(&str, &str)] = &[
+    (HOME, "Overview"),
+    (KEYS, "Keys"),
+    (USAGE, "Usage"),
+    (BILLING, "Billing"),
+    (WEBHOOKS, "Webhooks"),
+    (PRICES, "Prices"),
+];
 
 /// Someone who is signed in.
 #[derive(Clone)]
@@ -38,6 +50,16 @@ impl Customer {
         let email = account.email.as_deref().map(Account::email_key).unwrap_or_default();
         let is_current = session.was_created_with("") || session.was_created_with(&email);
         Ok(is_current.then(|| Self { session, account, site: site.clone() }))
+    }
+
+    /// A page with the navigation and a heading. `tab` is the path of the tab that it belongs to.
+    pub fn page(&self, tab: &str, title: &str, content: Markup) -> Markup {
+        let tools = html! {
+            small.who { bdi { (self.account.name) } }
+            (self.session.form(SIGN_OUT, html! { button.quiet { "Sign out" } }))
+        };
+        let content = html! { div.heading { h1 { (title) } small { "All times are UTC." } } (content) };
+        self.site.frame().page(Header { tabs: TABS, current: tab, tools }, title, content)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The portal as one request meets it: its settings, and the frame around its pages.
+//! The portal as one request meets it: its settings, its frame and its notices.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -8,23 +8,13 @@ use http::HeaderValue;
 use http::request::Parts;
 use maud::{Markup, html};
 
-use super::session::Customer;
-use super::{BILLING, HOME, KEYS, PRICES, SIGN_OUT, State, USAGE, WEBHOOKS};
+use super::State;
 use crate::config::{Config, Portal};
 use crate::domain::network;
 use crate::listener::Peer;
 use crate::web::failure::Failure;
-use crate::web::frame::{Frame, Header};
+use crate::web::frame::Frame;
 use crate::web::widgets::complaint;
-
-const TABS: &[(&str, &str)] = &[
-    (HOME, "Overview"),
-    (KEYS, "Keys"),
-    (USAGE, "Usage"),
-    (BILLING, "Billing"),
-    (WEBHOOKS, "Webhooks"),
-    (PRICES, "Prices"),
-];
 
 #[derive(Clone)]
 pub struct Site {
@@ -54,18 +44,6 @@ impl FromRequestParts<State> for Site {
 impl Site {
     pub fn frame(&self) -> Frame<'_> {
         Frame { name: &self.portal.name, base: "" }
-    }
-}
-
-impl Customer {
-    /// A page with the navigation and a heading. `tab` is the path of the tab that it belongs to.
-    pub fn page(&self, tab: &str, title: &str, content: Markup) -> Markup {
-        let tools = html! {
-            small.who { bdi { (self.account.name) } }
-            (self.session.form(SIGN_OUT, html! { button.quiet { "Sign out" } }))
-        };
-        let content = html! { div.heading { h1 { (title) } small { "All times are UTC." } } (content) };
-        self.site.frame().page(Header { tabs: TABS, current: tab, tools }, title, content)
     }
 }
 

@@ -11,7 +11,6 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::api::{self, Form};
-use super::events::Receipt;
 use super::objects::{Created, InvoiceItem, List};
 use super::{Error, Result, Stripe, currency};
 use crate::config::Config;
@@ -34,19 +33,8 @@ const KEY_LIFETIME: Millis = DAY - 3_600_000;
 /// How often an item that waits for its subscription's next invoice is looked at.
 const RECHECK_INTERVAL: Millis = 7 * DAY;
 
-/// Prometheus cannot see the increase of a counter that first appears with a 1.
-fn start_at_zero(metrics: &Metrics) {
-    for receipt in [Receipt::Applied, Receipt::Ignored, Receipt::Failed, Receipt::Deferred, Receipt::Rejected] {
-        metrics.stripe_events(receipt.name());
-    }
-    for result in ["done", "failed"] {
-        metrics.stripe_invoice_attempts(result);
-    }
-}
-
 /// Never returns. Without Stripe in the configuration, it does not touch the database.
 pub async fn invoice_overage(store: Store, config: Arc<ArcSwap<Config>>, metrics: Arc<Metrics>) {
-    start_at_zero(&metrics);
     loop {
         let config = config.load_full();
         let is_busy = match Stripe::new(&store, &config) {

@@ -12,8 +12,10 @@ use prometheus::{
 };
 
 use super::nodes::{NodeCollector, NodeStatus};
+use crate::config::Config;
 use crate::domain::job_ending::JobEnding;
 use crate::domain::refusal::Reason;
+use crate::domain::webhook::DeliveryState;
 
 /// Scrapes take from milliseconds to minutes.
 const DURATIONS: [f64; 14] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 120., 600.];
@@ -108,11 +110,31 @@ impl Metrics {
             registry,
         };
         register(&metrics.registry, super::logs::dropped())?;
-        // From zero, so that an alert sees the first one as an increase.
-        for result in [true, false] {
-            metrics.reloads(result);
-        }
         Ok(metrics)
+    }
+
+    /// Exports a zero for each counter of rare events. Prometheus sees no increase in one that first appears with a 1.
+    pub fn start_at_zero(&self, config: &Config) {
+        for flag in [true, false] {
+            self.reloads(flag);
+            for state in [DeliveryState::Pending, DeliveryState::Delivered, DeliveryState::Failed] {
+                self.webhook_attempts(flag, state);
+            }
+        }
+        for result in ["applied", "ignored", "failed", "deferred", "rejected"] {
+            self.stripe_events(result);
+        }
+        for result in ["done", "failed"] {
+            self.stripe_invoice_attempts(result);
+        }
+        for route in config.routes.values().filter(|route| route.cost.counts().next().is_some()) {
+            self.uncounted_responses(&route.name);
+        }
+        for kind in config.jobs.keys() {
+            for ending in JobEnding::ALL {
+                self.jobs_ended(kind, ending);
+            }
+        }
     }
 
     pub fn gather(&self) -> Vec<MetricFamily> {
@@ -174,7 +196,9 @@ impl Metrics {
         let _ = self.registry.register(Box::new(NodeCollector(statuses)));
     }
 
-    pub fn webhook_attempts(&self, owner: &str, result: &str) -> Option<IntCounter> {
+    pub fn webhook_attempts(&self, is_operators: bool, state: DeliveryState) -> Option<IntCounter> {
+        let owner = if is_operators { "operator" } else { "customer" };
+        let result = if state == DeliveryState::Pending { "retrying" } else { state.name() };
         let help = "Attempts to deliver a webhook, by whose URL it is and by what became of the delivery.";
         self.counter("metergate_webhook_attempts_total", help, &[("owner", owner), ("result", result)])
     }

@@ -72,7 +72,7 @@ impl Attempt {
 
     fn report(&self, state: DeliveryState, result: &anyhow::Result<StatusCode>) {
         let is_operators = self.message.owner == AccountId::NOBODY;
-        count(&self.metrics, is_operators, state).inspect(IntCounter::inc);
+        self.metrics.webhook_attempts(is_operators, state).inspect(IntCounter::inc);
         let (delivery, event, state) = (&self.message.id, self.message.kind.name(), state.name());
         let error = match result {
             Ok(status) if status.is_success() => return,
@@ -86,18 +86,4 @@ impl Attempt {
             tracing::debug!(delivery, event, state, error, "a webhook did not reach a customer's endpoint");
         }
     }
-}
-
-/// So that an alert sees the first failure as an increase.
-pub fn start_at_zero(metrics: &Metrics) {
-    for state in [DeliveryState::Pending, DeliveryState::Delivered, DeliveryState::Failed] {
-        for is_operators in [true, false] {
-            count(metrics, is_operators, state);
-        }
-    }
-}
-
-fn count(metrics: &Metrics, is_operators: bool, state: DeliveryState) -> Option<IntCounter> {
-    let result = if state == DeliveryState::Pending { "retrying" } else { state.name() };
-    metrics.webhook_attempts(if is_operators { "operator" } else { "customer" }, result)
 }

@@ -39,7 +39,6 @@ pub struct Deliverer {
 
 impl Deliverer {
     pub fn new(store: Store, config: Arc<ArcSwap<Config>>, metrics: Arc<Metrics>) -> Self {
-        attempt::start_at_zero(&metrics);
         Self { store, config, metrics, attempts: JoinSet::new(), under_way: HashMap::default(), unrecorded: Vec::new() }
     }
 

@@ -14,8 +14,8 @@ use http::response;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 
-use super::authenticate::Identity;
 use super::body::Body;
+use super::identity::Identity;
 use super::meter::Meter;
 use super::route::Routed;
 use super::state::Gateway;

@@ -2,12 +2,11 @@
 
 use http::HeaderMap;
 use metergate::config::Config;
-use metergate::domain::cost::MAX_CREDITS;
 use metergate::domain::count::{Delivery, counted};
 use metergate::domain::json::Document;
 use metergate::domain::outcome::Outcome;
 use metergate::domain::payload::Payload;
-use metergate::domain::price::{Price, Prices};
+use metergate::domain::price::{MAX_CREDITS, Price, Prices};
 use metergate::domain::refusal::Refusal;
 use metergate::domain::terms::Terms;
 use proptest::prelude::*;
