@@ -15,6 +15,7 @@ mod portal;
 mod postgres;
 mod route;
 mod routes;
+mod schema;
 mod section;
 mod setting;
 mod stores;

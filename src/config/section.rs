@@ -7,6 +7,27 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+/// Declares mappings whose keys are all optional, and which refuse unknown keys.
+macro_rules! sections {
+    ($($(#[$about:meta])* $name:ident { $($(#[$note:meta])* $key:ident: $type:ty,)* })*) => {$(
+        $(#[$about])*
+        #[derive(Default, schemars::JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name { $($(#[$note])* pub $key: $type,)* }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                #[derive(Default, serde::Deserialize)]
+                #[serde(default, deny_unknown_fields)]
+                struct Keys { $($(#[$note])* $key: $type,)* }
+
+                $crate::config::section::section(deserializer).map(|Keys { $($key,)* }| Self { $($key,)* })
+            }
+        }
+    )*};
+}
+pub(super) use sections;
+
 /// Null is an empty section, and a list is not taken for its keys in order.
 pub fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     deserializer.deserialize_option(Section(PhantomData))

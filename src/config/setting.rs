@@ -1,6 +1,5 @@
 //! Single values in the file. All are read as text, since any of them can come from `${NAME}`.
 
-use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::net::SocketAddr;
@@ -8,11 +7,11 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::diagnostic::{Checked, Place};
 use crate::domain::literal::Literal;
@@ -320,47 +319,4 @@ impl FromStr for Listen {
 pub fn literal(value: &Value, place: &Place) -> Checked<Literal> {
     let literal = Literal::new(value).filter(|literal| !literal.text().trim().is_empty());
     literal.ok_or_else(|| place.error("each value is text that is not empty, a number, true or false"))
-}
-
-/// What editors are told that a setting takes.
-pub trait Described {
-    fn schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": ["string", "number", "null"] })
-    }
-}
-
-impl<T: Described> JsonSchema for Setting<T> {
-    fn schema_name() -> Cow<'static, str> {
-        "Setting".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        T::schema(generator)
-    }
-}
-
-fn or_expansion(schema: Schema) -> Schema {
-    json_schema!({ "anyOf": [schema, json!({ "type": "string", "pattern": "\\$" })] })
-}
-
-impl<T: JsonSchema> Described for Choice<T> {
-    fn schema(generator: &mut SchemaGenerator) -> Schema {
-        or_expansion(T::json_schema(generator))
-    }
-}
-
-impl Described for Flag {
-    fn schema(_: &mut SchemaGenerator) -> Schema {
-        or_expansion(json_schema!({ "type": "boolean" }))
-    }
-}
-
-impl Described for Whole {
-    fn schema(_: &mut SchemaGenerator) -> Schema {
-        or_expansion(json_schema!({ "type": "integer", "minimum": 0 }))
-    }
 }
