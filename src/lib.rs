@@ -1,3 +1,6 @@
+//! A gateway for metered APIs. A request's steps are in `gateway/proxy.rs`, and `cli/serve.rs` puts the parts together.
+//! `docs/architecture.md` explains the design. The modules are public for the tests, and are not a stable interface.
+
 pub mod admin;
 pub mod admission;
 pub mod batch;

@@ -19,8 +19,8 @@ use crate::config::{Config, Startup};
 use crate::store::Store;
 use crate::telemetry::Metrics;
 use crate::upstream::Nodes;
+use crate::web;
 use crate::web::failure::Failure;
-use crate::web::{self, failure, input};
 
 #[derive(Clone)]
 pub struct State {

@@ -20,7 +20,7 @@ pub fn compile(file: &File) -> Checked<IndexMap<String, Arc<Bucket>>> {
     Place::of("buckets").each(&file.buckets, |name, bucket, place| {
         let kind = bucket.kind.required(&place.key("kind"))?.0;
         let limit = *bucket.limit.required(&place.key("limit"))?;
-        kind.check(limit).map_err(|problem| place.key("limit").error(problem))?;
+        place.key("limit").check(kind.check(limit))?;
         let queue = bucket.queue.duration().filter(|wait| !wait.is_zero());
         let can_queue = matches!(kind, Kind::Concurrency | Kind::TokenBucket);
         place.key("queue").require(queue.is_none() || can_queue, "only a concurrency or a token bucket has a queue")?;

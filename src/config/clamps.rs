@@ -35,7 +35,7 @@ pub fn separator(clamps: &[Clamp], field: &RequestField) -> Option<char> {
 }
 
 fn clamp(file: &File, field: &str, fields: Option<Location>, written: &file::Clamp, place: &Place) -> Checked<Clamp> {
-    let mut field = field.parse::<RequestField>().map_err(|problem| place.error(problem))?.or_in(fields);
+    let mut field = place.check(field.parse::<RequestField>())?.or_in(fields);
     if let Some(split) = written.split.as_deref().filter(|split| !split.is_empty()) {
         field.separator = Some(split.parse().map_err(|_| place.key("split").error("give one character, like \",\""))?);
     }
@@ -117,7 +117,7 @@ fn limits(file: &File, written: &file::Clamp, place: &Place) -> Checked<(Rules, 
     }
     let highest = plans.iter().map(|(_, own)| *own).chain(extended).chain([max.unwrap_or(MAX_COUNT)]).max();
     let default = given(&written.default).and_then(Literal::new).map(|value| value.text().parse::<Setting<Whole>>());
-    let default = default.transpose().map_err(|problem| place.key("default").error(problem))?.unwrap_or_default();
+    let default = place.key("default").check(default.transpose())?.unwrap_or_default();
     let default = default.within(lowest..=highest.unwrap_or(MAX_COUNT), &place.key("default"))?;
 
     let is_number = min.or(max).or(default).is_some();

@@ -105,9 +105,7 @@ impl<'a> Conditions<'a> {
 
     fn source(&self, name: &str, place: &Place) -> Checked<Source> {
         let as_field = || name.parse().map(|field| Source::Field(self.locate(field)));
-        field::header_in(name)
-            .map_or_else(as_field, |name| name.map(Source::Header))
-            .map_err(|problem| place.error(problem))
+        place.check(field::header_in(name).map_or_else(as_field, |name| name.map(Source::Header)))
     }
 
     /// Compiles a value, or each element of a list.
@@ -154,7 +152,7 @@ impl<'a> Conditions<'a> {
             }
             place.require(name == "host" || !value.is_array(), "takes one value")?;
             self.each(value, &place, |this, value, place| {
-                let test = operator(name, literal(value, place)?.text()).map_err(|problem| place.error(problem))?;
+                let test = place.check(operator(name, literal(value, place)?.text()))?;
                 Ok(this.tests.add_test(source, test))
             })
         };

@@ -83,7 +83,7 @@ fn reserve(text: &str, conditions: &Conditions, place: &Place) -> Checked<Reserv
         let units = number.filter(|units| (1..=MAX_CREDITS).contains(units)).map(Reserve::Units);
         return units.ok_or_else(|| place.error(format!("must be a field, or a whole number from 1 to {MAX_CREDITS}")));
     }
-    let written = conditions.locate(text.parse::<RequestField>().map_err(|problem| place.error(problem))?);
+    let written = conditions.locate(place.check(text.parse::<RequestField>())?);
     // A list's units are its length, whether or not it is written with its `[]`.
     let field = written.without_brackets();
     let mut lists = conditions.clamps.iter().filter(|clamp| matches!(clamp.rules.extended, Rule::MaxItems(_)));
@@ -93,10 +93,8 @@ fn reserve(text: &str, conditions: &Conditions, place: &Place) -> Checked<Reserv
 
 fn count(written: &Value, place: &Place) -> Checked<Count> {
     match written {
-        Value::String(text) if let Some(unit) = StreamUnit::parse(text) => {
-            unit.map(Count::Stream).map_err(|problem| place.error(problem))
-        }
-        Value::String(text) => text.parse().map(Count::Figure).map_err(|problem| place.error(problem)),
+        Value::String(text) if let Some(unit) = StreamUnit::parse(text) => place.check(unit.map(Count::Stream)),
+        Value::String(text) => place.check(text.parse().map(Count::Figure)),
         Value::Array(list) if !list.is_empty() => {
             let counts = list.iter().enumerate().map(|(index, written)| count(written, &place.index(index)));
             let counts: Vec<_> = counts.collect::<Checked<_>>()?;
@@ -113,7 +111,7 @@ fn count(written: &Value, place: &Place) -> Checked<Count> {
             else {
                 return Err(place.error("needs both keys, like { items: results, where: { status: ok } }"));
             };
-            let items = items.parse().map_err(|problem| place.key("items").error(problem))?;
+            let items = place.key("items").check(items.parse())?;
             Ok(Count::Matching { items, expected: expected(fields, &place.key("where"))? })
         }
         _ => Err(place.error("name a field of the response, like results, or \"[]\" in quotes if it is a list itself")),

@@ -68,6 +68,11 @@ impl Place {
         if holds { Ok(()) } else { Err(self.error(otherwise)) }
     }
 
+    /// Puts the error of a rule that knows no places here.
+    pub fn check<T>(&self, result: Result<T, impl Display>) -> Checked<T> {
+        result.map_err(|problem| self.error(problem))
+    }
+
     /// Follows a reference to a `what`.
     pub fn find<'a, T>(&self, what: &str, name: &str, among: &'a IndexMap<String, T>) -> Checked<(usize, &'a T)> {
         let found = among.get_full(name).map(|(index, _, value)| (index, value));

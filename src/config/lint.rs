@@ -30,11 +30,8 @@ pub fn warnings(file: &File, config: &Config) -> Vec<Diagnostic> {
             }
         }
         if route.serve == Some(Serve::Quote) && config.prices.tiers.is_empty() {
-            found.push(
-                place
-                    .key("serve")
-                    .error("there are no `prices`, so only accounts with a price of their own get a quote"),
-            );
+            let problem = "there are no `prices`, so only accounts with a price of their own get a quote";
+            found.push(place.key("serve").error(problem));
         }
     }
     found.extend(super::templates::warnings(file));
@@ -112,11 +109,8 @@ fn no_body(file: &File, found: &mut Vec<Diagnostic>) {
     let own = file.routes.iter().map(|(name, route)| (&route.max_body, Place::of("routes").key(name)));
     for (size, place) in own.chain([(&file.defaults.max_body, Place::of("defaults"))]) {
         if size.get().is_some_and(Size::is_bare_zero) {
-            found.push(
-                place
-                    .key("max_body")
-                    .error("0 does not lift the limit, but refuses every body; write 0B if that is meant"),
-            );
+            let problem = "0 does not lift the limit, but refuses every body; write 0B if that is meant";
+            found.push(place.key("max_body").error(problem));
         }
     }
 }
@@ -151,12 +145,8 @@ fn unused(config: &Config, found: &mut Vec<Diagnostic>) {
         if any_route(&|route| route.uses_bucket(name))
             && !any_route(&|route| route.uses_bucket(name) && !route.cost.is_free())
         {
-            found.push(
-                Place::of("buckets")
-                    .key(name)
-                    .key("counts")
-                    .error("none of its routes has a `cost`, so it limits nothing"),
-            );
+            let problem = "none of its routes has a `cost`, so it limits nothing";
+            found.push(Place::of("buckets").key(name).key("counts").error(problem));
         }
     }
     for (plan, limits) in &config.plans {
@@ -185,9 +175,8 @@ fn outcomes(config: &Config, found: &mut Vec<Diagnostic>) {
     }
     for (index, rule) in rules.iter().enumerate() {
         if rules[..index].iter().any(|earlier| earlier.covers(rule)) {
-            found.push(
-                place.index(index).error("an earlier rule fits every response that this one fits, so it is never used"),
-            );
+            let problem = "an earlier rule fits every response that this one fits, so it is never used";
+            found.push(place.index(index).error(problem));
         }
     }
 }

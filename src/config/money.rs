@@ -44,7 +44,7 @@ fn flatten(
         )?;
         match value {
             Value::Object(inner) => flatten(&format!("{path}."), inner, &place, into)?,
-            _ => into.push((path.parse().map_err(|problem| place.error(problem))?, scalars(value, &place)?)),
+            _ => into.push((place.check(path.parse())?, scalars(value, &place)?)),
         }
     }
     Ok(())

@@ -114,6 +114,7 @@ fn oidc(file::Oidc { issuer, client_id, client_secret }: &file::Oidc, place: &Pl
 /// A URL that paths are added to.
 fn base_url(text: &str, example: &str, place: &Place) -> Checked<Url> {
     let url = stores::url(text, &["http", "https"], example, place)?;
-    let is_bare = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
-    place.require(is_bare, format!("must have no user, query or fragment; write it like {example}")).map(|()| url)
+    place
+        .require(stores::is_bare(&url), format!("must have no user, query or fragment; write it like {example}"))
+        .map(|()| url)
 }

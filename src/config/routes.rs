@@ -93,14 +93,13 @@ impl Parts<'_> {
             name.map(|name| Ok(place.key(key).find("job", name, self.jobs)?.1.clone())).transpose()
         };
         let reads_job = job("reads_job", route.reads_job.get())?;
-        let names_the_job = route.r#match.values().all(|matcher| matcher.pattern.has_parameter("id"));
+        let paths_have_id = route.r#match.values().all(|matcher| matcher.pattern.has_parameter("id"));
         place.key("reads_job").require(
-            names_the_job || reads_job.as_ref().is_none_or(|job| job.poll.field.is_some()),
+            paths_have_id || reads_job.as_ref().is_none_or(|job| job.poll.field.is_some()),
             "each path needs an {id} parameter, since the job's `poll` names no field",
         )?;
-        let names_a_delivery = route.r#match.values().all(|matcher| matcher.pattern.has_parameter("id"));
         place.key("serve").require(
-            names_a_delivery || serve != Some(file::Serve::Replay),
+            paths_have_id || serve != Some(file::Serve::Replay),
             "each path needs an {id} parameter, for the delivery to replay",
         )?;
         let response = |value| templates::compile(self.file, value, Usage::Response(buckets), &place.key("response"));

@@ -134,3 +134,8 @@ pub fn url(text: &str, schemes: &[&str], example: &str, place: &Place) -> Checke
         place.error(format!("not a usable URL; write it like {example}, with special characters percent-encoded"))
     })
 }
+
+/// Whether it has no user, query or fragment, so that paths can be added to it.
+pub fn is_bare(url: &Url) -> bool {
+    url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none()
+}

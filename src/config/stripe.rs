@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use secrecy::SecretString;
 use url::Url;
 
-use super::Config;
 use super::diagnostic::{Checked, Diagnostic, Place};
 use super::file::File;
+use super::{Config, stores};
 
 const DEFAULT_API_URL: &str = "https://api.stripe.com";
 
@@ -81,6 +81,5 @@ fn is_one_word(text: &str) -> bool {
 }
 
 fn is_base_url(url: &Url) -> bool {
-    let is_plain = url.username().is_empty() && url.password().is_none() && url.query().or(url.fragment()).is_none();
-    matches!(url.scheme(), "http" | "https") && is_plain
+    matches!(url.scheme(), "http" | "https") && stores::is_bare(url)
 }

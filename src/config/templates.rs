@@ -19,11 +19,11 @@ pub enum Usage<'a> {
 
 pub fn compile(file: &File, value: &Value, usage: Usage, place: &Place) -> Checked<Template> {
     for (text, place) in place.clone().texts(value) {
-        if let Some(placeholder) = Placeholder::parse(text).map_err(|problem| place.error(problem))? {
+        if let Some(placeholder) = place.check(Placeholder::parse(text))? {
             check(file, &placeholder, usage, &place)?;
         }
     }
-    Template::compile(value).map_err(|problem| place.error(problem))
+    place.check(Template::compile(value))
 }
 
 /// These are legal, since an envelope may have `"error": null` in its successes.

@@ -67,7 +67,7 @@ fn address(text: &str, place: &Place) -> Checked<Address> {
         "put credentials in `headers`, not in the URL",
     )?;
     place.require(url.query().is_none() && url.fragment().is_none(), "a backend's URL takes no query or fragment")?;
-    Address::of(&url).map_err(|error| place.error(error))
+    place.check(Address::of(&url))
 }
 
 fn health(written: &file::Health, place: &Place) -> Checked<Health> {

@@ -52,8 +52,8 @@ fn endpoint(written: &file::WebhookEndpoint, place: &Place) -> Checked<OperatorE
     let chosen: Vec<_> = written.events.values().copied().collect();
     events.require(!chosen.is_empty() || !written.events.is_set(), "name at least one, or leave this out for all")?;
     Ok(OperatorEndpoint {
-        url: webhook::parse_url(written.url.required(&url)?).map_err(|problem| url.error(problem))?.into(),
-        secret: written.secret.required(&secret)?.parse().map_err(|problem: String| secret.error(problem))?,
-        events: if chosen.is_empty() { EventKind::ALL.into() } else { chosen },
+        url: url.check(webhook::parse_url(written.url.required(&url)?))?.into(),
+        secret: secret.check(written.secret.required(&secret)?.parse())?,
+        events: if chosen.is_empty() { EventKind::subscribable().collect() } else { chosen },
     })
 }

@@ -100,8 +100,7 @@ impl Wire {
     }
 
     pub fn status_of(&self, refusal: &Refusal) -> StatusCode {
-        let usual = StatusCode::from_u16(refusal.reason.describe().1).ok();
-        self.shapes_of(refusal).find_map(|shape| shape.status).or(usual).unwrap_or_default()
+        self.shapes_of(refusal).find_map(|shape| shape.status).unwrap_or(refusal.reason.status())
     }
 }
 
@@ -164,9 +163,9 @@ fn max_credits(written: &Many<String>, place: &Place) -> Checked<Vec<Source>> {
     }
     let source = |(text, place): (&String, Place)| {
         if let Some(name) = field::header_in(text) {
-            return name.map(Source::Header).map_err(|problem| place.error(problem));
+            return place.check(name.map(Source::Header));
         }
-        let field: RequestField = text.parse().map_err(|problem| place.error(problem))?;
+        let field: RequestField = place.check(text.parse())?;
         let is_located = field.location.is_some();
         place.require(is_located, format!("`{text}` is not one of `header:NAME`, `query:NAME` and `body:FIELD`"))?;
         single_field(field.name.as_str(), &place).map(|_| Source::Field(field))
@@ -175,7 +174,7 @@ fn max_credits(written: &Many<String>, place: &Place) -> Checked<Vec<Source>> {
 }
 
 fn single_field(text: &str, place: &Place) -> Checked<Field> {
-    let field: Field = text.parse().map_err(|problem| place.error(problem))?;
+    let field: Field = place.check(text.parse())?;
     place.require(!field.is_in_a_list(), "this must be one value, so it cannot be in a list").map(|()| field)
 }
 
@@ -259,7 +258,7 @@ pub fn own_error(
             let problem = format!("`{name}` would be sent as it is; placeholders work in `error` and `success_fields`");
             return Err(place.key(key).error(problem));
         }
-        Template::compile(&value).map_err(|misspelt| place.key(key).error(misspelt))?;
+        place.key(key).check(Template::compile(&value))?;
     }
     Ok(ErrorShape {
         code: code.clone().filter(|code| code != ""),
@@ -282,6 +281,6 @@ pub fn cors(file: &File, wire: &Wire) -> Checked<Option<Cors>> {
     let origins: Vec<_> = file.cors.origins.placed(&place).map(origin).collect::<Checked<_>>()?;
     let own = wire.headers.all().chain(wire.extra_headers.iter().map(|(name, _)| name));
     let exposed: Vec<_> = own.map(HeaderName::as_str).chain(["retry-after", "idempotent-replayed"]).collect();
-    let exposed = exposed.join(", ").parse().map_err(|error| place.error(error))?;
+    let exposed = place.check(exposed.join(", ").parse())?;
     Ok((!origins.is_empty()).then_some(Cors { origins, exposed }))
 }

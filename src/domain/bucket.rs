@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::limit::{Limit, Period};
+use super::named::named;
 use super::refusal::ErrorShape;
 
 /// A sliding window's state keeps a slot's units and its position in one double, which leaves this much for the units.
@@ -16,42 +17,45 @@ pub const MOST_SLIDING: u64 = 100_000_000_000_000;
 /// Limits set by a plan, an account or a token, by `bucket` or `bucket.route`.
 pub type Limits = BTreeMap<String, Limit>;
 
-/// Who shares one counter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Scope {
-    Token,
-    Account,
-    Gateway,
-    /// The client's address; for IPv6, its /64.
-    Ip,
+named! {
+    /// Who shares one counter.
+    #[derive(JsonSchema)]
+    pub enum Scope {
+        Token = "token",
+        Account = "account",
+        Gateway = "gateway",
+        /// The client's address; for IPv6, its /64.
+        Ip = "ip",
+    }
 }
 
-/// How a bucket counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    /// Units per period, aligned to the UTC clock.
-    Window,
-    /// Units in any span of the period.
-    SlidingWindow,
-    /// Units that refill continuously.
-    TokenBucket,
-    /// Requests in flight.
-    Concurrency,
+named! {
+    /// How a bucket counts.
+    #[derive(JsonSchema)]
+    pub enum Kind {
+        /// Units per period, aligned to the UTC clock.
+        Window = "window",
+        /// Units in any span of the period.
+        SlidingWindow = "sliding_window",
+        /// Units that refill continuously.
+        TokenBucket = "token_bucket",
+        /// Requests in flight.
+        Concurrency = "concurrency",
+    }
 }
 
-/// What a bucket's units are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Counts {
-    /// The route's `weight`.
-    #[default]
-    Requests,
-    /// The units that the cost reserves.
-    Units,
-    /// The credits that the cost reserves. What is not charged goes back.
-    Credits,
+named! {
+    /// What a bucket's units are.
+    #[derive(Default, JsonSchema)]
+    pub enum Counts {
+        /// The route's `weight`.
+        #[default]
+        Requests = "requests",
+        /// The units that the cost reserves.
+        Units = "units",
+        /// The credits that the cost reserves. What is not charged goes back.
+        Credits = "credits",
+    }
 }
 
 /// Whose limit applies.
@@ -107,41 +111,13 @@ pub struct Applied {
 }
 
 impl Scope {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Token => "token",
-            Self::Account => "account",
-            Self::Gateway => "gateway",
-            Self::Ip => "ip",
-        }
-    }
-
     /// Whether its counters are one account's, so that plans and accounts may set its limit.
     pub fn is_an_accounts(self) -> bool {
         matches!(self, Self::Token | Self::Account)
     }
 }
 
-impl Counts {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Requests => "requests",
-            Self::Units => "units",
-            Self::Credits => "credits",
-        }
-    }
-}
-
 impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Window => "window",
-            Self::SlidingWindow => "sliding_window",
-            Self::TokenBucket => "token_bucket",
-            Self::Concurrency => "concurrency",
-        }
-    }
-
     /// Says why `limit` makes no sense for this kind of bucket, if so.
     pub fn check(self, limit: Limit) -> Result<(), &'static str> {
         match (self, limit) {

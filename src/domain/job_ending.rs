@@ -5,24 +5,25 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::named::named;
 use super::time::Millis;
 
 /// Doubling from 10 s, these span 20 minutes, which is enough for a node to be restarted.
 const MAX_CANCEL_ATTEMPTS: u32 = 8;
 const FIRST_RETRY: Millis = 10_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum JobEnding {
-    Done,
-    Failed,
-    Deadline,
-    /// Its node no longer knew it.
-    Forgotten,
-    /// An operator ended it, and gave its charge back.
-    Refunded,
-    /// An operator ended it, and let its charge stand.
-    Kept,
+named! {
+    pub enum JobEnding {
+        Done = "done",
+        Failed = "failed",
+        Deadline = "deadline",
+        /// Its node no longer knew it.
+        Forgotten = "forgotten",
+        /// An operator ended it, and gave its charge back.
+        Refunded = "refunded",
+        /// An operator ended it, and let its charge stand.
+        Kept = "kept",
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,21 +31,6 @@ pub struct FollowUp {
     pub ending: JobEnding,
     /// How often a gateway has taken it.
     pub attempts: u32,
-}
-
-impl JobEnding {
-    pub const ALL: [Self; 6] = [Self::Done, Self::Failed, Self::Deadline, Self::Forgotten, Self::Refunded, Self::Kept];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Done => "done",
-            Self::Failed => "failed",
-            Self::Deadline => "deadline",
-            Self::Forgotten => "forgotten",
-            Self::Refunded => "refunded",
-            Self::Kept => "kept",
-        }
-    }
 }
 
 impl FollowUp {

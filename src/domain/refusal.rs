@@ -5,31 +5,32 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::named::named;
 use super::spelling;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    InvalidRequest,
-    Unauthorized,
-    InsufficientCredits,
-    Forbidden,
-    NotFound,
-    MethodNotAllowed,
-    IdempotencyConflict,
-    IdempotencyMismatch,
-    BodyTooLarge,
-    UnsupportedBody,
-    OverMaxCredits,
-    RateLimited,
-    ConcurrencyLimited,
-    UpstreamError,
-    UpstreamTimeout,
-    Busy,
-    Unavailable,
+named! {
+    #[derive(Hash, JsonSchema)]
+    pub enum Reason {
+        InvalidRequest = "invalid_request",
+        Unauthorized = "unauthorized",
+        InsufficientCredits = "insufficient_credits",
+        Forbidden = "forbidden",
+        NotFound = "not_found",
+        MethodNotAllowed = "method_not_allowed",
+        IdempotencyConflict = "idempotency_conflict",
+        IdempotencyMismatch = "idempotency_mismatch",
+        BodyTooLarge = "body_too_large",
+        UnsupportedBody = "unsupported_body",
+        OverMaxCredits = "over_max_credits",
+        RateLimited = "rate_limited",
+        ConcurrencyLimited = "concurrency_limited",
+        UpstreamError = "upstream_error",
+        UpstreamTimeout = "upstream_timeout",
+        Busy = "busy",
+        Unavailable = "unavailable",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,33 +57,24 @@ pub struct ErrorShape {
 }
 
 impl Reason {
-    pub const COUNT: usize = Self::Unavailable as usize + 1;
-
-    /// The error's name and its default status.
-    pub fn describe(self) -> (&'static str, u16) {
+    /// Unless the configuration gives it another.
+    pub fn status(self) -> StatusCode {
         match self {
-            Self::InvalidRequest => ("invalid_request", 400),
-            Self::Unauthorized => ("unauthorized", 401),
-            Self::InsufficientCredits => ("insufficient_credits", 402),
-            Self::Forbidden => ("forbidden", 403),
-            Self::NotFound => ("not_found", 404),
-            Self::MethodNotAllowed => ("method_not_allowed", 405),
-            Self::IdempotencyConflict => ("idempotency_conflict", 409),
-            Self::IdempotencyMismatch => ("idempotency_mismatch", 422),
-            Self::BodyTooLarge => ("body_too_large", 413),
-            Self::UnsupportedBody => ("unsupported_body", 415),
-            Self::OverMaxCredits => ("over_max_credits", 400),
-            Self::RateLimited => ("rate_limited", 429),
-            Self::ConcurrencyLimited => ("concurrency_limited", 429),
-            Self::UpstreamError => ("upstream_error", 502),
-            Self::UpstreamTimeout => ("upstream_timeout", 504),
-            Self::Busy => ("busy", 503),
-            Self::Unavailable => ("unavailable", 503),
+            Self::InvalidRequest | Self::OverMaxCredits => StatusCode::BAD_REQUEST,
+            Self::Unauthorized => StatusCode::UNAUTHORIZED,
+            Self::InsufficientCredits => StatusCode::PAYMENT_REQUIRED,
+            Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Self::IdempotencyConflict => StatusCode::CONFLICT,
+            Self::IdempotencyMismatch => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::UnsupportedBody => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Self::RateLimited | Self::ConcurrencyLimited => StatusCode::TOO_MANY_REQUESTS,
+            Self::UpstreamError => StatusCode::BAD_GATEWAY,
+            Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
+            Self::Busy | Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
-    }
-
-    pub fn name(self) -> &'static str {
-        self.describe().0
     }
 
     pub fn because(self, message: impl Into<Cow<'static, str>>) -> Refusal {

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use super::named::named;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Viewer,
-    Support,
-    Billing,
-    Owner,
+named! {
+    pub enum Role {
+        Viewer = "viewer",
+        Support = "support",
+        Billing = "billing",
+        Owner = "owner",
+    }
 }
 
 /// What a change needs. Reading needs nothing, unless it shows a secret.
@@ -24,19 +24,6 @@ pub enum Permission {
     /// Credits, plans, prices and limits.
     Billing,
     Owner,
-}
-
-impl Role {
-    pub const ALL: [Self; 4] = [Self::Viewer, Self::Support, Self::Billing, Self::Owner];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Viewer => "viewer",
-            Self::Support => "support",
-            Self::Billing => "billing",
-            Self::Owner => "owner",
-        }
-    }
 }
 
 impl Permission {

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+use super::named::named;
 use super::spelling;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StreamUnit {
-    Lines,
-    Bytes,
-    Seconds,
+named! {
+    pub enum StreamUnit {
+        Lines = "lines",
+        Bytes = "bytes",
+        Seconds = "seconds",
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -43,22 +42,12 @@ enum Position {
 }
 
 impl StreamUnit {
-    const ALL: [Self; 3] = [Self::Lines, Self::Bytes, Self::Seconds];
-
     /// `None` if `text` does not begin with `stream:`.
     pub fn parse(text: &str) -> Option<Result<Self, String>> {
         let name = text.to_ascii_lowercase();
         let name = name.strip_prefix("stream:")?.trim();
         let unit = Self::ALL.into_iter().find(|unit| unit.name() == name);
         Some(unit.ok_or_else(|| spelling::unknown("unit of a stream", name, Self::ALL.map(Self::name))))
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Lines => "lines",
-            Self::Bytes => "bytes",
-            Self::Seconds => "seconds",
-        }
     }
 }
 

@@ -198,8 +198,8 @@ pub async fn replay(store: &Store, actor: &Actor, audience: Audience, id: &str) 
 }
 
 fn events(names: Option<Vec<String>>) -> Result<Vec<EventKind>> {
-    let Some(names) = names else { return Ok(EventKind::ALL.into()) };
-    let known = || EventKind::ALL.map(EventKind::name).join(", ");
+    let Some(names) = names else { return Ok(EventKind::subscribable().collect()) };
+    let known = || Vec::from_iter(EventKind::subscribable().map(EventKind::name)).join(", ");
     let wrong = || Error::field("events", format!("must be left out for all, or list some of {}", known()));
     let mut kinds = Vec::new();
     for name in names {

@@ -33,7 +33,7 @@ pub async fn show(app: App, customer: Customer, Query(view): Query<View>) -> Res
 }
 
 pub async fn add(app: App, Posted(customer, fields): Posted<Fields>) -> Result<Response, Failure> {
-    let events = EventKind::ALL.into_iter().map(|kind| kind.name().to_owned()).filter(|name| fields.contains_key(name));
+    let events = EventKind::subscribable().map(|kind| kind.name().to_owned()).filter(|name| fields.contains_key(name));
     let new =
         NewWebhook { url: fields.get("url").map_or("", |url| url.trim()).to_owned(), events: Some(events.collect()) };
     match webhooks::add(&app.store, &Actor::PORTAL, &customer.site.config, customer.account.id, new).await {
@@ -84,7 +84,7 @@ async fn page(
     let log = webhooks::deliveries(store, audience(customer), account.id, Some(DELIVERIES_SHOWN), cursor).await?;
     let new_endpoint = html! {
         label { "URL" input type="url" name="url" placeholder="https://" value=[draft.and_then(|draft| draft.get("url"))] required; }
-        @for name in EventKind::ALL.map(EventKind::name) {
+        @for name in EventKind::subscribable().map(EventKind::name) {
             label.check { input type="checkbox" name=(name) checked[draft.is_none_or(|draft| draft.contains_key(name))]; (name) }
         }
         button.primary { "Add endpoint" }
@@ -122,7 +122,7 @@ fn endpoints(Customer { session, .. }: &Customer, endpoints: &[WebhookView]) -> 
                 td.name {
                     bdi { (url) } @if *disabled { " " (badge("bad", "Disabled")) }
                     small {
-                        @if events.len() == EventKind::ALL.len() { "All events" }
+                        @if events.len() == EventKind::subscribable().count() { "All events" }
                         @else { (events.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")) }
                     }
                 }

@@ -110,9 +110,7 @@ impl Store {
             if db.value::<i64>("COUNT(*)", &format!("({some}) AS unused"), &[]).await? == 0 {
                 return Ok(());
             }
-            db.begin().await?;
-            db.run(&format!("DELETE FROM {table} WHERE {condition} AND ({key}) IN ({some})"), &[]).await?;
-            db.commit().await?;
+            db.run_alone(&format!("DELETE FROM {table} WHERE {condition} AND ({key}) IN ({some})"), &[]).await?;
         }
     }
 }

@@ -156,9 +156,7 @@ impl Session {
     /// For a job whose cancel has arrived, unless a later submit has opened it again.
     pub async fn finish_follow_up(&mut self, job: &Job) -> Result<()> {
         let update = "UPDATE jobs SET follow_up = NULL WHERE kind = $1 AND id = $2 AND request_id = $3";
-        self.begin().await?;
-        self.run(update, &[(&job.key.kind).into(), (&job.key.id).into(), (&job.request).into()]).await?;
-        self.commit().await
+        self.run_alone(update, &[(&job.key.kind).into(), (&job.key.id).into(), (&job.request).into()]).await.map(drop)
     }
 
     /// By upstream and node.

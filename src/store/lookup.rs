@@ -27,10 +27,6 @@ impl Session {
         Ok(self.tokens_where("id = $1", &[id.into()]).await?.pop().map(|stored| stored.token))
     }
 
-    pub async fn tokens_of(&mut self, account: AccountId) -> Result<Vec<Token>> {
-        self.tokens_from(account, None, i64::MAX).await
-    }
-
     /// Up to `count` of the account's tokens, oldest first, from `first` on.
     pub async fn tokens_from(&mut self, account: AccountId, first: Option<&Token>, count: i64) -> Result<Vec<Token>> {
         let (at, id) = first.map_or((Millis::MIN, TokenId::NONE), |token| (token.created_at, token.id));

@@ -1,7 +1,7 @@
 //! Accounts and tokens as rows.
 
 use compact_str::CompactString;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::confinement::Confinement;
 use super::session::Unreadable;
@@ -115,46 +115,7 @@ impl Edit {
         if !suspended.is_empty() {
             self.db.end_sessions_of(suspended.into_iter()).await?;
         }
-        let mut rows = Vec::with_capacity(accounts.len());
-        for Account {
-            id,
-            name,
-            plan,
-            extended,
-            suspended,
-            limits,
-            price,
-            created_at,
-            email,
-            metadata,
-            terms,
-            overdraft,
-            low_credits,
-            stripe_customer,
-            ..
-        } in accounts
-        {
-            let (limits, email_key) = (JsonText(limits), email.as_deref().map(Account::email_key));
-            let terms = (*terms != OwnTerms::default()).then_some(JsonText(terms));
-            rows.push((
-                id,
-                name,
-                plan,
-                u8::from(*extended),
-                u8::from(*suspended),
-                limits,
-                price,
-                created_at,
-                self.revision,
-                email,
-                email_key,
-                metadata,
-                terms,
-                overdraft,
-                low_credits,
-                stripe_customer,
-            ));
-        }
+        let rows: Vec<_> = accounts.iter().map(|account| account_row(account, self.revision)).collect();
         let events = self.db.account_events(accounts).await?;
         self.db.insert(&ACCOUNTS, &rows).await?;
         self.db.emit(&events).await?;
@@ -176,42 +137,7 @@ impl Edit {
 
     pub async fn save_tokens(&mut self, tokens: &[Token]) -> Result<()> {
         self.record_tokens(tokens).await?;
-        let mut rows = Vec::with_capacity(tokens.len());
-        for Token {
-            id,
-            account,
-            name,
-            hash,
-            previous,
-            limits,
-            routes,
-            ips,
-            expires_at,
-            revoked,
-            created_at,
-            hint,
-            ..
-        } in tokens
-        {
-            let (previous, until) = previous.unzip();
-            let (limits, routes) =
-                (JsonText(limits), JsonText(Confinement { routes: routes.clone(), ips: ips.clone() }));
-            rows.push((
-                id,
-                account,
-                name,
-                hash,
-                previous,
-                until,
-                limits,
-                routes,
-                expires_at,
-                u8::from(*revoked),
-                created_at,
-                self.revision,
-                hint,
-            ));
-        }
+        let rows: Vec<_> = tokens.iter().map(|token| token_row(token, self.revision)).collect();
         self.db.insert(&TOKENS, &rows).await.map(drop)
     }
 
@@ -264,6 +190,48 @@ impl Session {
             hint, (SELECT used_at FROM token_uses WHERE token_id = tokens.id)";
         self.select_each(&POSITION, columns, "tokens", condition, args).await
     }
+}
+
+/// In the order of `ACCOUNTS`.
+fn account_row(account: &Account, revision: i64) -> impl Serialize + Sync {
+    (
+        account.id,
+        &account.name,
+        &account.plan,
+        u8::from(account.extended),
+        u8::from(account.suspended),
+        JsonText(&account.limits),
+        account.price,
+        account.created_at,
+        revision,
+        &account.email,
+        account.email.as_deref().map(Account::email_key),
+        &account.metadata,
+        (account.terms != OwnTerms::default()).then_some(JsonText(&account.terms)),
+        account.overdraft,
+        account.low_credits,
+        &account.stripe_customer,
+    )
+}
+
+/// In the order of `TOKENS`.
+fn token_row(token: &Token, revision: i64) -> impl Serialize + Sync {
+    let (previous, until) = token.previous.unzip();
+    (
+        token.id,
+        token.account,
+        &token.name,
+        token.hash,
+        previous,
+        until,
+        JsonText(&token.limits),
+        JsonText(Confinement { routes: token.routes.clone(), ips: token.ips.clone() }),
+        token.expires_at,
+        u8::from(token.revoked),
+        token.created_at,
+        revision,
+        &token.hint,
+    )
 }
 
 #[derive(Deserialize)]

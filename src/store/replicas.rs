@@ -47,9 +47,6 @@ impl Store {
     }
 
     pub async fn remove_replica(&self, id: i64) -> Result<()> {
-        let mut db = self.session().await?;
-        db.begin().await?;
-        db.run("DELETE FROM replicas WHERE id = $1", &[id.into()]).await?;
-        db.commit().await
+        self.session().await?.run_alone("DELETE FROM replicas WHERE id = $1", &[id.into()]).await.map(drop)
     }
 }

@@ -22,7 +22,7 @@ const DURATIONS: [f64; 14] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5,
 const OVERHEADS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.];
 
 const STATUS_CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
-const ENDINGS: usize = Reason::COUNT + 2;
+const ENDINGS: usize = Reason::ALL.len() + 2;
 
 /// Who responded to a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,37 +87,29 @@ impl Metrics {
             "Of that time, what was not spent waiting for a backend, a client or a slot.",
             &OVERHEADS,
         );
-        let metrics = Self {
+        let store_up = IntGaugeVec::new(Opts::new("metergate_store_up", "Whether a store works."), &["store"])?;
+        let gauge = |name, help| register(&registry, IntGauge::new(name, help)?);
+        register(&registry, super::logs::dropped())?;
+        Ok(Self {
             durations: register(&registry, HistogramVec::new(duration, &["route"])?)?,
             overhead: register(&registry, Histogram::with_opts(overhead)?)?,
-            store_up: register(
-                &registry,
-                IntGaugeVec::new(Opts::new("metergate_store_up", "Whether a store works."), &["store"])?,
-            )?,
-            in_flight: register(
-                &registry,
-                IntGauge::new("metergate_in_flight", "Requests in flight on this replica.")?,
-            )?,
-            open_jobs: register(&registry, IntGauge::new("metergate_open_jobs", "Open jobs of all replicas.")?)?,
-            certificate_expiry: register(
-                &registry,
-                IntGauge::new(
-                    "metergate_tls_certificate_expiry_timestamp_seconds",
-                    "When the certificate in use expires, or 0 without TLS.",
-                )?,
+            store_up: register(&registry, store_up)?,
+            in_flight: gauge("metergate_in_flight", "Requests in flight on this replica.")?,
+            open_jobs: gauge("metergate_open_jobs", "Open jobs of all replicas.")?,
+            certificate_expiry: gauge(
+                "metergate_tls_certificate_expiry_timestamp_seconds",
+                "When the certificate in use expires, or 0 without TLS.",
             )?,
             counters: Mutex::default(),
             registry,
-        };
-        register(&metrics.registry, super::logs::dropped())?;
-        Ok(metrics)
+        })
     }
 
     /// Exports a zero for each counter of rare events. Prometheus sees no increase in one that first appears with a 1.
     pub fn start_at_zero(&self, config: &Config) {
         for flag in [true, false] {
             self.reloads(flag);
-            for state in [DeliveryState::Pending, DeliveryState::Delivered, DeliveryState::Failed] {
+            for state in DeliveryState::ALL {
                 self.webhook_attempts(flag, state);
             }
         }
@@ -154,19 +146,13 @@ impl Metrics {
     }
 
     pub fn reloads(&self, ok: bool) -> Option<IntCounter> {
-        self.counter(
-            "metergate_config_reloads_total",
-            "Times that the file was read again.",
-            &[("result", if ok { "ok" } else { "error" })],
-        )
+        let help = "Times that the file was read again.";
+        self.counter("metergate_config_reloads_total", help, &[("result", if ok { "ok" } else { "error" })])
     }
 
     pub fn dropped_lines(&self) -> Option<IntCounter> {
-        self.counter(
-            "metergate_access_log_dropped_total",
-            "Lines dropped because the log was not read fast enough.",
-            &[],
-        )
+        let help = "Lines dropped because the log was not read fast enough.";
+        self.counter("metergate_access_log_dropped_total", help, &[])
     }
 
     pub fn bucket_refusals(&self, bucket: &str, shadow: bool) -> Option<IntCounter> {
@@ -175,11 +161,8 @@ impl Metrics {
     }
 
     pub fn credits_charged(&self, route: &str, plan: &str) -> Option<IntCounter> {
-        self.counter(
-            "metergate_credits_charged_total",
-            "Credits charged, before refunds.",
-            &[("route", route), ("plan", plan)],
-        )
+        let help = "Credits charged, before refunds.";
+        self.counter("metergate_credits_charged_total", help, &[("route", route), ("plan", plan)])
     }
 
     pub fn uncounted_responses(&self, route: &str) -> Option<IntCounter> {

@@ -5,14 +5,14 @@ use http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{ApiResult, Paging};
+use super::{ApiResult, Created, Paging};
 use crate::admin::App;
-use crate::admin::failure::Failure;
-use crate::admin::input::{Body, Named, Query};
 use crate::manage::Actor;
 use crate::manage::accounts::{self, AccountChange, AccountPage, AccountView, NewAccount};
 use crate::manage::erasure;
+use crate::manage::portal_links::{self, PortalLink};
 use crate::store::search::AccountFilter;
+use crate::web::input::{Body, Named, Query};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -35,41 +35,26 @@ pub async fn list_accounts(
     app: App,
     Query(Search { search, plan, email, limit, cursor }): Query<Search>,
 ) -> ApiResult<AccountPage> {
-    Ok(Json(
-        accounts::list(
-            &app.store,
-            &app.config.load_full(),
-            AccountFilter::new(&search, &plan, &email),
-            limit.as_deref(),
-            cursor.as_deref(),
-        )
-        .await?,
-    ))
+    let filter = AccountFilter::new(&search, &plan, &email);
+    Ok(Json(accounts::list(&app.store, &app.config.load_full(), filter, limit.as_deref(), cursor.as_deref()).await?))
 }
 
 /// Create an account
 #[utoipa::path(post, path = "/v1/accounts", request_body = NewAccount, responses((status = 201, body = AccountView)))]
-pub async fn create_account(
-    app: App,
-    actor: Actor,
-    Body(new): Body<NewAccount>,
-) -> Result<(StatusCode, Json<AccountView>), Failure> {
+pub async fn create_account(app: App, actor: Actor, Body(new): Body<NewAccount>) -> Created<AccountView> {
     Ok((StatusCode::CREATED, Json(accounts::create(&app.store, &actor, &app.config.load_full(), new).await?)))
 }
 
 /// Show an account, with its balance
-#[utoipa::path(
-    get, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
-    responses((status = 200, body = AccountView))
-)]
+#[utoipa::path(get, path = "/v1/accounts/{name}", responses((status = 200, body = AccountView)))]
 pub async fn show_account(app: App, Named(name): Named) -> ApiResult<AccountView> {
     Ok(Json(accounts::show(&app.store, &app.config.load_full(), &name).await?))
 }
 
 /// Change an account
 #[utoipa::path(
-    patch, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
-    request_body = AccountChange, responses((status = 200, body = AccountView))
+    patch, path = "/v1/accounts/{name}", request_body = AccountChange,
+    responses((status = 200, body = AccountView))
 )]
 pub async fn change_account(
     app: App,
@@ -81,19 +66,19 @@ pub async fn change_account(
 }
 
 /// Erase a suspended account; its amounts stay under the anonymous name in the response
-#[utoipa::path(
-    delete, path = "/v1/accounts/{name}", params(("name" = String, Path, example = "acme")),
-    responses((status = 200, body = AccountView))
-)]
+#[utoipa::path(delete, path = "/v1/accounts/{name}", responses((status = 200, body = AccountView)))]
 pub async fn erase_account(app: App, actor: Actor, Named(name): Named) -> ApiResult<AccountView> {
     Ok(Json(erasure::erase(&app.store, &actor, &app.config.load_full(), &name).await?))
 }
 
 /// Fill an account's windows and token buckets again, its tokens' too
-#[utoipa::path(
-    post, path = "/v1/accounts/{name}/reset-limits", params(("name" = String, Path, example = "acme")),
-    responses((status = 200, body = AccountView))
-)]
+#[utoipa::path(post, path = "/v1/accounts/{name}/reset-limits", responses((status = 200, body = AccountView)))]
 pub async fn reset_limits(app: App, actor: Actor, Named(name): Named) -> ApiResult<AccountView> {
     Ok(Json(accounts::reset_limits(&app.store, &actor, &app.config.load_full(), &name).await?))
+}
+
+/// Make a link that signs in to the account's portal once, within 15 minutes
+#[utoipa::path(post, path = "/v1/accounts/{name}/portal-links", responses((status = 201, body = PortalLink)))]
+pub async fn create_portal_link(app: App, actor: Actor, Named(name): Named) -> Created<PortalLink> {
+    Ok((StatusCode::CREATED, Json(portal_links::create(&app.store, &actor, &app.config.load_full(), &name).await?)))
 }

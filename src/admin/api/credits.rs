@@ -5,12 +5,12 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::ApiResult;
-use crate::admin::input::{Body, Named, Query};
 use crate::admin::{App, Running};
 use crate::domain::price::Quote;
 use crate::manage::Actor;
 use crate::manage::credits::{self, Grant, GrantReceipt, NewRefund, RefundReceipt, Verification};
 use crate::store::{Role, Store};
+use crate::web::input::{Body, Named, Query};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -24,8 +24,8 @@ pub struct Purchase {
 
 /// Grant or remove credits, once for each `ref`
 #[utoipa::path(
-    post, path = "/v1/accounts/{name}/credits", params(("name" = String, Path, example = "acme")),
-    request_body = Grant, responses((status = 200, body = GrantReceipt))
+    post, path = "/v1/accounts/{name}/credits", request_body = Grant,
+    responses((status = 200, body = GrantReceipt))
 )]
 pub async fn grant_credits(
     app: App,
@@ -38,8 +38,8 @@ pub async fn grant_credits(
 
 /// Give a request's charge back, once
 #[utoipa::path(
-    post, path = "/v1/requests/{id}/refund", params(("id" = String, Path)),
-    request_body = NewRefund, responses((status = 200, body = RefundReceipt))
+    post, path = "/v1/requests/{id}/refund", request_body = NewRefund,
+    responses((status = 200, body = RefundReceipt))
 )]
 pub async fn refund_request(
     app: App,

@@ -6,9 +6,9 @@ use utoipa::IntoParams;
 
 use super::{ApiResult, page_size};
 use crate::admin::App;
-use crate::admin::input::{Body, Named, Query};
 use crate::manage::Actor;
 use crate::manage::jobs::{self, EndJob, EndedJob, JobPage};
+use crate::web::input::{Body, Named, Query};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -32,11 +32,7 @@ pub async fn list_jobs(app: App, Query(search): Query<JobSearch>) -> ApiResult<J
 }
 
 /// End an open job, free its slots and cancel it at the backend
-#[utoipa::path(
-    post, path = "/v1/jobs/{id}/end",
-    params(("id" = String, Path, description = "The job's `id`, or its `request_id`.")),
-    request_body = EndJob, responses((status = 200, body = EndedJob))
-)]
+#[utoipa::path(post, path = "/v1/jobs/{id}/end", request_body = EndJob, responses((status = 200, body = EndedJob)))]
 pub async fn end_job(app: App, actor: Actor, Named(id): Named, Body(end): Body<EndJob>) -> ApiResult<EndedJob> {
     Ok(Json(jobs::end(&app.store, &actor, &app.config.load_full(), &id, end).await?))
 }

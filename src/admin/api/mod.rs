@@ -4,26 +4,29 @@ mod accounts;
 mod audit;
 mod credits;
 mod jobs;
-mod portal;
 mod reports;
 mod tokens;
-mod traffic;
 mod webhooks;
 
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
 use axum::{Json, Router};
+use http::StatusCode;
 use serde::Deserialize;
+use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, ObjectBuilder, Ref, RefOr, Required, ResponseBuilder, Type};
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::failure::{ErrorBody, Failure};
-use super::{State, access};
+use super::{App, State, access};
+use crate::domain::id::AccountId;
+use crate::manage;
+use crate::web::failure::{ErrorBody, Failure};
 
 type ApiResult<T> = Result<Json<T>, Failure>;
+type Created<T> = Result<(StatusCode, Json<T>), Failure>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -49,7 +52,7 @@ pub fn router(state: &State) -> Router<State> {
         .routes(routes!(accounts::list_accounts, accounts::create_account))
         .routes(routes!(accounts::show_account, accounts::change_account, accounts::erase_account))
         .routes(routes!(accounts::reset_limits))
-        .routes(routes!(portal::create_portal_link))
+        .routes(routes!(accounts::create_portal_link))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::change_token, tokens::revoke_token))
         .routes(routes!(tokens::rotate_token))
@@ -65,7 +68,7 @@ pub fn router(state: &State) -> Router<State> {
         .routes(routes!(reports::list_requests))
         .routes(routes!(reports::list_entries))
         .routes(routes!(reports::show_request))
-        .routes(routes!(traffic::show_traffic))
+        .routes(routes!(reports::show_traffic))
         .routes(routes!(webhooks::list_webhooks, webhooks::add_webhook))
         .routes(routes!(webhooks::rotate_webhook_secret))
         .routes(routes!(webhooks::delete_webhook))
@@ -83,6 +86,10 @@ pub fn router(state: &State) -> Router<State> {
         .route("/openapi.json", get(Json(description)))
 }
 
+async fn account(app: &App, name: &str) -> Result<AccountId, Failure> {
+    Ok(manage::accounts::find(&app.store, name).await?.account.id)
+}
+
 fn page_size() -> ObjectBuilder {
     ObjectBuilder::new()
         .schema_type(Type::Integer)
@@ -90,28 +97,42 @@ fn page_size() -> ObjectBuilder {
         .description(Some("100 by default. A page holds at most 1000."))
 }
 
-/// Adds what all operations share: the admin token, and the form of an error.
+/// Adds what all operations share: the admin token, the parameter in a path, and the form of an error.
 fn complete(description: &mut utoipa::openapi::OpenApi) {
     description.info.license = None;
     let about = "A staff key, or `admin.token`. A call or a field outside the key's role gets 403 `forbidden`.";
     let bearer = SecurityScheme::Http(Http::builder().scheme(HttpAuthScheme::Bearer).description(Some(about)).build());
     description.components.get_or_insert_default().add_security_scheme("admin_token", bearer);
+    for (path, item) in &mut description.paths.paths {
+        for operation in [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten() {
+            complete_operation(path, operation);
+        }
+    }
+}
+
+fn complete_operation(path: &str, operation: &mut Operation) {
+    if let Some((name, _)) = path.split_once('{').and_then(|(_, rest)| rest.split_once('}')) {
+        let parameter = ParameterBuilder::new()
+            .name(name)
+            .parameter_in(ParameterIn::Path)
+            .required(Required::True)
+            .schema(Some(ObjectBuilder::new().schema_type(Type::String)))
+            .example((name == "name").then(|| "acme".into()))
+            .description(path.starts_with("/v1/jobs/").then_some("The job's `id`, or its `request_id`."));
+        operation.parameters.get_or_insert_default().insert(0, parameter.build().into());
+    }
+    // No body is read as `{}`, which is enough unless a field is required.
+    let needs_fields = matches!(
+        operation.operation_id.as_deref(),
+        Some("add_webhook" | "create_account" | "end_job" | "find_token" | "grant_credits")
+    );
+    if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| !needs_fields) {
+        body.required = Some(Required::False);
+    }
     let errors = [("4XX", "The call is refused, and nothing has changed."), ("503", "The database is unavailable.")];
-    let paths = description.paths.paths.values_mut();
-    for operation in paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete]).flatten()
-    {
-        // No body is read as `{}`, which is enough unless a field is required.
-        let needs_fields = matches!(
-            operation.operation_id.as_deref(),
-            Some("add_webhook" | "create_account" | "end_job" | "find_token" | "grant_credits")
-        );
-        if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| !needs_fields) {
-            body.required = Some(Required::False);
-        }
-        for (status, meaning) in errors {
-            let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
-            let response = ResponseBuilder::new().description(meaning).content("application/json", body).build();
-            operation.responses.responses.insert(status.to_owned(), response.into());
-        }
+    for (status, meaning) in errors {
+        let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
+        let response = ResponseBuilder::new().description(meaning).content("application/json", body).build();
+        operation.responses.responses.insert(status.to_owned(), response.into());
     }
 }

@@ -4,13 +4,14 @@ use axum::Json;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{ApiResult, Paging};
+use super::{ApiResult, Paging, account};
 use crate::admin::App;
-use crate::admin::input::{Named, Query};
-use crate::manage::accounts;
 use crate::manage::filter::HistoryQuery;
+use crate::manage::period::Period;
 use crate::manage::reports::{self, FoundRequest, LedgerPage, RequestPage, Usage};
 use crate::manage::statements::{self, Statements};
+use crate::manage::traffic::{self, Traffic};
+use crate::web::input::{Named, Query};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -33,9 +34,19 @@ pub struct Month {
     month: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Hours {
+    /// A UTC date or an RFC 3339 time. By default, 90 days ago.
+    from: Option<String>,
+    /// A UTC date, which is included, or an RFC 3339 time.
+    to: Option<String>,
+}
+
 /// List an account's statements, newest first
 #[utoipa::path(
-    get, path = "/v1/accounts/{name}/statements", params(("name" = String, Path, example = "acme"), Month),
+    get, path = "/v1/accounts/{name}/statements", params(Month),
     responses((status = 200, body = Statements))
 )]
 pub async fn list_statements(app: App, Named(name): Named, Query(query): Query<Month>) -> ApiResult<Statements> {
@@ -45,40 +56,40 @@ pub async fn list_statements(app: App, Named(name): Named, Query(query): Query<M
 }
 
 /// Show an account's usage by day and route
-#[utoipa::path(
-    get, path = "/v1/accounts/{name}/usage", params(("name" = String, Path, example = "acme"), Days),
-    responses((status = 200, body = Usage))
-)]
+#[utoipa::path(get, path = "/v1/accounts/{name}/usage", params(Days), responses((status = 200, body = Usage)))]
 pub async fn show_usage(app: App, Named(name): Named, Query(days): Query<Days>) -> ApiResult<Usage> {
-    let account = accounts::find(&app.store, &name).await?.account.id;
+    let account = account(&app, &name).await?;
     Ok(Json(reports::usage(&app.store, account, days.from.as_deref(), days.to.as_deref()).await?))
 }
 
 /// List an account's requests on routes with a cost, newest first
 #[utoipa::path(
-    get, path = "/v1/accounts/{name}/requests", params(("name" = String, Path, example = "acme"), HistoryQuery, Paging),
+    get, path = "/v1/accounts/{name}/requests", params(HistoryQuery, Paging),
     responses((status = 200, body = RequestPage))
 )]
 pub async fn list_requests(app: App, Named(name): Named, Query(query): Query<HistoryQuery>) -> ApiResult<RequestPage> {
-    let account = accounts::find(&app.store, &name).await?.account.id;
-    Ok(Json(reports::requests_matching(&app.store, account, &query).await?))
+    Ok(Json(reports::requests_matching(&app.store, account(&app, &name).await?, &query).await?))
 }
 
 /// List the ledger entries that moved an account's credits, newest first
 #[utoipa::path(
-    get, path = "/v1/accounts/{name}/ledger", params(("name" = String, Path, example = "acme"), HistoryQuery, Paging),
+    get, path = "/v1/accounts/{name}/ledger", params(HistoryQuery, Paging),
     responses((status = 200, body = LedgerPage))
 )]
 pub async fn list_entries(app: App, Named(name): Named, Query(query): Query<HistoryQuery>) -> ApiResult<LedgerPage> {
-    let account = accounts::find(&app.store, &name).await?.account.id;
-    Ok(Json(reports::ledger_matching(&app.store, account, &query).await?))
+    Ok(Json(reports::ledger_matching(&app.store, account(&app, &name).await?, &query).await?))
 }
 
 /// Look a request up by its `X-Request-Id`
-#[utoipa::path(
-    get, path = "/v1/requests/{id}", params(("id" = String, Path)),
-    responses((status = 200, body = FoundRequest))
-)]
+#[utoipa::path(get, path = "/v1/requests/{id}", responses((status = 200, body = FoundRequest)))]
 pub async fn show_request(app: App, Named(id): Named) -> ApiResult<FoundRequest> {
     Ok(Json(reports::request(&app.store, &id).await?))
+}
+
+/// Count an account's forwarded and refused requests by hour, route and outcome
+#[utoipa::path(get, path = "/v1/accounts/{name}/traffic", params(Hours), responses((status = 200, body = Traffic)))]
+pub async fn show_traffic(app: App, Named(name): Named, Query(hours): Query<Hours>) -> ApiResult<Traffic> {
+    let account = account(&app, &name).await?;
+    let period = Period::parse(hours.from.as_deref(), hours.to.as_deref())?;
+    Ok(Json(traffic::list(&app.store, account, period).await?))
 }

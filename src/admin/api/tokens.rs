@@ -5,12 +5,11 @@ use http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::ApiResult;
+use super::{ApiResult, Created};
 use crate::admin::App;
-use crate::admin::failure::Failure;
-use crate::admin::input::{Body, Named, Query};
 use crate::manage::Actor;
 use crate::manage::tokens::{self, IssuedToken, LeakedSecret, Rotation, TokenChange, TokenPage, TokenView};
+use crate::web::input::{Body, Named, Query};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -25,7 +24,7 @@ pub struct TokenPaging {
 
 /// List an account's tokens, oldest first, without their secrets
 #[utoipa::path(
-    get, path = "/v1/accounts/{name}/tokens", params(("name" = String, Path, example = "acme"), TokenPaging),
+    get, path = "/v1/accounts/{name}/tokens", params(TokenPaging),
     responses((status = 200, body = TokenPage))
 )]
 pub async fn list_tokens(app: App, Named(name): Named, Query(page): Query<TokenPaging>) -> ApiResult<TokenPage> {
@@ -34,22 +33,22 @@ pub async fn list_tokens(app: App, Named(name): Named, Query(page): Query<TokenP
 
 /// Create a token
 #[utoipa::path(
-    post, path = "/v1/accounts/{name}/tokens", params(("name" = String, Path, example = "acme")),
-    request_body = TokenChange, responses((status = 201, body = IssuedToken))
+    post, path = "/v1/accounts/{name}/tokens", request_body = TokenChange,
+    responses((status = 201, body = IssuedToken))
 )]
 pub async fn create_token(
     app: App,
     actor: Actor,
     Named(name): Named,
     Body(change): Body<TokenChange>,
-) -> Result<(StatusCode, Json<IssuedToken>), Failure> {
+) -> Created<IssuedToken> {
     Ok((StatusCode::CREATED, Json(tokens::create(&app.store, &actor, &app.config.load_full(), &name, change).await?)))
 }
 
 /// Change a token
 #[utoipa::path(
-    patch, path = "/v1/tokens/{id}", params(("id" = String, Path)),
-    request_body = TokenChange, responses((status = 200, body = TokenView))
+    patch, path = "/v1/tokens/{id}", request_body = TokenChange,
+    responses((status = 200, body = TokenView))
 )]
 pub async fn change_token(
     app: App,
@@ -61,18 +60,15 @@ pub async fn change_token(
 }
 
 /// Revoke a token, for good
-#[utoipa::path(
-    delete, path = "/v1/tokens/{id}", params(("id" = String, Path)),
-    responses((status = 200, body = TokenView))
-)]
+#[utoipa::path(delete, path = "/v1/tokens/{id}", responses((status = 200, body = TokenView)))]
 pub async fn revoke_token(app: App, actor: Actor, Named(id): Named) -> ApiResult<TokenView> {
     Ok(Json(tokens::revoke(&app.store, &actor, &id).await?))
 }
 
 /// Give a token a new secret
 #[utoipa::path(
-    post, path = "/v1/tokens/{id}/rotate", params(("id" = String, Path)),
-    request_body = Rotation, responses((status = 200, body = IssuedToken))
+    post, path = "/v1/tokens/{id}/rotate", request_body = Rotation,
+    responses((status = 200, body = IssuedToken))
 )]
 pub async fn rotate_token(
     app: App,
@@ -84,7 +80,10 @@ pub async fn rotate_token(
 }
 
 /// Find the token of a secret, such as a leaked one
-#[utoipa::path(post, path = "/v1/tokens/find", request_body = LeakedSecret, responses((status = 200, body = TokenView)))]
+#[utoipa::path(
+    post, path = "/v1/tokens/find", request_body = LeakedSecret,
+    responses((status = 200, body = TokenView))
+)]
 pub async fn find_token(app: App, Body(leaked): Body<LeakedSecret>) -> ApiResult<TokenView> {
     Ok(Json(tokens::with_secret(&app.store, leaked).await?))
 }

@@ -3,70 +3,55 @@
 use axum::Json;
 use http::StatusCode;
 
-use super::{ApiResult, Paging};
+use super::{ApiResult, Created, Paging, account};
 use crate::admin::App;
-use crate::admin::failure::Failure;
-use crate::admin::input::{Body, Named, Query};
-use crate::domain::id::AccountId;
 use crate::manage::Actor;
-use crate::manage::accounts;
 use crate::manage::webhooks::Audience::Operator;
 use crate::manage::webhooks::{self, AddedWebhook, DeliveryPage, DeliveryView, NewWebhook, WebhookView, Webhooks};
+use crate::web::input::{Body, Named, Query};
 
 /// List an account's webhooks, with its signing secret
-#[utoipa::path(
-    get, path = "/v1/accounts/{name}/webhooks", params(("name" = String, Path, example = "acme")),
-    responses((status = 200, body = Webhooks))
-)]
+#[utoipa::path(get, path = "/v1/accounts/{name}/webhooks", responses((status = 200, body = Webhooks)))]
 pub async fn list_webhooks(app: App, actor: Actor, Named(name): Named) -> ApiResult<Webhooks> {
     Ok(Json(webhooks::list(&app.store, &actor, account(&app, &name).await?).await?))
 }
 
 /// Add a webhook
 #[utoipa::path(
-    post, path = "/v1/accounts/{name}/webhooks", params(("name" = String, Path, example = "acme")),
-    request_body = NewWebhook, responses((status = 201, body = AddedWebhook))
+    post, path = "/v1/accounts/{name}/webhooks", request_body = NewWebhook,
+    responses((status = 201, body = AddedWebhook))
 )]
 pub async fn add_webhook(
     app: App,
     actor: Actor,
     Named(name): Named,
     Body(new): Body<NewWebhook>,
-) -> Result<(StatusCode, Json<AddedWebhook>), Failure> {
+) -> Created<AddedWebhook> {
     let account = account(&app, &name).await?;
     Ok((StatusCode::CREATED, Json(webhooks::add(&app.store, &actor, &app.config.load_full(), account, new).await?)))
 }
 
 /// Give an account a new signing secret; both sign for a day
-#[utoipa::path(
-    post, path = "/v1/accounts/{name}/webhooks/rotate", params(("name" = String, Path, example = "acme")),
-    responses((status = 200, body = Webhooks))
-)]
+#[utoipa::path(post, path = "/v1/accounts/{name}/webhooks/rotate", responses((status = 200, body = Webhooks)))]
 pub async fn rotate_webhook_secret(app: App, actor: Actor, Named(name): Named) -> ApiResult<Webhooks> {
     Ok(Json(webhooks::rotate(&app.store, &actor, account(&app, &name).await?).await?))
 }
 
 /// Delete a webhook
-#[utoipa::path(
-    delete, path = "/v1/webhooks/{id}", params(("id" = String, Path)),
-    responses((status = 200, body = WebhookView))
-)]
+#[utoipa::path(delete, path = "/v1/webhooks/{id}", responses((status = 200, body = WebhookView)))]
 pub async fn delete_webhook(app: App, actor: Actor, Named(id): Named) -> ApiResult<WebhookView> {
     Ok(Json(webhooks::delete(&app.store, &actor, Operator, &id).await?))
 }
 
 /// Send a webhook a test event
-#[utoipa::path(
-    post, path = "/v1/webhooks/{id}/test", params(("id" = String, Path)),
-    responses((status = 200, body = DeliveryView))
-)]
+#[utoipa::path(post, path = "/v1/webhooks/{id}/test", responses((status = 200, body = DeliveryView)))]
 pub async fn test_webhook(app: App, actor: Actor, Named(id): Named) -> ApiResult<DeliveryView> {
     Ok(Json(webhooks::send_test(&app.store, &actor, Operator, &id).await?))
 }
 
 /// List the deliveries of an account's events in the last 30 days, newest first
 #[utoipa::path(
-    get, path = "/v1/accounts/{name}/deliveries", params(("name" = String, Path, example = "acme"), Paging),
+    get, path = "/v1/accounts/{name}/deliveries", params(Paging),
     responses((status = 200, body = DeliveryPage))
 )]
 pub async fn list_deliveries(app: App, Named(name): Named, Query(page): Query<Paging>) -> ApiResult<DeliveryPage> {
@@ -75,14 +60,7 @@ pub async fn list_deliveries(app: App, Named(name): Named, Query(page): Query<Pa
 }
 
 /// Send a delivery again
-#[utoipa::path(
-    post, path = "/v1/deliveries/{id}/replay", params(("id" = String, Path)),
-    responses((status = 200, body = DeliveryView))
-)]
+#[utoipa::path(post, path = "/v1/deliveries/{id}/replay", responses((status = 200, body = DeliveryView)))]
 pub async fn replay_delivery(app: App, actor: Actor, Named(id): Named) -> ApiResult<DeliveryView> {
     Ok(Json(webhooks::replay(&app.store, &actor, Operator, &id).await?))
-}
-
-async fn account(app: &App, name: &str) -> Result<AccountId, Failure> {
-    Ok(accounts::find(&app.store, name).await?.account.id)
 }

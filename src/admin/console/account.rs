@@ -11,8 +11,6 @@ use super::session::Operator;
 use super::tokens::{self, TokenList};
 use super::widgets::{self, account_path, badge, card, figure, moment, number, request_link, table};
 use super::{ACCOUNTS, accounts, audit, backends, chart, health, layout, limits, periods, refusals, spending};
-use crate::admin::failure::Failure;
-use crate::admin::input::{Named, Query};
 use crate::admin::{App, State};
 use crate::domain::time;
 use crate::manage::accounts::AccountView;
@@ -22,6 +20,8 @@ use crate::manage::statements;
 use crate::store::history::UsageRow;
 use crate::store::ledger::EntryKind;
 use crate::store::overview::Spending;
+use crate::web::failure::Failure;
+use crate::web::input::{Named, Query};
 
 const ENTRIES_SHOWN: &str = "15";
 const JOBS_SHOWN: &str = "20";

@@ -9,14 +9,14 @@ use super::resubmit::{self, Nonce};
 use super::session::{Operator, Posted};
 use super::widgets::{self, account_link, badge, balance, card, table};
 use super::{ACCOUNTS, FIND, forms, health, layout};
-use crate::admin::failure::Failure;
-use crate::admin::input::Query;
 use crate::admin::{App, State};
 use crate::domain::form;
 use crate::domain::staff::Permission;
 use crate::manage::Action;
 use crate::manage::accounts::{self, AccountChange, AccountView};
 use crate::store::search::AccountFilter;
+use crate::web::failure::Failure;
+use crate::web::input::Query;
 
 const PAGE_SIZE: &str = "25";
 

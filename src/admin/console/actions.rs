@@ -10,12 +10,12 @@ use super::resubmit::Nonce;
 use super::session::Operator;
 use super::widgets::account_path;
 use crate::admin::State;
-use crate::admin::failure::Failure;
 use crate::domain::scalar;
 use crate::manage::accounts::{self, AccountChange};
 use crate::manage::credits::{self, Grant, GrantReceipt};
 use crate::manage::input::{Expiry, Patch};
 use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange};
+use crate::web::failure::Failure;
 
 /// The fields of all the forms, as typed.
 #[derive(Default, Deserialize)]

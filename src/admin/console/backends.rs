@@ -8,11 +8,11 @@ use super::session::{Operator, Posted};
 use super::widgets::{self, account_link, badge, card, moment, number, request_link, table};
 use super::{BACKENDS, END_JOB, actions, layout};
 use crate::admin::App;
-use crate::admin::failure::Failure;
-use crate::admin::input::Query;
 use crate::manage::Action;
 use crate::manage::jobs::{self, EndJob, JobPage, JobView};
 use crate::telemetry::NodeStatus;
+use crate::web::failure::Failure;
+use crate::web::input::Query;
 
 const JOBS_SHOWN: &str = "50";
 

@@ -6,10 +6,10 @@ use super::session::Operator;
 use super::widgets::{self, account_link, account_path};
 use super::{ACCOUNTS, account, layout};
 use crate::admin::App;
-use crate::admin::failure::Failure;
-use crate::admin::input::{Named, Query};
 use crate::manage::filter::HistoryQuery;
 use crate::manage::{accounts, reports};
+use crate::web::failure::Failure;
+use crate::web::input::{Named, Query};
 
 const KINDS: [&str; 8] = ["grant", "charge", "refund", "reversal", "allowance", "expiry", "overage", "daily_sum"];
 

@@ -8,13 +8,13 @@ use super::session::Operator;
 use super::widgets::{self, account_link, card, moment, table};
 use super::{account, layout, search};
 use crate::admin::App;
-use crate::admin::failure::Failure;
-use crate::admin::input::Named;
 use crate::domain::id::RequestId;
 use crate::domain::time;
 use crate::manage::Error;
 use crate::manage::reports::{self, FoundRequest};
 use crate::web::charges::{job_badge, pricing, status};
+use crate::web::failure::Failure;
+use crate::web::input::Named;
 
 pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<Response, Failure> {
     let FoundRequest { account, request } = match (reports::request(&app.store, &id).await, id.parse::<RequestId>()) {

@@ -12,10 +12,10 @@ use super::session::Operator;
 use super::traffic::{self, Traffic};
 use super::widgets::{self, account_link, balance, bar, card, counted, figure, number, percent, table};
 use super::{ACCOUNTS, HOME, chart, health, layout, refusals, stripe};
-use crate::admin::failure::Failure;
 use crate::admin::{App, Running};
 use crate::config::Startup;
 use crate::domain::time::{self, Millis};
+use crate::web::failure::Failure;
 
 /// With sums older than this, the page loads itself again to show the fresh ones.
 const STALE: Millis = 60_000;

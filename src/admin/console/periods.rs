@@ -5,13 +5,13 @@ use maud::{Markup, html};
 
 use super::widgets::{self, account_path, badge, card, moment, number, table};
 use crate::admin::App;
-use crate::admin::failure::Failure;
-use crate::admin::input::Named;
 use crate::domain::plan::Cap;
 use crate::domain::wallet::Wallet;
 use crate::manage::accounts::AccountView;
 use crate::manage::statements::{self, Selection, StatementView};
 use crate::web::charges;
+use crate::web::failure::Failure;
+use crate::web::input::Named;
 
 /// A year of months. The CSV has all.
 pub const STATEMENTS_SHOWN: Selection = Selection { newest: 12, ..Selection::ALL };

@@ -4,10 +4,10 @@ use maud::{Markup, html};
 
 use super::widgets::{account_link, bar, card, number, table};
 use crate::admin::State;
-use crate::admin::failure::Failure;
 use crate::domain::id::AccountId;
 use crate::manage::traffic;
 use crate::store::fleet::Refused;
+use crate::web::failure::Failure;
 
 const HOURS_SHOWN: i64 = 20;
 

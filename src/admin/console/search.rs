@@ -11,8 +11,6 @@ use serde::Deserialize;
 use super::session::Operator;
 use super::widgets::{self, account_path, card, counted, moment, table};
 use super::{accounts, layout};
-use crate::admin::failure::Failure;
-use crate::admin::input::{Query, read_body, read_form};
 use crate::admin::{App, State};
 use crate::domain::form;
 use crate::domain::id::{RequestId, TokenId};
@@ -21,6 +19,8 @@ use crate::domain::secret::{self, SecretHash};
 use crate::domain::time;
 use crate::store::Session;
 use crate::store::search::{AccountFilter, FoundGrant, FoundJob};
+use crate::web::failure::Failure;
+use crate::web::input::{Query, read_body, read_form};
 
 /// A reference such as `opening` can be every account's.
 const MOST_OF_A_KIND: usize = 20;

@@ -7,13 +7,13 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::widgets::{self, account_path, card, number, table};
-use crate::admin::failure::Failure;
-use crate::admin::input::{Named, Query};
 use crate::admin::{App, State};
 use crate::domain::id::AccountId;
 use crate::domain::time;
 use crate::manage::reports::{self, DayUsage};
 use crate::manage::{self, accounts};
+use crate::web::failure::Failure;
+use crate::web::input::{Named, Query};
 
 #[derive(Deserialize)]
 pub struct Days {

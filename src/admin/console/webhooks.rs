@@ -30,7 +30,7 @@ fn endpoint_table(endpoints: &[WebhookView]) -> Markup {
                 td.name {
                     bdi { (endpoint.url) }
                     small {
-                        @if endpoint.events.len() == EventKind::ALL.len() { "All events" }
+                        @if endpoint.events.len() == EventKind::subscribable().count() { "All events" }
                         @else { (endpoint.events.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")) }
                     }
                     small.id { code { (endpoint.id) } }

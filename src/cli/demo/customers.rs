@@ -1,20 +1,20 @@
 //! The demo's accounts, and some real requests of theirs, so that the console has something to show.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::Context;
-use bytes::Bytes;
 use http::{Request, header};
-use http_body_util::{BodyExt, Full};
-use hyper_util::rt::TokioIo;
 use serde_json::{Value, from_value, json};
-use tokio::net::TcpStream;
 
 use crate::config::Config;
-use crate::manage::Actor;
 use crate::manage::credits::{self, Grant};
-use crate::manage::{accounts, tokens};
+use crate::manage::{Actor, accounts, tokens};
+use crate::outbound::{self, Reach};
 use crate::store::Store;
+
+/// Far more than a request on this machine takes, however busy that is.
+const TIMEOUT: Duration = Duration::from_mins(2);
 
 pub struct Customers {
     /// The secret of `acme`, which has credits.
@@ -56,14 +56,9 @@ impl Customers {
 }
 
 async fn post(gateway: SocketAddr, secret: &str, path: &str, body: Value) -> anyhow::Result<Value> {
-    let request = Request::post(path)
-        .header(header::HOST, gateway.to_string())
+    let request = Request::post(format!("http://{gateway}{path}"))
         .header(header::AUTHORIZATION, format!("Bearer {secret}"))
         .header(header::CONTENT_TYPE, "application/json")
-        .body(Full::<Bytes>::from(body.to_string()))?;
-    let socket = TokioIo::new(TcpStream::connect(gateway).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
-    tokio::spawn(connection);
-    let response = sender.send_request(request).await?.into_body().collect().await?;
-    Ok(serde_json::from_slice(&response.to_bytes())?)
+        .body(body.to_string().into())?;
+    Ok(serde_json::from_slice(outbound::fetch(request, Reach::Anywhere, TIMEOUT).await?.body())?)
 }

@@ -7,7 +7,7 @@ mod url_field;
 
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -16,6 +16,7 @@ pub use self::destination::{customer_url, parse_url};
 pub use self::signature::{SigningSecret, signature};
 pub use self::url_field::UrlField;
 use super::id::AccountId;
+use super::named::named;
 use super::spelling;
 use super::time::{self, DAY, Millis};
 
@@ -24,25 +25,19 @@ pub const RETENTION: Millis = 30 * DAY;
 /// A job's last poll goes with its event if it is smaller. Receivers commonly refuse bodies not much larger.
 pub const RESULT_LIMIT: usize = 256 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-pub enum EventKind {
-    #[serde(rename = "credits.low")]
-    CreditsLow,
-    #[serde(rename = "credits.exhausted")]
-    CreditsExhausted,
-    #[serde(rename = "job.completed")]
-    JobCompleted,
-    #[serde(rename = "job.failed")]
-    JobFailed,
-    #[serde(rename = "period.closed")]
-    PeriodClosed,
-    #[serde(rename = "account.created")]
-    AccountCreated,
-    #[serde(rename = "account.plan_changed")]
-    PlanChanged,
-    /// Sent to one endpoint, on request.
-    #[serde(rename = "webhook.test")]
-    Test,
+named! {
+    #[derive(utoipa::ToSchema)]
+    pub enum EventKind {
+        CreditsLow = "credits.low",
+        CreditsExhausted = "credits.exhausted",
+        JobCompleted = "job.completed",
+        JobFailed = "job.failed",
+        PeriodClosed = "period.closed",
+        AccountCreated = "account.created",
+        PlanChanged = "account.plan_changed",
+        /// Sent to one endpoint, on request.
+        Test = "webhook.test",
+    }
 }
 
 pub struct Event {
@@ -63,37 +58,19 @@ pub struct OperatorEndpoint {
     pub events: Vec<EventKind>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum DeliveryState {
-    Pending,
-    Delivered,
-    Failed,
+named! {
+    #[derive(utoipa::ToSchema)]
+    pub enum DeliveryState {
+        Pending = "pending",
+        Delivered = "delivered",
+        Failed = "failed",
+    }
 }
 
 impl EventKind {
     /// Those that an endpoint can ask for.
-    pub const ALL: [Self; 7] = [
-        Self::CreditsLow,
-        Self::CreditsExhausted,
-        Self::JobCompleted,
-        Self::JobFailed,
-        Self::PeriodClosed,
-        Self::AccountCreated,
-        Self::PlanChanged,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::CreditsLow => "credits.low",
-            Self::CreditsExhausted => "credits.exhausted",
-            Self::JobCompleted => "job.completed",
-            Self::JobFailed => "job.failed",
-            Self::PeriodClosed => "period.closed",
-            Self::AccountCreated => "account.created",
-            Self::PlanChanged => "account.plan_changed",
-            Self::Test => "webhook.test",
-        }
+    pub fn subscribable() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|kind| *kind != Self::Test)
     }
 }
 
@@ -101,18 +78,8 @@ impl FromStr for EventKind {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(text.trim()));
-        found.ok_or_else(|| spelling::unknown("event", text, Self::ALL.map(Self::name)))
-    }
-}
-
-impl DeliveryState {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Delivered => "delivered",
-            Self::Failed => "failed",
-        }
+        let found = Self::subscribable().find(|kind| kind.name().eq_ignore_ascii_case(text.trim()));
+        found.ok_or_else(|| spelling::unknown("event", text, Self::subscribable().map(Self::name)))
     }
 }
 
