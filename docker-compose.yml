@@ -69,7 +69,7 @@ services:
     volumes: ["postgres:/var/lib/postgresql/data"]
     restart: unless-stopped
     networks: [stores]
-    # Over TCP, because the server that sets up a new database answers on its socket only.
+    # Over TCP, because the server that sets up a new database listens on its socket only.
     healthcheck: { test: [CMD, pg_isready, --host=127.0.0.1, --username=metergate], interval: 2s, retries: 30 }
 
   prometheus:

@@ -101,4 +101,4 @@ class Gateway:
     def check_health(self) -> None:
         """wrk cannot tell an intended refusal from a failure."""
         if failed := self.metric("metergate_requests_total", 'status="5xx"'):
-            raise Failure(f"metergate answered {failed:.0f} requests with a 5xx")
+            raise Failure(f"metergate gave {failed:.0f} requests a 5xx")

@@ -61,11 +61,11 @@ def waiting(lab: Lab) -> Iterator[Reading]:
     wait_until("all requests to reach the backend", lambda: tally(backend, "waiting") == WAITING_REQUESTS)
     each = (server.resident_bytes() - before) / WAITING_REQUESTS
     ask(backend.port, "GET /release")
-    answered = sum(connection.getresponse().status == 200 for connection in connections)
+    succeeded = sum(connection.getresponse().status == 200 for connection in connections)
     with closing(sqlite3.connect(gateway.database)) as database:
         (charged,) = database.execute("SELECT -TOTAL(credits) FROM ledger WHERE kind = 'charge'").fetchone()
-    if not answered == charged == WAITING_REQUESTS:
-        raise Failure(f"of {WAITING_REQUESTS} waiting requests, {answered} got 200 and {charged:.0f} were charged")
+    if not succeeded == charged == WAITING_REQUESTS:
+        raise Failure(f"of {WAITING_REQUESTS} waiting requests, {succeeded} got 200 and {charged:.0f} were charged")
     yield Reading(f"memory for each of {WAITING_REQUESTS:,} waiting requests, all then charged", each / 1e3, "KB", 50)
 
 

@@ -130,14 +130,15 @@ fn renewals(fleet: &Fleet, postgres: &Postgres) -> Vec<String> {
             postgres.sql(&format!("SELECT COALESCE(sum(credits), 0) FROM {entries}")).parse().unwrap()
         };
         let stated = [sum("used"), sum("expired"), sum("overage"), sum("granted"), sum("closing") - sum("opening")];
-        let booked = [
+        let recorded = [
             -ledger("request_id IS NOT NULL"),
             -ledger("kind = 'expiry'"),
             ledger("kind = 'overage'"),
             ledger("kind = 'allowance'") + errand.opening_credits(),
             fleet.balance(account),
         ];
-        breaches.extend((stated != booked).then(|| format!("{account}'s statements have {stated:?}, not {booked:?}")));
+        breaches
+            .extend((stated != recorded).then(|| format!("{account}'s statements have {stated:?}, not {recorded:?}")));
         for (newer, older) in statements.iter().zip(&statements[1..]) {
             let follows = newer["period_start"] == older["period_end"] && newer["opening"] == older["closing"];
             if !follows
@@ -189,9 +190,9 @@ fn leftovers(fleet: &Fleet, tokens: &[Token]) -> Vec<String> {
     let mut breaches = Vec::new();
     for (errand, token) in Errand::ALL.iter().zip(tokens) {
         let account = errand.account();
-        for standing in fleet.call(token, "GET /balance").times(REPLICAS).iter().map(Reply::json) {
-            if standing["reserved"] != 0 || standing["credits"] != fleet.balance(account) {
-                breaches.push(format!("{account} ends at {standing}"));
+        for balance in fleet.call(token, "GET /balance").times(REPLICAS).iter().map(Reply::json) {
+            if balance["reserved"] != 0 || balance["credits"] != fleet.balance(account) {
+                breaches.push(format!("{account} ends at {balance}"));
             }
         }
         let slot = fleet.call(token, "GET /slot").mock(Mock::ok().delay(1000));

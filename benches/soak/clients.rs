@@ -13,7 +13,7 @@ const BETWEEN_TOP_UPS: u64 = 2000;
 pub enum Errand {
     Limited,
     Paid,
-    /// Repeats each request, with its `Idempotency-Key`, until it is answered.
+    /// Repeats each request, with its `Idempotency-Key`, until it gets a response.
     Keyed,
     /// Spends faster than its account is topped up.
     Poor,

@@ -1,4 +1,4 @@
-//! Seeded random traffic through several replicas, after which the books must balance.
+//! Seeded random traffic through several replicas, after which the ledger must balance.
 
 use std::collections::HashMap;
 

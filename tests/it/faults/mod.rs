@@ -60,14 +60,14 @@ fn admitted(call: Call) -> usize {
 }
 
 /// The balance and what is reserved of it, as a client sees them.
-fn standing(fleet: &Fleet, token: &Token) -> (Value, Value) {
+fn balance_and_reserved(fleet: &Fleet, token: &Token) -> (Value, Value) {
     let response = fleet.call(token, "GET /balance").send().json();
     (response["credits"].clone(), response["reserved"].clone())
 }
 
 #[track_caller]
 fn settles_at(fleet: &Fleet, token: &Token, credits: i64) {
-    eventually_is((json!(credits), json!(0)), || standing(fleet, token));
+    eventually_is((json!(credits), json!(0)), || balance_and_reserved(fleet, token));
 }
 
 fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {

@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{YAML, admitted, limits_are_shared, settles_at, standing};
+use super::{YAML, admitted, balance_and_reserved, limits_are_shared, settles_at};
 use crate::support::*;
 
 #[test]
 fn after_kill_9_every_charge_told_is_in_the_ledger_once_and_keys_recover_the_rest() {
     const CLIENTS: usize = 8;
     for mut fleet in Fleet::with("routes: { paid: { match: POST /paid, cost: 1 } }").on_each_database() {
-        let (token, answered) = (fleet.funded("acme", 100_000), AtomicUsize::new(0));
+        let (token, responses) = (fleet.funded("acme", 100_000), AtomicUsize::new(0));
         let call = |fleet: &Fleet, client, turn| {
             fleet.call(&token, "POST /paid").header("Idempotency-Key", format!("{client}-{turn}"))
         };
         let told: Vec<Vec<Reply>> = at_once(CLIENTS, |client| {
             let send = |turn| {
-                if answered.fetch_add(1, Relaxed) == 150 {
+                if responses.fetch_add(1, Relaxed) == 150 {
                     fleet.replicas[0].process.kill();
                 }
                 call(&fleet, client, turn).try_send().ok()
@@ -51,7 +51,7 @@ fn a_replica_paused_past_its_lease_loses_its_holds_and_still_charges_once() {
     assert_eq!(paid.send().charged(), 10);
 
     fleet.replicas[1].process.signal("CONT");
-    eventually_is((json!(10), json!(20)), || standing(&fleet, &token));
+    eventually_is((json!(10), json!(20)), || balance_and_reserved(&fleet, &token));
     assert_eq!([first.finish().charged(), second.finish().charged()], [10, 10]);
     settles_at(&fleet, &token, -10);
     assert_eq!(statuses(&paid.times(2)), [402, 402]);
@@ -106,7 +106,7 @@ fn sigterm_fails_readiness_then_closes_and_settles_what_is_in_flight() {
     gone.open();
     let (status, took) = super::timed(|| leaving.process.exit_status());
     assert!(status.success() && took < super::FIVE_SECONDS, "{status} after {took:?}");
-    assert_eq!(standing(&fleet, &token), (json!(80), json!(0)));
+    assert_eq!(balance_and_reserved(&fleet, &token), (json!(80), json!(0)));
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn sigterm_gives_up_after_the_grace_and_leaves_nothing_reserved() {
     let _endless = fleet.hold(fleet.call(&token, "POST /paid").on(1), Mock::ok());
     fleet.replicas[1].process.signal("TERM");
     assert!(fleet.replicas[1].process.exit_status().success());
-    assert_eq!(standing(&fleet, &token), (json!(100), json!(0)));
+    assert_eq!(balance_and_reserved(&fleet, &token), (json!(100), json!(0)));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{YAML, admitted, notices, standing};
+use super::{YAML, admitted, balance_and_reserved, notices};
 use crate::support::*;
 
 /// What may be lost, in milliseconds.
@@ -107,7 +107,7 @@ fn a_database_that_is_restored_under_the_replicas_decides() {
     pause(UNSAVED * 2 / 3);
     sqlite(".restore backup.db");
     eventually_is(200, || fleet.call(&token, "POST /paid").send().status);
-    assert_eq!(standing(&fleet, &token), (json!(20), json!(0)));
+    assert_eq!(balance_and_reserved(&fleet, &token), (json!(20), json!(0)));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{YAML, admitted, limits_are_shared, notices, recovers_from_redis, settles_at, standing, timed};
+use super::{YAML, admitted, balance_and_reserved, limits_are_shared, notices, recovers_from_redis, settles_at, timed};
 use crate::support::*;
 
 /// Two replicas that know of each other, and an account with 100 credits.
@@ -74,7 +74,7 @@ fn slots_and_reservations_are_held_through_an_outage() {
     notices(&fleet, "redis", false);
     relay.heal();
     recovers_from_redis(&fleet, "acme");
-    assert_eq!(standing(&fleet, &token), (json!(100), json!(20)));
+    assert_eq!(balance_and_reserved(&fleet, &token), (json!(100), json!(20)));
     assert_eq!([before.finish().charged(), during.finish().charged()], [10, 10]);
     settles_at(&fleet, &token, 80);
 }
@@ -140,7 +140,7 @@ fn a_flush_restarts_token_buckets_and_loses_nothing_else() {
     redis.cli(&["flushall"]);
     assert_eq!(count(&fleet.call(&token, "GET /daily").times(25), 200), 1);
     assert_eq!(count(&fleet.call(&token, "GET /steady").times(25), 200), 20);
-    assert_eq!(standing(&fleet, &token), (json!(80), json!(10)));
+    assert_eq!(balance_and_reserved(&fleet, &token), (json!(80), json!(10)));
     assert_eq!(held.finish().charged(), 10);
     settles_at(&fleet, &token, 70);
 }
@@ -183,7 +183,7 @@ fn a_lost_or_late_reply_counts_at_most_once_and_leaves_nothing_reserved() {
         relay.heal();
         recovers_from_redis(&fleet, "acme");
         assert!((18..=19).contains(&fleet.call(&token, "GET /daily").send().remaining()));
-        assert_eq!(standing(&fleet, &token), (json!(70), json!(0)));
+        assert_eq!(balance_and_reserved(&fleet, &token), (json!(70), json!(0)));
         let slots: Vec<_> = (0..4).map(|_| fleet.hold(fleet.call(&token, "GET /slow"), Mock::ok())).collect();
         assert!(slots.into_iter().all(|held| held.finish().status == 200));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use metergate::config::{self, OnFailure, Private, RedisNodes};
 use metergate::limiter::SharedMap;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::{YAML, admitted, limits_are_shared, notices, recovers_from_redis, settles_at};
 use crate::support::*;
@@ -54,17 +54,28 @@ fn redis_takes_a_user_a_password_and_a_database_number() {
     fleet.launch(&[("REDIS_URL", &url("wrong"))]).wait_for_log("WRONGPASS");
 }
 
-#[test]
-fn sentinels_lead_to_the_new_primary() {
+/// A primary, its standby and their sentinel, with the file that the sentinel keeps its state in.
+fn watched_pair() -> ([Redis; 3], NamedTempFile) {
     let primary = Redis::with(&["--repl-diskless-sync-delay", "0"]);
     let standby = Redis::with(&["--replicaof", "127.0.0.1", &primary.port.to_string()]);
     eventually("the standby is in step", || primary.cli(&["info", "replication"]).contains("state=online"));
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap();
     let watch =
         format!("sentinel monitor main 127.0.0.1 {} 1\nsentinel down-after-milliseconds main 2000\n", primary.port);
     fs::write(&file, watch).unwrap();
     let sentinel = Redis::with(&[file.path().to_str().unwrap(), "--sentinel"]);
     eventually("the sentinel knows the standby", || sentinel.cli(&["sentinel", "replicas", "main"]).contains("\nok\n"));
+    ([primary, standby, sentinel], file)
+}
+
+fn wait_for_promotion(sentinel: &Redis, standby: &Redis) {
+    let port = standby.port.to_string();
+    eventually("the failover", || sentinel.cli(&["sentinel", "get-master-addr-by-name", "main"]).ends_with(&port));
+}
+
+#[test]
+fn sentinels_lead_to_the_new_primary() {
+    let ([primary, standby, sentinel], _file) = watched_pair();
     // The first in the list accepts connections and never responds.
     let silent = Relay::to(sentinel.port);
     silent.freeze();
@@ -79,12 +90,43 @@ fn sentinels_lead_to_the_new_primary() {
 
     primary.process.signal("STOP");
     assert_eq!(statuses(&fleet.call(&token, "GET /steady").times(2)), [200, 200]);
-    let new_port = standby.port.to_string();
-    eventually("the failover", || sentinel.cli(&["sentinel", "get-master-addr-by-name", "main"]).ends_with(&new_port));
+    wait_for_promotion(&sentinel, &standby);
     recovers_from_redis(&fleet, "acme");
     assert!(fleet.call(&token, "GET /daily").send().remaining() <= 14, "the standby had the counters");
     assert_eq!(held.finish().charged(), 10);
     settles_at(&fleet, &token, 90);
+}
+
+#[test]
+fn sliding_windows_sites_and_addresses_keep_their_counts_through_a_failover() {
+    let ([primary, standby, sentinel], _file) = watched_pair();
+    // Periods under a day are not saved in SQL, so only the standby can know these counts.
+    let buckets = "trusted_proxies: [127.0.0.1]
+buckets:
+  site: { per: account, by: 'host:url', kind: sliding_window, limit: 5/h }
+  address: { per: ip, kind: sliding_window, limit: 5/h }\n";
+    let yaml = YAML.replace("buckets:\n", buckets) + "  fetch: { match: GET /fetch, buckets: [site, address] }";
+    let fleet = fleet_on(&format!(r#"sentinel: {{ master: main, nodes: ["{}"] }}"#, sentinel.url()), &yaml);
+    let token = fleet.account("acme");
+    recovers_from_redis(&fleet, "acme");
+    let admitted = |site: &str, host: u8, requests| {
+        let call = fleet.call(&token, &format!("GET /fetch?url=https://{site}/"));
+        let call = call.header("X-Forwarded-For", format!("203.0.113.{host}"));
+        let replies = at_once(requests, |index| call.clone().on(index).send());
+        assert_eq!(count(&replies, 200) + count(&replies, 429), requests);
+        count(&replies, 200)
+    };
+    assert_eq!([admitted("one.com", 1, 8), admitted("www.one.com", 2, 2), admitted("two.com", 1, 2)], [5, 0, 0]);
+    assert_eq!(admitted("two.com", 2, 3), 3, "the refusals took nothing from the other bucket");
+    // The standby gets writes in order, so once it has this one it has the counts.
+    primary.cli(&["set", "marker", "written"]);
+    eventually("the standby is in step", || standby.cli(&["get", "marker"]) == "written");
+
+    primary.process.kill();
+    wait_for_promotion(&sentinel, &standby);
+    recovers_from_redis(&fleet, "acme");
+    assert_eq!([admitted("one.com", 3, 2), admitted("three.com", 1, 2)], [0, 0], "a full site, and a full address");
+    assert_eq!([admitted("two.com", 3, 4), admitted("three.com", 2, 4)], [2, 2], "what each had left");
 }
 
 /// Three shards, and the setting that names them.

@@ -25,7 +25,7 @@ fn an_http_1_0_backend_does_not_close_the_clients_connection() {
 }
 
 #[test]
-fn pipelined_requests_are_answered_in_order() {
+fn pipelined_requests_get_their_responses_in_order() {
     let (fleet, token) = usual();
     let requests = [
         head(&token, "POST /slot", &["Content-Length: 3", &script(Mock::status(201).delay(100))]) + "one",

@@ -121,7 +121,7 @@ fn an_upload_that_is_cut_short_never_looks_whole_to_the_backend() {
 const EARLY: &str = "HTTP/1.1 403 Forbidden\r\nContent-Length: 5\r\n\r\nearly";
 
 #[test]
-fn a_backend_that_responses_and_closes_without_reading_the_body_is_heard() {
+fn a_backend_that_responds_and_closes_without_reading_the_body_is_heard() {
     // Closing with input unread sends a reset, which races with the response.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let (fleet, token) = start(routes("").env("UPSTREAM_URL", format!("http://{}", listener.local_addr().unwrap())));
@@ -137,7 +137,7 @@ fn a_backend_that_responses_and_closes_without_reading_the_body_is_heard() {
 }
 
 #[test]
-fn a_backend_that_responses_and_then_neither_reads_nor_closes_is_left() {
+fn a_backend_that_responds_and_then_neither_reads_nor_closes_is_left() {
     let (parked, park) = mpsc::channel();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let (fleet, token) = start(routes("").env("UPSTREAM_URL", format!("http://{}", listener.local_addr().unwrap())));
