@@ -33,12 +33,10 @@ impl Persistence {
     pub async fn load(store: &Store, redis: Option<&config::Redis>) -> anyhow::Result<Self> {
         let (now, counters) = (store.now(), store.load_counters().await?);
         let mut windows = store.load_windows(0).await?;
+        let has_saved_none = windows.is_empty();
         let (limiter, local) = match redis {
             Some(redis) => {
                 let limiter = Limiter::shared(redis, store.instance()).await.context("cannot use Redis")?;
-                if windows.is_empty() {
-                    limiter.adopt_long_windows();
-                }
                 windows.extend(counters.iter().flat_map(long_windows_in).filter(|count| count.ends_at > now));
                 (limiter, None)
             }
@@ -48,6 +46,10 @@ impl Persistence {
             }
         };
         limiter.merge_windows(&windows, true).await;
+        // Only now, or what is read from Redis would be restored to it, perhaps over a refund.
+        if has_saved_none {
+            limiter.adopt_long_windows();
+        }
         Ok(Self { store: store.clone(), limiter: limiter.into(), local, read_at: now, cleaned_at: 0 })
     }
 

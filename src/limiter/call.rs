@@ -1,5 +1,7 @@
 //! One call of the script, as bytes. `script.lua` opens with the same layout.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 
 use super::claim::{Claim, Measure, Reading};
@@ -129,9 +131,16 @@ pub fn decode(reply: &[u8], steps: &mut [Vec<Claim>]) -> Option<Reply> {
     }
 }
 
-/// For a sweep, how many counters of addresses and values it forgot. For a join, since when no data can have been lost.
+/// For a sweep, how many counters of addresses and values it forgot.
 pub fn last_number(reply: &[u8]) -> i64 {
     reply.last_chunk().map_or(0, number)
+}
+
+/// For a join, the times whose writes the host may have lost, oldest first.
+pub fn silences(reply: &[u8]) -> Vec<RangeInclusive<Millis>> {
+    let (_, pairs) = reply[..reply.len().saturating_sub(size_of::<f64>())].as_chunks().0.as_rchunks();
+    let first = pairs.len().saturating_sub(last_number(reply) as usize);
+    pairs[first..].iter().map(|[last_call, end]| number(last_call) + 1..=number(end)).collect()
 }
 
 pub(super) fn number(bytes: &[u8; 8]) -> i64 {

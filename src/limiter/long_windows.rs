@@ -4,6 +4,8 @@
 //! Whenever it joins Redis, it raises Redis's counts to what it knows, unless Redis cannot have lost them. Its count
 //! is then the better one, since a budget's may have gone down.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -27,8 +29,8 @@ pub struct LongWindows {
     /// What the round has yet to look at: these keys, and so many shards.
     unrestored: Vec<Key>,
     unrestored_shards: usize,
-    /// The host has all that was read from it after this time. Unset if this replica was the first to join it.
-    pub intact_since: Option<Millis>,
+    /// The host has all that was read from it at other times.
+    silences: Vec<RangeInclusive<Millis>>,
 }
 
 struct Window {
@@ -140,6 +142,15 @@ impl LongWindows {
         }
     }
 
+    /// Takes what the host said when it was joined, at `now`.
+    pub fn set_silences(&mut self, silences: Vec<RangeInclusive<Millis>>, now: Millis) {
+        self.silences = silences;
+        // This replica has ended the silence, and its readings may be from a host whose clock was ahead.
+        if let Some(last) = self.silences.last_mut().filter(|last| *last.end() == now) {
+            *last = *last.start()..=Millis::MAX;
+        }
+    }
+
     pub fn mark_all_unrestored(&mut self) {
         let is_empty = self.windows.maps.iter().all(HashMap::is_empty);
         (self.round, self.unrestored, self.unrestored_shards) =
@@ -172,14 +183,12 @@ impl LongWindows {
         let Some(window) = self.windows.of_mut(&key).get_mut(&key) else { return };
         if std::mem::replace(&mut window.restored_in, self.round) != self.round {
             let is_ahead = std::mem::take(&mut window.is_ahead);
-            let intact_since = self.intact_since.filter(|_| !is_ahead).unwrap_or(Millis::MAX);
-            restores.extend(window.counts.iter().filter(|(count, _)| count.seen_at <= intact_since).map(
-                |(count, _)| {
-                    let measure = if count.is_sliding { Measure::SlidingWindow } else { Measure::Window };
-                    let claim = Claim::new(count.counter, measure, Action::Restore, count.used);
-                    Claim { period: count.period, detail: count.ends_at, ..claim }
-                },
-            ));
+            let may_be_lost = |seen_at| is_ahead || self.silences.iter().any(|silence| silence.contains(seen_at));
+            restores.extend(window.counts.iter().filter(|(count, _)| may_be_lost(&count.seen_at)).map(|(count, _)| {
+                let measure = if count.is_sliding { Measure::SlidingWindow } else { Measure::Window };
+                let claim = Claim::new(count.counter, measure, Action::Restore, count.used);
+                Claim { period: count.period, detail: count.ends_at, ..claim }
+            }));
         }
     }
 

@@ -187,8 +187,11 @@ impl Limiter {
     pub fn adopt_long_windows(&self) {
         for queue in self.queues.clone() {
             tokio::spawn(async move {
-                let pool = queue.visit(|partition| Some(partition.redis.as_ref()?.pool.clone())).await.ok()??;
-                let counts: Vec<_> = pool.scan().await.ok()?.iter().flat_map(long_windows_in).collect();
+                let look = |partition: &mut Partition| Some((partition.redis.as_ref()?.pool.clone(), partition.now()));
+                let (pool, seen_at) = queue.visit(look).await.ok()??;
+                let states = pool.scan().await.ok()?;
+                let counts = states.iter().flat_map(long_windows_in).map(|count| WindowCount { seen_at, ..count });
+                let counts: Vec<_> = counts.collect();
                 let adopt = move |partition: &mut Partition| {
                     partition.long_windows.mark_unsaved(&counts);
                     partition.merge(counts, false);

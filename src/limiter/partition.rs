@@ -218,7 +218,7 @@ impl Partition {
             Reply::Done { now, replicas } => {
                 self.wants_sweep |= mode == Mode::Sweep && call::last_number(&reply) >= WORTH_ANOTHER_SWEEP;
                 if mode == Mode::Join {
-                    self.long_windows.intact_since = Some(call::last_number(&reply)).filter(|since| *since != now);
+                    self.long_windows.set_silences(call::silences(&reply), now);
                 }
                 if self.is_on_redis() {
                     (self.clock, self.replicas_in_redis) = (Some((now, Instant::now())), replicas);
@@ -230,7 +230,7 @@ impl Partition {
         }
     }
 
-    fn now(&self) -> Millis {
+    pub fn now(&self) -> Millis {
         match self.clock {
             Some((then, instant)) => then + time::millis(instant.elapsed()),
             None => time::since_epoch(SystemTime::now()),

@@ -7,7 +7,7 @@
 -- ARGV[2..]  the fields to read, the roster first; a claim's field is a position among them
 -- reply      doubles: status, time, live replicas; then left, mark and wait for each claim, and for a sliding window
 --              the units in one slot; after a sweep, how many counters of addresses and values it forgot;
---              after a join, since when no data can have been lost
+--              after a join or a leave, the start and the end of each silence, and then how many there are
 --
 -- The claims of a step take all or nothing. Times are milliseconds. Stored values are doubles too,
 -- and each counter's state begins with the time after which it says nothing.
@@ -38,6 +38,8 @@ local COPY_LIFE = 60000
 local OVERTAKING = 1000
 -- Replicas call twice a second, so after a silence this long the data may be an older copy.
 local SILENCE = 2000
+-- Past this many, the oldest two count as one.
+local MOST_SILENCES = 16
 -- Longer than any period.
 local FOREVER = 400 * DAY
 
@@ -419,11 +421,18 @@ for field = 2, #states do
     writes[size] = value
   end
 end
-if mode == JOIN then
-  local since = read_number('since')
-  if since == 0 or math.abs(now - (last_lease_end - LEASE)) > SILENCE then since = now end
-  writes[size + 1], writes[size + 2], size = 'since', pack('<dd', now + FOREVER, since), size + 2
-  reply[count + 1], count = since, count + 1
+if mode == JOIN or mode == LEAVE then
+  -- A silence begins at the last call that this data shows, so only what was written during one can have been lost.
+  -- The field has the time of the last join or leave, since the roster forgets a leave, and then the silences.
+  local state, last_call, silences = redis.call('HMGET', KEYS[1], 'silences')[1], 0, ''
+  if state then last_call, silences = math.max(read('<d', state, 9), last_lease_end - LEASE), string.sub(state, 17) end
+  if mode == JOIN and math.abs(now - last_call) > SILENCE then
+    silences = silences .. pack('<dd', last_call < now and last_call or 0, now)
+    if #silences > 16 * MOST_SILENCES then silences = string.sub(silences, 1, 8) .. string.sub(silences, 25) end
+  end
+  writes[size + 1], writes[size + 2], size = 'silences', pack('<dd', now + FOREVER, now) .. silences, size + 2
+  for from = 1, #silences, 8 do reply[count + 1], count = (read('<d', silences, from)), count + 1 end
+  reply[count + 1], count = #silences / 16, count + 1
 end
 if tallies then
   for name, tally in pairs(tallies) do

@@ -49,9 +49,6 @@ fn a_jobs_refund_and_a_broken_streams_go_back_to_the_budget() {
         let token = fleet.funded("acme", 1000);
         assert_eq!((submit(&fleet, &token, "crawl", "j1").status, left(&fleet, &token)), (202, 80));
         fleet.restart();
-        for replica in 0..2 {
-            assert_eq!(fleet.call(&token, "GET /limits").on(replica).send().json()["limits"][0]["remaining"], 80);
-        }
         report(&fleet, "j1", json!({ "status": "completed", "pages": 3 }));
         fleet.call(&token, "GET /jobs/j1").times(3);
         eventually_is(94, || left(&fleet, &token));
@@ -74,4 +71,24 @@ fn a_replica_that_starts_does_not_bring_back_a_reservation_that_was_saved() {
     held.finish();
     fleet.add_replica();
     assert_eq!(fleet.call(&token, "GET /work?limit=50").on(1).send().status, 200);
+}
+
+#[test]
+fn a_refund_stands_when_replicas_return_one_by_one() {
+    for signal in ["TERM", "KILL"] {
+        let mut fleet = with_budget("window").redis().start();
+        let token = fleet.funded("acme", 1000);
+        assert_eq!(submit(&fleet, &token, "crawl", "j1").status, 202);
+        eventually_is(1, || fleet.sql("UPDATE window_counts SET used = used WHERE used = 20"));
+        fleet.replicas[0].process.signal(signal);
+        fleet.replicas[0].process.exit_status();
+        // Long enough for Redis to have been replaced by an older copy.
+        pause(2500);
+        fleet.restart();
+        report(&fleet, "j1", json!({ "status": "completed", "pages": 3 }));
+        fleet.call(&token, "GET /jobs/j1").send();
+        eventually_is(94, || left(&fleet, &token));
+        fleet.add_replica();
+        assert_eq!(fleet.call(&token, "GET /limits").on(1).send().json()["limits"][0]["remaining"], 94, "{signal}");
+    }
 }
