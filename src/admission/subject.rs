@@ -22,7 +22,11 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     pub fn limit(&self, draw: &RouteBucket) -> Applied {
         let (token, account) = (self.token.map(|token| &token.limits), self.account.map(|account| &account.limits));
-        draw.applied(Overrides { token, account, plan: self.plan })
+        let applied = draw.applied(Overrides { token, account, plan: self.plan });
+        // A customer's budget only tightens, even if the plan or the limits have changed since it was set.
+        let Some(staffs) = self.token.and_then(|token| token.staff_limits.as_deref()) else { return applied };
+        let allowed = draw.applied(Overrides { token: Some(staffs), account, plan: self.plan });
+        if applied.limit.is_within(allowed.limit) { applied } else { allowed }
     }
 
     pub(super) fn account_id(&self) -> AccountId {

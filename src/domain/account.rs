@@ -55,6 +55,8 @@ pub struct Token {
     /// The secret before the last rotation, and when its grace ends.
     pub previous: Option<(SecretHash, Millis)>,
     pub limits: Limits,
+    /// Its limits without the budgets that its customer has set, as they were when the row was read.
+    pub staff_limits: Option<Box<Limits>>,
     /// The routes that it is confined to; none means all.
     pub routes: Vec<String>,
     /// The networks that it is confined to; none means all.
@@ -127,6 +129,7 @@ impl Token {
             last_used_at: None,
             previous: None,
             limits: Limits::new(),
+            staff_limits: None,
             routes: Vec::new(),
             ips: Vec::new(),
             expires_at: None,

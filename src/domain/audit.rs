@@ -155,6 +155,7 @@ fn token_fields(token: &Token) -> [(&'static str, Value); 7] {
         id: _,
         account: _,
         hash: _,
+        staff_limits: _,
         hint: _,
         last_used_at: _,
         created_at: _,

@@ -57,6 +57,11 @@ impl Limit {
             Self::Unlimited | Self::Count(_) => None,
         }
     }
+
+    /// Whether it plainly allows no more than `other`. Different periods cannot be compared.
+    pub fn is_within(self, other: Self) -> bool {
+        other.count().is_none_or(|most| self.count().is_some_and(|own| own <= most) && self.period() == other.period())
+    }
 }
 
 impl FromStr for Limit {

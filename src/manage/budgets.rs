@@ -9,7 +9,6 @@ use crate::domain::bucket::{Bucket, Counts, Kind, Limits, Overrides, Scope};
 use crate::domain::id::TokenId;
 use crate::domain::limit::Limit;
 use crate::store::Store;
-use crate::store::portal::Budgets;
 
 /// The buckets that count one key's credits over time, on some route of this plan.
 pub fn buckets<'a>(config: &'a Config, plan: &str) -> Vec<&'a Bucket> {
@@ -37,7 +36,7 @@ pub async fn set(
     let token = edit.db.token(id).await?.filter(|token| token.account == account.id);
     let mut token = token.ok_or_else(|| Error::NotFound("there is no such key".to_owned()))?;
     let mut budgets = edit.db.budgets(id).await?;
-    let allowed = staff_limits(&token, &budgets);
+    let allowed = budgets.staff_limits(&token.limits);
     token.limits.remove(bucket);
     budgets.own.remove(bucket);
     budgets.replaced.remove(bucket);
@@ -55,13 +54,9 @@ pub async fn set(
     Ok(edit.commit().await?)
 }
 
-/// The token's limits without its customer's budgets. One that staff have changed since is theirs.
-fn staff_limits(token: &Token, Budgets { own, replaced }: &Budgets) -> Limits {
-    let staffs = |(name, limit): (&String, &Limit)| {
-        let limit = if own.get(name) == Some(limit) { replaced.get(name)? } else { limit };
-        Some((name.clone(), *limit))
-    };
-    token.limits.iter().filter_map(staffs).collect()
+/// Why the key's budget does not apply, if staff have come to allow less since it was set.
+pub fn why_overruled(config: &Config, account: &Account, token: &Token, bucket: &str) -> Option<Error> {
+    refuse_looser(config, account, bucket, &token.limits, token.staff_limits.as_ref()?).err()
 }
 
 /// A key's limit stands above its account's and its plan's, those for single routes too, so each route is compared.
@@ -70,10 +65,7 @@ fn refuse_looser(config: &Config, account: &Account, bucket: &str, wanted: &Limi
     for draw in draws(config, bucket) {
         let [wanted, allowed] = [wanted, allowed]
             .map(|limits| draw.applied(Overrides { token: Some(limits), account: Some(&account.limits), plan }).limit);
-        let is_within = allowed.count().is_none_or(|most| {
-            wanted.count().is_some_and(|count| count <= most) && wanted.period() == allowed.period()
-        });
-        if !is_within {
+        if !wanted.is_within(allowed) {
             return Err(Error::Forbidden(format!(
                 "this key is allowed {allowed}, so its budget must have that period and no more credits"
             )));

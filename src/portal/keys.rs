@@ -174,7 +174,7 @@ async fn page(state: &State, customer: &Customer, notice: Markup) -> Result<Mark
     Ok(customer.page(KEYS, "Keys", content))
 }
 
-fn row(Customer { session, .. }: &Customer, key: &Token, budgets: &[&Bucket]) -> Markup {
+fn row(Customer { session, account, site }: &Customer, key: &Token, budgets: &[&Bucket]) -> Markup {
     let action = |title: &str, path: &str, fields| {
         html! { details name="action" { summary { (title) } (session.form(&format!("{KEYS}/{}/{path}", key.id), fields)) } }
     };
@@ -189,7 +189,10 @@ fn row(Customer { session, .. }: &Customer, key: &Token, budgets: &[&Bucket]) ->
             td.text {
                 @if key.routes.is_empty() { "All endpoints" } @else { (key.routes.join(", ")) }
                 @for network in &key.ips { small { "From " (network) } }
-                @for (bucket, limit) in &key.limits { small { (bucket) ": " (limit) } }
+                @for (bucket, limit) in &key.limits {
+                    small { (bucket) ": " (limit) }
+                    @if let Some(why) = budgets::why_overruled(&site.config, account, key, bucket) { small { "Not in force: " (why) "." } }
+                }
             }
             td.actions {
                 (action("Rename", "name", html! {

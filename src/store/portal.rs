@@ -9,6 +9,7 @@ use super::sql::{Conflict, Insert, JsonText};
 use super::{Result, Session, Store};
 use crate::domain::bucket::Limits;
 use crate::domain::id::{AccountId, TokenId};
+use crate::domain::limit::Limit;
 use crate::domain::secret::SecretHash;
 use crate::domain::time::Millis;
 
@@ -21,6 +22,17 @@ pub struct Budgets {
     pub own: Limits,
     /// What staff had set on the token in their place.
     pub replaced: Limits,
+}
+
+impl Budgets {
+    /// A token's limits without its customer's budgets. One that staff have changed since is theirs.
+    pub fn staff_limits(&self, limits: &Limits) -> Limits {
+        let staffs = |(name, limit): (&String, &Limit)| {
+            let limit = if self.own.get(name) == Some(limit) { self.replaced.get(name)? } else { limit };
+            Some((name.clone(), *limit))
+        };
+        limits.iter().filter_map(staffs).collect()
+    }
 }
 
 impl Edit {

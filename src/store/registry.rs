@@ -4,6 +4,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::confinement::Confinement;
+use super::portal::Budgets;
 use super::session::Unreadable;
 use super::sessions::Subject;
 use super::sql::Column::{Int, Text};
@@ -187,7 +188,8 @@ impl Session {
 
     pub(super) async fn each_token_where(&mut self, condition: &str, args: &[Arg<'_>]) -> Result<Rows<StoredToken>> {
         let columns = "id, account_id, name, hash, previous_hash, previous_until, limits, routes, expires_at, revoked, created_at, revision,
-            hint, (SELECT used_at FROM token_uses WHERE token_id = tokens.id)";
+            hint, (SELECT used_at FROM token_uses WHERE token_id = tokens.id),
+            (SELECT budgets FROM key_budgets WHERE token_id = tokens.id)";
         self.select_each(&POSITION, columns, "tokens", condition, args).await
     }
 }
@@ -297,6 +299,7 @@ struct TokenRow {
     revision: i64,
     hint: Option<CompactString>,
     last_used_at: Option<Millis>,
+    budgets: Option<JsonText<Budgets>>,
 }
 
 impl From<TokenRow> for StoredToken {
@@ -304,6 +307,7 @@ impl From<TokenRow> for StoredToken {
         let TokenRow { id, account, name, hash, expires_at, created_at, revision, hint, last_used_at, .. } = row;
         let (previous, revoked) = (row.previous.zip(row.previous_until), row.revoked != 0);
         let (limits, Confinement { routes, ips }) = (row.limits.0, row.routes.0);
+        let staff_limits = row.budgets.map(|budgets| Box::new(budgets.0.staff_limits(&limits)));
         Self {
             token: Token {
                 id,
@@ -312,6 +316,7 @@ impl From<TokenRow> for StoredToken {
                 hash,
                 previous,
                 limits,
+                staff_limits,
                 routes,
                 ips,
                 expires_at,

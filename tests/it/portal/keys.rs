@@ -90,3 +90,22 @@ fn a_budget_binds_and_loosens_nothing_that_staff_set() {
         }
     }
 }
+
+#[test]
+fn a_budget_gives_way_when_the_plan_comes_to_allow_less() {
+    for mut fleet in blueprint().on_each_database() {
+        let (port, token) = (add_portal(&mut fleet), fleet.funded("acme", 100));
+        let browser = Browser::signed_in(&fleet, port, "acme");
+        let in_force = || fleet.cli(&format!("explain POST /work --token {}", token.id))["limits"][1]["limit"].clone();
+        let fields = [("bucket", "budget"), ("credits", "900"), ("period", "day")];
+        assert_eq!(browser.submit(&format!("/keys/{}/budget", token.id), &fields).status, 303);
+        assert_eq!(in_force(), "900/day");
+
+        fleet.cli("account set acme --plan pro --limit budget=4/day");
+        eventually_is(403, || fleet.call(&token, "POST /work").send().status);
+        assert_says(&browser.get("/keys"), 200, &["900/day Not in force: this key is allowed 4/day"]);
+        fleet.cli("account set acme --limit budget=1000/day");
+        eventually_is(200, || fleet.call(&token, "POST /work").send().status);
+        assert_eq!(in_force(), "900/day");
+    }
+}
