@@ -5,12 +5,12 @@ use std::fmt::Display;
 use http::HeaderMap;
 
 use super::condition::Source;
-use super::field::Location;
-use super::form;
+use super::field::{Location, RequestField, Step};
 use super::json::Names;
 use super::literal::Sent;
 use super::payload::Payload;
 use super::refusal::{Reason, Refusal};
+use super::{form, multipart};
 
 /// Of several, the lowest counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,9 +34,20 @@ impl MaxCredits {
         for source in sources.iter().filter(|source| is_in_body(source)) {
             if let Some(text) = payload.form(Location::Body) {
                 self.read_form(source, text)?;
-            } else if let (Source::Field(field), Ok(Some(document))) = (source, payload.document()) {
+            } else if let (Source::Field(field), Some(document)) = (source, payload.document()?) {
                 let values = document.find(&field.name, Names::AnyCase);
                 values.into_iter().try_for_each(|value| self.lower_to(Sent::from_json(value), source))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read_multipart(&mut self, sources: &[Source], body: &[u8]) -> Result<(), Refusal> {
+        for (name, content) in multipart::parts(body) {
+            let is_it =
+                |field: &&RequestField| form::pairs(name).next().is_some_and(|pair| pair.holds(&field.name).is_some());
+            for field in fields(sources).filter(is_it) {
+                self.lower_to(Sent::Untyped(String::from_utf8_lossy(content)), &field.name)?;
             }
         }
         Ok(())
@@ -68,4 +79,15 @@ impl MaxCredits {
 
 pub fn is_in_body(source: &Source) -> bool {
     matches!(source, Source::Field(field) if field.location == Some(Location::Body))
+}
+
+/// Whether a body that cannot be read has the name of one of these fields.
+pub fn is_mentioned(sources: &[Source], body: &[u8]) -> bool {
+    fields(sources).any(|field| {
+        matches!(field.name.steps().last(), Some(Step::Name(name)) if memchr::memmem::find(body, name.as_bytes()).is_some())
+    })
+}
+
+fn fields(sources: &[Source]) -> impl Iterator<Item = &RequestField> {
+    sources.iter().filter_map(|source| if let Source::Field(field) = source { Some(field) } else { None })
 }

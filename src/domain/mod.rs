@@ -29,6 +29,7 @@ pub mod json;
 pub mod limit;
 pub mod literal;
 pub mod max_credits;
+pub mod multipart;
 mod named;
 pub mod network;
 pub mod outcome;

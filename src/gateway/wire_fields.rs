@@ -1,6 +1,6 @@
 //! The fields of a body that are for the gateway itself: the token, and the most that the client will pay.
 //!
-//! A body that turns out to be neither JSON nor a form is left alone here. If a rule reads it, that rule refuses it.
+//! A body that cannot be read is left alone here, unless it may hold a maximum, which must never be ignored.
 
 use std::borrow::Cow;
 
@@ -17,9 +17,12 @@ use crate::domain::field::{Field, Location};
 use crate::domain::id::AccountId;
 use crate::domain::max_credits::{self, MaxCredits};
 use crate::domain::payload::Payload;
-use crate::domain::refusal::Refusal;
+use crate::domain::refusal::{Reason, Refusal};
 use crate::offload;
 use crate::upstream::Upload;
+use crate::upstream::media::Coding;
+
+const MULTIPART: &str = "multipart/form-data";
 
 pub struct WireFields {
     token: Vec<Field>,
@@ -40,7 +43,12 @@ impl WireFields {
         let max_credits: Vec<_> = in_body.cloned().collect();
         let is_wanted = !token.is_empty() || !max_credits.is_empty();
         // Rules judge a body by what it holds and not by its label, so a label must not hide these fields from them.
-        let is_read = || route.reads_body_fields() || buffer::may_hold_fields(&request.outgoing.headers);
+        let headers = &request.outgoing.headers;
+        let is_read = || {
+            route.reads_body_fields()
+                || buffer::may_hold_fields(headers)
+                || (!max_credits.is_empty() && is_labelled_as_fields(&buffer::content_types(headers)))
+        };
         (is_wanted && is_read()).then_some(Self { token, max_credits })
     }
 
@@ -54,9 +62,21 @@ impl WireFields {
         let Upload::Whole(body) = &request.outgoing.body else { return Ok(most) };
         let (body, size, secrets) = (body.clone(), body.len(), request.secrets.clone());
         let content_type = buffer::content_types(&request.outgoing.headers);
+        let has_fields = !self.max_credits.is_empty() && is_labelled_as_fields(&content_type);
+        if has_fields && !body.is_empty() && Coding::of(&request.outgoing.headers) == Coding::Other {
+            return Err(Reason::UnsupportedBody.because("this route takes no compression but gzip"));
+        }
         let work = move || {
-            let Ok(mut payload) = Payload::read("", &body, buffer::label(&content_type)) else {
-                return Ok((most, None));
+            if content_type.to_ascii_lowercase().contains(MULTIPART) {
+                return most.read_multipart(&self.max_credits, &body).map(|()| (most, None));
+            }
+            let read = Payload::read("", &body, buffer::label(&content_type));
+            let mut payload = match read.and_then(|payload| payload.document().map(drop).map(|()| payload)) {
+                Ok(payload) => payload,
+                Err(refusal) if has_fields && max_credits::is_mentioned(&self.max_credits, &body) => {
+                    return Err(refusal);
+                }
+                Err(_) => return Ok((most, None)),
             };
             most.read_body(&self.max_credits, &payload)?;
             self.token.iter().for_each(|field| body_secret::remove(&mut payload, field));
@@ -70,4 +90,10 @@ impl WireFields {
         edited.into_iter().for_each(|edited| request.replace_body(Bytes::from(edited)));
         Ok(most)
     }
+}
+
+fn is_labelled_as_fields(content_type: &str) -> bool {
+    let content_type = content_type.to_ascii_lowercase();
+    let essence = content_type.split(';').next().unwrap_or_default().trim();
+    [MULTIPART, "application/x-www-form-urlencoded", "/json", "+json"].iter().any(|end| essence.ends_with(end))
 }

@@ -179,6 +179,32 @@ fn wire_max_credits_replaces_the_header_and_the_lowest_counts() {
 }
 
 #[test]
+fn a_maximum_in_a_body_is_never_ignored() {
+    let (fleet, token) = with_wire(r#"max_credits: "body:budget""#);
+    let post = |kind, body: &[u8]| fleet.call(&token, "POST /plain").header("Content-Type", kind).body(body);
+    let part = |name, value: &[u8]| {
+        [format!("--b\r\nContent-Disposition: form-data; {name}\r\n\r\n").as_bytes(), value, b"\r\n"].concat()
+    };
+    let upload = |most: &str| {
+        let file = part(r#"name="file"; filename="budget""#, b"\xff\r\nname=\"budget\"\r\n\r\n0");
+        [file, part(r#"name="budget""#, most.as_bytes()), b"--b--\r\n".to_vec()].concat()
+    };
+    let (multipart, json) = ("multipart/form-data; boundary=b", "application/json");
+    for (call, verdict) in [
+        (post(multipart, &upload("0")), "400 over_max_credits"),
+        (post(multipart, &upload("lots")), "400 invalid_request"),
+        (post(json, br#"{"budget": 0, "ratio": NaN}"#), "400 invalid_request"),
+        (post(json, b"packed").header("Content-Encoding", "br"), "415 unsupported_body"),
+        (post(json, br#"{"ratio": NaN}"#), "200"),
+        (post("text/plain", b"<p>budget</p>"), "200"),
+        (post(multipart, &upload("1")), "200"),
+    ] {
+        assert_eq!(call.send().verdict(), verdict);
+    }
+    assert_eq!(fleet.backend.last().body, upload("1"));
+}
+
+#[test]
 fn extra_headers_are_on_every_response_to_a_valid_token() {
     let (fleet, token) = with_wire(
         "extra_headers: { Most: <limit.parallel>, Free: <remaining.parallel>, Calls: <used.calls>, Who: <account>, Version: 2 }",
