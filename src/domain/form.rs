@@ -140,9 +140,11 @@ impl<'a> Pair<'a> {
         decode(self.sent_value())
     }
 
-    /// Whether some backend could read this pair as `field`: `a.b`, `A[b]`, `a[0][b]`, `a.b[]`.
+    /// Whether some backend could read this pair as `field`: `a.b`, `A[b]`, `a[0][b]`, `a.b[]`; or `a.b` as `a_b`.
     pub fn holds(&self, field: &Field) -> Option<Shape> {
-        shape(follow(self.name().trim(), field.steps(), Names::AnyCase).filter(|_| self.name_length > 0)?)
+        let name = Some(self.name()).filter(|_| self.name_length > 0)?;
+        let read = |name: &str| shape(follow(name, field.steps(), Names::AnyCase)?);
+        read(name.trim()).or_else(|| read(&as_php_reads(name.trim())?))
     }
 
     /// The same, for a name that has `field`'s letters exactly and differs at most in notation: `a.b`, `a[b]`, `a.b[]`.
@@ -163,6 +165,15 @@ impl<'a> Pair<'a> {
     pub fn is_exactly(&self, field: &Field) -> bool {
         self.separator != Some(';') && !self.runs_on && self.name() == field.as_str()
     }
+}
+
+/// PHP makes `_` of each dot and space before a name's brackets, and of a `[` that is not closed. `None` if it has none.
+fn as_php_reads(name: &str) -> Option<String> {
+    if !name.bytes().any(|byte| matches!(byte, b'.' | b' ' | b'[')) {
+        return None;
+    }
+    let (outer, brackets) = name.split_at(name.find('[').filter(|at| name[*at..].contains(']')).unwrap_or(name.len()));
+    outer.contains(['.', ' ', '[']).then(|| outer.replace(['.', ' ', '['], "_") + brackets)
 }
 
 /// What is left of `name` after `steps`.

@@ -98,6 +98,17 @@ fn a_flag_reaches_the_backend_as_true_or_false() {
 }
 
 #[test]
+fn a_name_that_php_reads_as_a_fields_is_held_to_its_rules() {
+    let misspelled = ["render.js=1", "render+js=1", "render[js=1", "render.js[]=1"].map(|sent| (sent, Err("exactly")));
+    assert_ruled(&when("{ render_js: true }"), &misspelled);
+    assert_ruled(&when("{ render_js: true }"), &[("render[js]=1", Ok((1, ""))), (r#"{"render.js":1}"#, Ok((1, "")))]);
+    assert_ruled(
+        "clamp: { max_pages: { max: 9 } }",
+        &[("max_pages=1&max.pages=99", Ok((0, "max_pages=1&max.pages=9")))],
+    );
+}
+
+#[test]
 fn values_numbers_and_presence() {
     assert_ruled(
         &when("{ proxy: [Premium, 2] }"),
