@@ -145,7 +145,7 @@ impl Server {
         let portal = portal.transpose()?.map(|listener| {
             let state = portal::State::new(
                 admin.config.clone(),
-                admin.store.clone(),
+                store.for_purpose(Purpose::Portal),
                 admin.admission.clone(),
                 admin.metrics.clone(),
             );

@@ -38,6 +38,8 @@ pub enum Purpose {
     Background,
     /// The admin API, the console and the routes that the gateway serves.
     Reports,
+    /// Strangers can reach it, and must not keep staff out of the console.
+    Portal,
 }
 
 pub type Pooled = Object<Manager>;
@@ -83,7 +85,13 @@ impl Pools {
             let manager = Manager { location: location.clone(), timeouts, last_failure: last_failure.clone() };
             managed::Pool::builder(manager).max_size(size).queue_mode(QueueMode::Lifo).build()
         };
-        let sizes = [(Purpose::Ledger, 3), (Purpose::Requests, 4), (Purpose::Background, 4), (Purpose::Reports, 3)];
+        let sizes = [
+            (Purpose::Ledger, 3),
+            (Purpose::Requests, 4),
+            (Purpose::Background, 4),
+            (Purpose::Reports, 3),
+            (Purpose::Portal, 3),
+        ];
         Ok(Self { pools: sizes.into_iter().map(pool).collect::<Result<_, _>>()?, last_failure })
     }
 

@@ -84,3 +84,18 @@ fn no_page_or_id_of_one_account_is_reachable_from_another() {
         }
     }
 }
+
+#[test]
+fn pages_that_hang_take_no_connection_from_staff() {
+    let mut fleet = blueprint().postgres().start();
+    let port = add_portal(&mut fleet);
+    fleet.account("acme");
+    let _lock = fleet.transaction("LOCK TABLE sessions");
+    let _strangers: Vec<_> = (0..30).map(|n| Call::to(port, &format!("GET /sign-in?link={n}")).begin()).collect();
+    let waiting =
+        || fleet.texts("SELECT mode FROM pg_locks WHERE NOT granted AND relation = 'sessions'::regclass").len();
+    eventually("the portal's connections are all taken", || waiting() >= 3);
+    let began = std::time::Instant::now();
+    assert_eq!(fleet.admin("GET /v1/accounts/acme").send().status, 200);
+    assert!(began.elapsed().as_secs() < 3, "it waited for the portal's queries to time out");
+}
