@@ -9,8 +9,9 @@ use maud::html;
 use super::session::Customer;
 use super::site::{self, Site};
 use super::throttle::Use;
-use super::{App, HOME, sign_in};
+use super::{App, HOME, oidc, sign_in};
 use crate::listener::Peer;
+use crate::manage::portal_links;
 use crate::web::failure::Failure;
 use crate::web::form::refuse_other_sites;
 
@@ -20,6 +21,7 @@ pub async fn for_browsers(app: App, site: Site, request: Request, next: Next) ->
         let headers = [(header::RETRY_AFTER, "1"), (header::CONNECTION, "close")];
         return (StatusCode::SERVICE_UNAVAILABLE, headers, "Too many connections. Try again.").into_response();
     }
+    let is_sign_in = [portal_links::PATH, oidc::CALLBACK].contains(&request.uri().path());
     let admitted = app.throttle.count(Use::Page(site.address), app.store.now());
     let mut response = match admitted.and_then(|()| refuse_forged(&site, request.method(), request.headers())) {
         Ok(()) => next.run(request).await,
@@ -28,6 +30,9 @@ pub async fn for_browsers(app: App, site: Site, request: Request, next: Next) ->
     let Some(failure) = response.extensions_mut().remove::<Failure>() else { return response };
     if failure.status.is_server_error() {
         tracing::warn!(error = failure.message, "a page of the portal has failed");
+    } else if is_sign_in && failure.status != StatusCode::TOO_MANY_REQUESTS {
+        // The message may hold a stranger's email.
+        tracing::warn!(address = %site.address, status = failure.status.as_u16(), "failed sign-in to the portal");
     }
     let (title, problem) = (failure.status.canonical_reason().unwrap_or_default(), site::problem(&failure));
     let page = match response.extensions().get::<Customer>() {

@@ -96,3 +96,12 @@ fn wrong_settings_are_named() {
     fleet.cli("account create acme");
     assert!(fleet.run("account portal-link acme").stderr.contains("there is no portal"));
 }
+
+#[test]
+fn a_failed_sign_in_is_logged_without_its_link() {
+    let mut fleet = blueprint().start();
+    let browser = Browser::new(add_portal(&mut fleet));
+    assert_eq!(browser.post("/sign-in", &[("link", "nearly-a-secret")]).status, 410);
+    fleet.replicas[0].wait_for_log("failed sign-in to the portal");
+    assert!(!fleet.replicas[0].process.stderr().contains("nearly-a-secret"));
+}
