@@ -131,9 +131,8 @@ pub async fn set(
         (edit, account)
     };
     // An email opens the portal, so whoever changes it can take the account over.
-    if account.email.is_some() && change.email.clone().map(|email| email.0).over(account.email.clone()) != account.email
-    {
-        actor.require(Permission::Owner, "email")?;
+    if change.email.clone().map(|email| email.0).over(account.email.clone()) != account.email {
+        actor.require(if account.email.is_some() { Permission::Owner } else { Permission::Support }, "email")?;
     }
     set_in(&mut edit, config, account, &change).await?;
     let view = view_in(&mut edit.db, store, config, name).await?;

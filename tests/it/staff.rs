@@ -129,6 +129,7 @@ fn each_field_of_an_account_has_its_roles_on_creation_too() {
     }
     let set_email =
         |key, email| call_with(&fleet, key, "PATCH /v1/accounts/acme").json(json!({ "email": email })).send();
+    assert_eq!(set_email(&keys[1].1, Some("billing@staff.example")).status, 403, "it would open the portal");
     let emails = [Some("a@acme.example"), Some("a@acme.example"), Some("b@acme.example"), None];
     assert_eq!(emails.map(|email| set_email(&keys[0].1, email).status), [200, 200, 403, 403]);
     assert_eq!(set_email(ADMIN_TOKEN, Some("b@acme.example")).status, 200);

@@ -220,7 +220,7 @@ impl Forms<'_> {
         let email = Setting { name: "email", typed: &draft.email, shown: &draft.shown_email };
         let metadata = Setting { name: "metadata", typed: &draft.metadata, shown: &draft.shown_metadata };
         let fields = html! {
-            @if account.email.is_none() || self.has(Permission::Owner) {
+            @if self.has(if account.email.is_some() { Permission::Owner } else { Permission::Support }) {
                 (email.field("Email", account.email.as_ref(), "Optional"))
             }
             (metadata.field("Metadata", account.metadata.as_ref(), "A JSON object"))
