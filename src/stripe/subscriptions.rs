@@ -146,8 +146,11 @@ impl<'a> Stripe<'a> {
             Some((subscription, plan)) => {
                 // With `next_plan`, the larger allowance is not renewed even if Stripe's event comes late.
                 let (_, period_end) = self.period_of(&account, plan, subscription.anchor);
-                let next = self.upcoming_plan(subscription).filter(|(_, at)| *at <= period_end);
-                (plan, Some(subscription.anchor), next.map(|(plan, _)| plan))
+                match self.upcoming_plan(subscription).filter(|(_, at)| *at <= period_end) {
+                    // Stripe itself is late, and the old plan would give the new period its allowance.
+                    Some((next, at)) if at <= self.store.now() => (next, Some(subscription.anchor), None),
+                    next => (plan, Some(subscription.anchor), next.map(|(plan, _)| plan)),
+                }
             }
             None if has_lost_one && !all.iter().any(Subscription::is_live) => {
                 // The anchor that it would have now, had each event come in time.

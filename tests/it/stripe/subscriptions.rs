@@ -120,6 +120,15 @@ fn a_cancellation_takes_effect_at_the_periods_end_without_another_event() {
 }
 
 #[test]
+fn a_cancelled_plan_gives_no_allowance_while_stripe_is_late_to_end_it() {
+    let shop = Shop::start();
+    shop.create("acme");
+    let cancelled = json!({ "cancel_at_period_end": true });
+    shop.deliver(&changed(shop.stripe.subscription_with("acme", -MONTH, "active", "pro", cancelled)));
+    assert_eq!((terms(&shop, "acme").0, shop.fleet.balance("acme")), ("free".into(), 0));
+}
+
+#[test]
 fn an_account_is_erased_only_once_its_subscription_has_ended() {
     for shop in Shop::on_each_database() {
         shop.fleet.account("acme --suspended");
