@@ -30,6 +30,8 @@ const LARGEST_RESPONSE: usize = 4 << 20;
 const LARGEST_HEAD: usize = 64 << 10;
 /// A look-up holds a thread and cannot be cancelled. Half of tokio's blocking threads stay free for requests.
 const MOST_LOOKUPS: usize = 256;
+/// The rest is kept for the operator's URLs, so that a customer's silent name server cannot cut Stripe off.
+const MOST_PUBLIC_LOOKUPS: usize = 224;
 
 /// Those under way. Calls to one name share its look-up, so a silent name server holds only one thread.
 static LOOKUPS: LazyLock<Mutex<HashMap<String, Lookup>>> = LazyLock::new(Mutex::default);
@@ -94,7 +96,8 @@ async fn send(request: Request<Bytes>, reach: Reach) -> Result<(Response<Incomin
 
     // The addresses that are checked are the very ones that are connected to, so a name cannot change in between.
     let is_allowed = |address: &IpAddr| reach == Reach::Anywhere || (is_tls && address::is_global(*address));
-    let addresses: Vec<_> = resolve(host).await.ok_or(Error::Unresolved)?.iter().copied().filter(is_allowed).collect();
+    let addresses: Vec<_> =
+        resolve(host, reach).await.ok_or(Error::Unresolved)?.iter().copied().filter(is_allowed).collect();
     if addresses.is_empty() {
         return Err(Error::NotPublic);
     }
@@ -118,16 +121,16 @@ async fn exchange(
     Ok((sender.send_request(request).await?, connection))
 }
 
-async fn resolve(host: &str) -> Option<Arc<[IpAddr]>> {
+async fn resolve(host: &str, reach: Reach) -> Option<Arc<[IpAddr]>> {
     match host.parse::<IpAddr>() {
         Ok(address) => Some([address].into()),
-        Err(_) => join_lookup(host)?.await,
+        Err(_) => join_lookup(host, if reach == Reach::Public { MOST_PUBLIC_LOOKUPS } else { MOST_LOOKUPS })?.await,
     }
 }
 
-fn join_lookup(host: &str) -> Option<Lookup> {
+fn join_lookup(host: &str, most: usize) -> Option<Lookup> {
     let mut lookups = LOOKUPS.lock();
-    if lookups.len() < MOST_LOOKUPS && !lookups.contains_key(host) {
+    if lookups.len() < most && !lookups.contains_key(host) {
         let name = host.to_owned();
         let task = tokio::task::spawn_blocking(move || {
             let found = (name.as_str(), 0).to_socket_addrs();
