@@ -123,13 +123,15 @@ const EARLY: &str = "HTTP/1.1 403 Forbidden\r\nContent-Length: 5\r\n\r\nearly";
 #[test]
 fn a_backend_that_responds_and_closes_without_reading_the_body_is_heard() {
     // Closing with input unread sends a reset, which races with the response.
+    // Without the header, the next request could be sent on the connection just before it closes.
+    let response = EARLY.replacen("\r\n", "\r\nConnection: close\r\n", 1);
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let (fleet, token) = start(routes("").env("UPSTREAM_URL", format!("http://{}", listener.local_addr().unwrap())));
     std::thread::spawn(move || {
         for stream in listener.incoming().take(60) {
             let mut connection = Connection::over(stream.unwrap()).unwrap();
             read_head(&mut connection);
-            connection.read_exact(&mut vec![0; 200_000]).and_then(|()| connection.send(EARLY)).unwrap();
+            connection.read_exact(&mut vec![0; 200_000]).and_then(|()| connection.send(&response)).unwrap();
         }
     });
     let replies = fleet.call(&token, "POST /large").body(pattern(4 << 20)).times(60);
