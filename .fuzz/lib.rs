@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cargo install cargo-fuzz
-//! cargo fuzz run --fuzz-dir .fuzz --sanitizer none --dev json -- -dict=.fuzz/words.dict -max_len=256 -max_total_time=120
+//! cargo fuzz run --fuzz-dir .fuzz --sanitizer none --dev json -- -dict=.fuzz/words.dict -max_len=600 -max_total_time=120
 //! ```
 //!
 //! The other targets are `path`, `form`, `rate`, `conditions` and `url`.
@@ -17,7 +17,6 @@ pub mod domain {
     pub mod clamp;
     pub mod clamp_rule;
     pub mod condition;
-    pub mod count;
     pub mod field;
     pub mod form;
     pub mod host;
@@ -25,7 +24,6 @@ pub mod domain {
     pub mod json;
     pub mod limit;
     pub mod literal;
-    pub mod outcome;
     pub mod path;
     pub mod payload;
     pub mod reading;

@@ -5,6 +5,7 @@
 
 use std::num::NonZero;
 use std::sync::{Arc, LazyLock, Weak};
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -12,9 +13,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::domain::id::AccountId;
 
-/// JSON of up to this size is parsed in about a tenth of a millisecond, which nobody notices.
+/// Nobody notices work that takes no longer.
+const BRIEF: Duration = Duration::from_micros(100);
+/// JSON of up to this size is parsed that quickly, whatever its shape.
 pub const SMALL: usize = 64 << 10;
-/// Up to this size it takes about a millisecond, which is not worth a move to another thread.
+/// Up to this size it takes a millisecond at most, which is not worth a move to another thread.
 pub const MEDIUM: usize = 512 << 10;
 /// Each thread may hold a document that no account's share of memory has been charged for yet.
 const MOST_THREADS: usize = 8;
@@ -35,11 +38,14 @@ pub async fn run<T: Send + 'static>(account: AccountId, size: usize, work: impl 
     if size <= MEDIUM { Box::pin(in_turn(account, work)).await } else { Box::pin(on_a_thread(account, work)).await }
 }
 
-/// Works on this thread, and lets other requests go before the account's next piece of work.
+/// Works on this thread. If that took long, other requests go before the account's next piece of work.
 async fn in_turn<T>(account: AccountId, work: impl FnOnce() -> T) -> T {
     let _turn = TURNS.acquire(account, 1).await;
+    let began = Instant::now();
     let result = work();
-    tokio::task::yield_now().await;
+    if began.elapsed() > BRIEF {
+        tokio::task::yield_now().await;
+    }
     result
 }
 

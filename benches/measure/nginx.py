@@ -1,6 +1,5 @@
 """Starts nginx, and with it the backend that every gateway forwards to."""
 
-import json
 from pathlib import Path
 
 from .lab import HOST, Failure, Lab, Server, on_cores, tool
@@ -56,9 +55,3 @@ def backend(lab: Lab) -> Server:
         location /tally { content_by_lua_block { ngx.print(ngx.shared.tally:get(ngx.var.arg_of) or 0) } }
     """
     return start(lab, locations.replace("FILLER", "x" * 500), "lua_shared_dict tally 1m;")
-
-
-def document(size: int) -> str:
-    """About `size` bytes of JSON in many small values, which cost a parser more than a few long ones."""
-    page = {"url": "https://shop.example/items/12345", "rank": 17, "title": 'A "quoted" title', "tags": ["a", "b"]}
-    return json.dumps({"pages": [page] * (size // (len(json.dumps(page)) + 2)), "limit": 500})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import nginx, stores, table
+from . import documents, nginx, stores, table
 from .gateway import CLAMP, Gateway
 from .lab import CORES, GATEWAY_CORE, HOST, Lab, output_of, tool
 from .load import UNIQUE, Pace, Sample, Subject, Traffic, median
@@ -17,7 +17,7 @@ class Case:
     settings: dict[str, Any] = field(default_factory=dict)
     traffic: Traffic = field(default_factory=Traffic)
     backing: tuple[Callable[[Lab], stores.Store], ...] = (stores.redis,)
-    response_size: int = 0
+    response: str = ""
 
 
 def jobs(poll: str) -> dict[str, Any]:
@@ -29,14 +29,14 @@ def jobs(poll: str) -> dict[str, Any]:
     }
 
 
-def clamped(about: str, size: int) -> Case:
-    traffic = Traffic("POST", "/v1/upload", nginx.document(size), accounts=16, in_flight=16, proof="x-clamped")
+def clamped(about: str, body: str) -> Case:
+    traffic = Traffic("POST", "/v1/upload", body, accounts=16, in_flight=16, proof="x-clamped")
     return Case(about, {"routes": {"upload": {"match": "POST /v1/upload", "clamp": CLAMP}}}, traffic)
 
 
-def enriched(about: str, size: int) -> Case:
+def enriched(about: str, response: str) -> Case:
     traffic = Traffic(target="/files/response.json", in_flight=16, proof='"success"')
-    return Case(about, {"wire": {"success_fields": {"success": True}}}, traffic, response_size=size)
+    return Case(about, {"wire": {"success_fields": {"success": True}}}, traffic, response=response)
 
 
 BASELINE = Case("the baseline")
@@ -49,6 +49,11 @@ SLOTS = {
     "buckets": {"parallel": {"per": "account", "kind": "concurrency", "limit": 1000}},
     "defaults": {"buckets": ["create", "account", "parallel"]},
 }
+JSON_SHAPES = {
+    f"{side}-{name}": case(f"1 MB {use}: {about}", make(1_000_000))
+    for side, use, case in [("body", "clamped", clamped), ("response", "with `success_fields`", enriched)]
+    for name, (about, make) in documents.SHAPES.items()
+}
 
 CASES = {
     "access-log": Case("the access log, to a file", {"log": {"access": True}}),
@@ -56,10 +61,11 @@ CASES = {
     "tls": Case("TLS, connections kept open", {"tls": {"cert": "cert.pem", "key": "key.pem"}}),
     "http2": Case("HTTP/2, 8 x 16 streams", {"wire": {"auth": ["header:X-Api-Key", "query:key"]}}, Traffic(http2=True)),
     "routes": Case("1,000 routes", {"routes": MANY_ROUTES}, Traffic(target="/v1/site900/rust/posts?limit=10")),
-    "body-100k": clamped("100 KB of JSON clamped", 100_000),
-    "body-1m": clamped("1 MB of JSON clamped", 1_000_000),
-    "response-500k": enriched("500 KB responses with `success_fields`", 500_000),
-    "response-5m": enriched("5 MB responses with `success_fields`", 5_000_000),
+    "body-100k": clamped("100 KB of JSON clamped", documents.records(100_000)),
+    "body-1m": clamped("1 MB of JSON clamped", documents.records(1_000_000)),
+    "response-500k": enriched("500 KB responses with `success_fields`", documents.records(500_000)),
+    "response-5m": enriched("5 MB responses with `success_fields`", documents.records(5_000_000)),
+    **JSON_SHAPES,
     "slots": Case("a concurrency bucket as well", SLOTS),
     "sqlite": Case("charges on SQLite", COSTLY, CHARGED),
     "postgres": Case("charges on PostgreSQL", COSTLY, CHARGED, WITH_POSTGRES),
@@ -84,7 +90,7 @@ def make_certificate(lab: Lab) -> Path:
 def measure(case: Case, pace: Pace) -> Sample:
     with Lab() as lab:
         backend, backing = nginx.backend(lab), [start(lab) for start in case.backing]
-        lab.write("files/response.json", nginx.document(case.response_size))
+        lab.write("files/response.json", case.response)
         certificate = make_certificate(lab) if "tls" in case.settings else None
         gateway = Gateway(lab, backend, *(store.settings for store in backing), case.settings)
         gateway.add_accounts()

@@ -33,9 +33,12 @@ impl Allowlist {
     }
 
     fn check_json(&self, body: &Body) -> Result<(), Refusal> {
-        let object = body.root().map_err(not_json)?;
-        let object = object.ok_or_else(|| Reason::InvalidRequest.because("the body must be a JSON object"))?;
-        object.members.iter().try_for_each(|member| self.check_name(&json::string(member.key).unwrap_or_default()))
+        let document = body.document().map_err(not_json)?;
+        if !json::is_object(document.root()) {
+            return Err(Reason::InvalidRequest.because("the body must be a JSON object"));
+        }
+        let mut members = document.members(document.root());
+        members.try_for_each(|member| self.check_name(&json::string(member.key).unwrap_or_default()))
     }
 
     fn check_name(&self, name: &str) -> Result<(), Refusal> {

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 
 use super::field::{Field, Location, Step};
 use super::form::{self, Edit, Pair, Shape};
-use super::json::{self, Names, Object, Values};
+use super::json::{self, Names};
 use super::payload::Payload;
 use super::secret::Offered;
 use super::splice::Splice;
@@ -33,13 +33,9 @@ pub fn remove(payload: &mut Payload, field: &Field) {
 
 fn without_member(payload: &Payload, field: &Field) -> Option<String> {
     let ([outer @ .., Step::Name(name)], document) = (field.steps(), payload.document().ok()??) else { return None };
-    let mut parents = Values::from([json::trim(document.source)]);
-    for step in outer {
-        parents = parents.into_iter().flat_map(|value| json::follow(value, step, Names::AnyCase)).collect();
-    }
     let mut splice = Splice::new(document.source);
-    for object in parents.into_iter().filter_map(|value| Object::parse(value).ok()?) {
-        splice.remove(&object, |member| member.is_named(name, Names::Exact));
+    for object in document.find(outer, Names::AnyCase).into_iter().filter(|value| json::is_object(value)) {
+        splice.remove(object, document.named(object, name, Names::Exact));
     }
     splice.finish()
 }

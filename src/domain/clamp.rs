@@ -5,7 +5,7 @@ use super::clamp_rule::Choice;
 pub use super::clamp_rule::{Range, Rule};
 use super::field::{Field, Location, RequestField, Step};
 use super::form::{self, Edit, Pair, Shape};
-use super::json::{self, Names, Object};
+use super::json::{self, Document, Names};
 use super::literal::{self, Literal, Sent};
 use super::payload::{Format, MAX_VALUES, Payload, not_json};
 use super::refusal::{Reason, Refusal};
@@ -98,6 +98,11 @@ struct Pass<'a> {
     visited: usize,
 }
 
+struct JsonEdit<'t> {
+    document: &'t Document<'t>,
+    splice: Splice<'t>,
+}
+
 impl Pass<'_> {
     /// `None` if nothing changed.
     fn form(&mut self, text: &str, takes_default: bool) -> Result<Option<String>, Refusal> {
@@ -171,13 +176,11 @@ impl Pass<'_> {
     }
 
     fn json(&mut self, body: &mut Body) -> Result<(), Refusal> {
-        let mut splice = Splice::new(body);
-        match (body.root().map_err(not_json)?, self.field.steps()) {
-            (Some(root), [Step::Name(name), later @ ..]) => self.object(&root, name, later, true, &mut splice)?,
-            (_, steps) => self.walk(json::trim(body), steps, true, &mut splice)?,
-        }
-        if let Some(edited) = splice.edited() {
-            body.apply(edited);
+        let document = body.document().map_err(not_json)?;
+        let mut edit = JsonEdit { splice: Splice::new(document.source), document: &document };
+        self.walk(document.root(), self.field.steps(), true, &mut edit)?;
+        if let Some(patch) = edit.splice.into_patch() {
+            body.apply(&patch);
         }
         Ok(())
     }
@@ -188,62 +191,64 @@ impl Pass<'_> {
         value: &'t str,
         steps: &[Step],
         exact: bool,
-        splice: &mut Splice<'t>,
+        edit: &mut JsonEdit<'t>,
     ) -> Result<(), Refusal> {
         self.visited += 1;
         if self.visited > MAX_VALUES {
             return Err(Reason::InvalidRequest.because(format!("`{}` is in more than {MAX_VALUES} places", self.field)));
         }
         let (name, later) = match steps {
-            [] => return self.leaf(value, splice),
+            [] => return self.leaf(value, edit),
             [Step::Each, later @ ..] => {
-                let elements = json::each(value).map_err(not_json)?;
-                return elements.into_iter().try_for_each(|element| self.walk(element, later, exact, splice));
+                return edit.document.each(value).try_for_each(|element| self.walk(element, later, exact, edit));
             }
             [Step::Name(name), later @ ..] => (name.as_str(), later),
         };
-        let Some(object) = Object::parse(value).map_err(not_json)? else {
+        if !json::is_object(value) {
             // Backends take these for an object with nothing in it.
             let is_empty = value == "null" || json::is_empty(value);
             let is_nested = steps.len() < self.field.steps().len();
             if let Some(default) = self.default_for(steps).filter(|_| exact && is_nested && is_empty) {
-                splice.replace(value, nest(steps, &default));
+                edit.splice.replace(value, nest(steps, &default));
             } else if matches!(self.rule, Rule::Set(_)) && !self.field.is_in_a_list() {
                 return Err(Reason::InvalidRequest.because(format!("`{}` must be in an object", self.field)));
             }
             return Ok(());
-        };
-        self.object(&object, name, later, exact, splice)
+        }
+        self.object(value, name, later, exact, edit)
     }
 
     fn object<'t>(
         &mut self,
-        object: &Object<'t>,
+        object: &'t str,
         name: &str,
         later: &[Step],
         exact: bool,
-        splice: &mut Splice<'t>,
+        edit: &mut JsonEdit<'t>,
     ) -> Result<(), Refusal> {
+        let members = edit.document.named(object, name, Names::AnyCase);
         if later.is_empty() && *self.rule == Rule::Remove {
-            self.changed |= splice.remove(object, |member| member.is_named(name, Names::AnyCase));
+            self.changed |= edit.splice.remove(object, members);
             return Ok(());
         }
         let mut missing = exact;
-        for member in object.members.iter().filter(|member| member.is_named(name, Names::AnyCase)) {
+        for member in members {
             let as_configured = member.is_named(name, Names::Exact);
             missing &= !as_configured;
-            self.walk(member.value, later, exact && as_configured, splice)?;
+            self.walk(member.value, later, exact && as_configured, edit)?;
         }
         if let Some(default) = missing.then(|| self.default_for(later)).flatten() {
-            splice.append(object, [(name, nest(later, &default))]);
+            edit.splice.append(object, [(name, nest(later, &default))]);
         }
         Ok(())
     }
 
-    fn leaf<'t>(&mut self, value: &'t str, splice: &mut Splice<'t>) -> Result<(), Refusal> {
+    fn leaf<'t>(&mut self, value: &'t str, edit: &mut JsonEdit<'t>) -> Result<(), Refusal> {
         let corrected = match self.rule {
             Rule::Leave | Rule::Remove => None,
-            Rule::MaxItems(most) => return self.count_items(reserve::items(value, self.separator).unwrap_or(0), *most),
+            Rule::MaxItems(most) => {
+                return self.count_items(reserve::items(edit.document, value, self.separator), *most);
+            }
             Rule::Number(range) => match json::string(value) {
                 Some(digits) if is_digits(&digits) => range.correct_text(&digits).map(|number| format!("\"{number}\"")),
                 _ => range.correct(value.parse().ok()).map(|number| number.to_string()),
@@ -252,7 +257,7 @@ impl Pass<'_> {
             Rule::Set(own) => (!own.is_spelled_by(&Sent::from_json(value))).then(|| own.json()),
         };
         if let Some(corrected) = corrected {
-            splice.replace(value, corrected);
+            edit.splice.replace(value, corrected);
             self.changed |= !matches!(self.rule, Rule::Choice(_));
         }
         Ok(())

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName};
 use serde::{Deserialize, Serialize};
 
 use super::field::{Field, Step};
-use super::index::Lookup;
+use super::index::{Index, Lookup};
 use super::json::{self, Document, Names};
 use super::outcome::Expected;
 use super::reserve::units;
@@ -89,7 +89,7 @@ impl Count {
         match self {
             Self::Figure(Figure::Field(field)) => vec![Lookup::Units(field.clone())],
             Self::Figure(Figure::Header(_)) | Self::Stream(_) => Vec::new(),
-            Self::Matching { items, expected } => vec![Lookup::Matching(items.clone(), expected.clone())],
+            Self::Matching { items, expected } => vec![Lookup::Matching(items.clone(), expected.0.clone())],
             Self::Sum(counts) => counts.iter().flat_map(Self::lookups).collect(),
         }
     }
@@ -113,40 +113,67 @@ impl Figure {
     }
 }
 
+/// What is not among `lookups` can still be found later, by searching.
+pub fn index(response: &Document, lookups: Vec<Lookup>) -> Index {
+    let mut index = Index::default();
+    for lookup in lookups {
+        match lookup {
+            Lookup::Value(field) if index.value(&field).is_none() => {
+                let value = response.get(&field).map(|value| json::span(response.source, value));
+                index.values.push((field, value));
+            }
+            Lookup::Units(field) if index.units(&field, None).is_none() => {
+                let units = counted(response, &field);
+                index.units.push((field, None, units));
+            }
+            Lookup::Matching(items, values) if index.units(&items, Some(&values)).is_none() => {
+                let expected = Expected(values);
+                let units = matching(response, &items, &expected);
+                index.units.push((items, Some(expected.0), units));
+            }
+            _ => {}
+        }
+    }
+    index
+}
+
 /// The units in a response's field; for `a[].b`, those of all elements. `None` if the field is not there.
 pub fn counted(response: &Document, field: &Field) -> Option<i64> {
     if let Some(units) = response.index.and_then(|index| index.units(field, None)) {
         return units;
     }
-    // A list's units are its length, whether or not it is written with its `[]`.
-    total(response, field, &|value| value.parse::<bool>().ok().map(i64::from).or_else(|| units(value)))
+    let measure = |value| str::parse::<bool>(value).ok().map(i64::from).or_else(|| units(response, value));
+    total(response, response.root(), field.steps(), &measure)
 }
 
 /// How many elements of the list `items` have the `expected` values.
 pub fn matching(response: &Document, items: &Field, expected: &Expected) -> Option<i64> {
-    if let Some(units) = response.index.and_then(|index| index.units(items, Some(expected))) {
+    if let Some(units) = response.index.and_then(|index| index.units(items, Some(&expected.0))) {
         return units;
     }
-    total(response, items, &|list| {
-        let fits = |element: &&str| Document::parse(element).is_ok_and(|element| expected.fits(&element));
-        Some(json::elements(list).ok()??.into_iter().filter(fits).count() as i64)
+    total(response, response.root(), items.steps(), &|list| {
+        let fits = |element: &_| expected.is_met(|field| response.get_in(*element, field.steps()));
+        list.starts_with('[').then(|| response.each(list).filter(fits).count() as i64)
     })
 }
 
-type Measure<'a> = &'a dyn Fn(&str) -> Option<i64>;
-
-fn total(response: &Document, field: &Field, measure: Measure) -> Option<i64> {
-    let (values, steps) = response.enter(field.steps(), Names::Exact);
-    delivered(values.first()?, steps, measure)
-}
-
-fn delivered(value: &str, steps: &[Step], measure: Measure) -> Option<i64> {
+fn total<'a>(
+    response: &Document<'a>,
+    value: &'a str,
+    steps: &[Step],
+    measure: &impl Fn(&'a str) -> Option<i64>,
+) -> Option<i64> {
     match steps {
+        // A list's units are its length, whether or not it is written with its `[]`.
         [] | [Step::Each] => measure(value),
-        [step, later @ ..] => match &json::follow(value, step, Names::Exact)[..] {
-            [] if *step == Step::Each => Some(0),
-            values => values.iter().filter_map(|inner| delivered(inner, later, measure)).reduce(i64::saturating_add),
-        },
+        [Step::Each, ..] if value.starts_with('[') && json::is_empty(value) => Some(0),
+        [Step::Each, later @ ..] => response
+            .each(value)
+            .filter_map(|element| total(response, element, later, measure))
+            .reduce(i64::saturating_add),
+        [Step::Name(name), later @ ..] => {
+            total(response, response.named(value, name, Names::Exact).last()?.value, later, measure)
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::field::Field;
 use super::form;
 use super::json::{self, Document};
-use super::payload::{Occurrence, Payload};
+use super::payload::{Occurrence, Payload, not_json};
 use super::refusal::{Reason, Refusal};
 use super::webhook::UrlField;
 
@@ -135,7 +135,7 @@ fn ids_in(field: Option<&Field>, payload: &Payload) -> Result<Vec<Option<String>
             Occurrence::Json(value) => {
                 let id =
                     |value| (!matches!(value, "null" | r#""""#)).then(|| id_text(value).unwrap_or_default().into());
-                ids.extend(json::each(value).unwrap_or_default().into_iter().map(id));
+                ids.extend(Document::parse(value).map_err(not_json)?.each(value).map(id));
             }
         }
     }

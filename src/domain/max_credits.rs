@@ -35,7 +35,7 @@ impl MaxCredits {
             if let Some(text) = payload.form(Location::Body) {
                 self.read_form(source, text)?;
             } else if let (Source::Field(field), Some(document)) = (source, payload.document()?) {
-                let values = document.find(&field.name, Names::AnyCase);
+                let values = document.find(field.name.steps(), Names::AnyCase);
                 values.into_iter().try_for_each(|value| self.lower_to(Sent::from_json(value), source))?;
             }
         }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::field::Field;
+use super::index::FieldValues;
 use super::json::{self, Document};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -36,7 +37,7 @@ pub struct OutcomeRule {
 
 /// Fields of a response, each of which must have one of its values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Expected(pub Vec<(Field, Vec<Value>)>);
+pub struct Expected(pub FieldValues);
 
 /// `404` or `4xx`.
 #[derive(Clone, Debug)]
@@ -105,8 +106,12 @@ impl OutcomeRule {
 
 impl Expected {
     pub fn fits(&self, document: &Document) -> bool {
+        self.is_met(|field| document.get(field))
+    }
+
+    pub fn is_met<'a>(&self, value_of: impl Fn(&Field) -> Option<&'a str>) -> bool {
         self.0.iter().all(|(field, values)| {
-            let found = document.get(field);
+            let found = value_of(field);
             values.iter().any(|value| json::equals(found, value))
         })
     }

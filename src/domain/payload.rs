@@ -2,15 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::body::Body;
+use super::body::{Body, MAX_JSON_DEPTH};
 use super::field::{Field, Location, RequestField};
 use super::form::{self, Pair, Shape};
 use super::json::{self, Document, Names};
 use super::refusal::{Reason, Refusal};
 use super::scrub;
-
-/// Deeper than any real request, and where common parsers give up or run out of stack.
-pub const MAX_JSON_DEPTH: usize = 128;
 
 /// Far more than a real form has. Every rule passes over them all, while other requests wait.
 pub const MAX_FORM_PAIRS: usize = 250_000;
@@ -61,19 +58,12 @@ pub enum Occurrence<'a> {
 
 impl<'a> Payload<'a> {
     pub fn read(query: &'a str, body: &'a [u8], label: Label) -> Result<Self, Refusal> {
-        let (body, format) = if body.is_empty() { ("", Format::Absent) } else { classify(body, label)? };
-        if matches!(format, Format::Form | Format::JsonSentAsForm) && form::has_more_pairs_than(MAX_FORM_PAIRS, body) {
+        let (body, format) = if body.is_empty() { ("".into(), Format::Absent) } else { classify(body, label)? };
+        if matches!(format, Format::Form | Format::JsonSentAsForm) && form::has_more_pairs_than(MAX_FORM_PAIRS, &body) {
             return Err(Reason::InvalidRequest.because(format!("the form has more than {MAX_FORM_PAIRS} fields")));
         }
         let Label { is_get_or_head, fields, .. } = label;
-        Ok(Self {
-            query: query.into(),
-            body: body.into(),
-            format,
-            is_get_or_head,
-            is_labelled_as_form: label.is_form(),
-            fields,
-        })
+        Ok(Self { query: query.into(), body, format, is_get_or_head, is_labelled_as_form: label.is_form(), fields })
     }
 
     /// Where the backend is taken to read `field`.
@@ -102,8 +92,7 @@ impl<'a> Payload<'a> {
         if !matches!(self.format, Format::Json | Format::JsonSentAsForm) {
             return Ok(None);
         }
-        // Any JSON but an object was checked when it was read.
-        Ok(Some(Document { source: &self.body, root: self.body.root().map_err(not_json)?, index: None }))
+        self.body.document().map(Some).map_err(not_json)
     }
 
     /// Gives a request with no body an empty one, for a default to go in.
@@ -170,7 +159,7 @@ impl<'a> Payload<'a> {
             found.extend(strays.map(|pair| Occurrence::Stray(pair.value())));
         }
         if let Some(document) = self.document()? {
-            found.extend(document.find(field, Names::AnyCase).into_iter().map(Occurrence::Json));
+            found.extend(document.find(field.steps(), Names::AnyCase).into_iter().map(Occurrence::Json));
         }
         Ok(found)
     }
@@ -198,7 +187,7 @@ fn in_form<'a>(text: &'a str, field: &Field) -> impl Iterator<Item = Occurrence<
     form::pairs(text).filter_map(|pair| pair.holds(field).map(|shape| Occurrence::Form(pair.value(), shape)))
 }
 
-pub fn not_json(error: serde_json::Error) -> Refusal {
+pub fn not_json(error: json::Error) -> Refusal {
     Reason::InvalidRequest.because(format!("the body is not valid JSON: {error}"))
 }
 
@@ -206,7 +195,7 @@ fn neither_json_nor_form() -> Refusal {
     Reason::InvalidRequest.because("the body is neither JSON nor a form")
 }
 
-fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refusal> {
+fn classify<'a>(body: &'a [u8], label: Label) -> Result<(Body<'a>, Format), Refusal> {
     let content_type = label.content_type.to_ascii_lowercase();
     if label.compressed || COMPRESSED.iter().any(|magic| body.starts_with(magic)) {
         return Err(Reason::UnsupportedBody.because("this route does not take a compressed body"));
@@ -216,29 +205,26 @@ fn classify<'a>(body: &'a [u8], label: Label) -> Result<(&'a str, Format), Refus
     }
     let mut charsets = content_type.split(';').filter_map(|parameter| parameter.trim().strip_prefix("charset"));
     let plain_charset = charsets.all(|name| CHARSETS.contains(&name.trim_matches([' ', '=', '"'])));
-    let text = str::from_utf8(body).ok().filter(|_| plain_charset);
+    let text = simdutf8::basic::from_utf8(body).ok().filter(|_| plain_charset);
     let text =
         text.ok_or_else(|| Reason::InvalidRequest.because("the body, or the charset that it declares, is not UTF-8"))?;
 
-    let sent_as_form = label.is_form();
-    let content = json::trim(text);
-    if content.is_empty() {
-        return Ok((text, Format::Absent));
-    }
-    // An object is checked by the first rule that looks into it, which spares parsing it twice.
-    if !content.starts_with('{')
-        && let Err(error) = json::validate(content)
-    {
-        return match looks_like_a_form(text, sent_as_form) {
-            true => Ok((text, Format::Form)),
-            false if content.starts_with('[') => Err(not_json(error)),
-            false => Err(neither_json_nor_form()),
-        };
-    }
-    if json::nests_deeper_than(MAX_JSON_DEPTH, content) {
-        return Err(Reason::InvalidRequest.because(format!("the body nests deeper than {MAX_JSON_DEPTH} levels")));
-    }
-    Ok((text, if sent_as_form { Format::JsonSentAsForm } else { Format::Json }))
+    let (body, content, sent_as_form) = (Body::from(text), json::trim(text), label.is_form());
+    let format = match body.document().err() {
+        _ if content.is_empty() => Format::Absent,
+        Some(json::Error::TooDeep) => {
+            return Err(Reason::InvalidRequest.because(format!("the body nests deeper than {MAX_JSON_DEPTH} levels")));
+        }
+        // An invalid object is refused by the first rule that looks into it.
+        Some(error) if !json::is_object(content) => match looks_like_a_form(text, sent_as_form) {
+            true => Format::Form,
+            false if content.starts_with('[') => return Err(not_json(error)),
+            false => return Err(neither_json_nor_form()),
+        },
+        _ if sent_as_form => Format::JsonSentAsForm,
+        _ => Format::Json,
+    };
+    Ok((body, format))
 }
 
 /// Strict about how it begins, so that XML, YAML, UTF-16 or JSON with comments does not pass unread.

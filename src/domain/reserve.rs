@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::field::{Field, Location, RequestField, Step};
 use super::form::{self, Pair, Shape};
-use super::json::{self, Document, Names, Object};
+use super::json::{self, Document, Names};
 use super::literal;
 use super::payload::{Format, Payload};
 use super::refusal::{Reason, Refusal};
@@ -53,10 +53,12 @@ pub fn units_asked(payload: &Payload, wanted: &RequestField, is_list: bool) -> R
 }
 
 /// A JSON value's number, rounded up, or its length if it is a list.
-pub fn units(value: &str) -> Option<i64> {
-    match json::elements(value).ok()? {
-        Some(elements) => i64::try_from(elements.len()).ok(),
-        None => number(&json::string(value).unwrap_or(value.into())),
+pub fn units<'a>(document: &Document<'a>, value: &'a str) -> Option<i64> {
+    match document.length(value) {
+        Some(length) => i64::try_from(length).ok(),
+        None => value
+            .parse()
+            .map_or_else(|_| number(&json::string(value).unwrap_or(value.into())), |whole: u32| Some(whole.into())),
     }
 }
 
@@ -102,9 +104,9 @@ fn parts(text: &str, separator: char) -> i64 {
 }
 
 /// A JSON value's elements, where the parts of a text are elements too.
-pub fn items(value: &str, separator: Option<char>) -> Option<i64> {
-    let own = |element| separator.zip(json::string(element)).map_or(1, |(separator, text)| parts(&text, separator));
-    Some(json::each(value).ok()?.into_iter().map(own).sum())
+pub fn items<'a>(document: &Document<'a>, value: &'a str, separator: Option<char>) -> i64 {
+    let Some(separator) = separator else { return document.length(value).unwrap_or(1) as i64 };
+    document.each(value).map(|element| json::string(element).map_or(1, |text| parts(&text, separator))).sum()
 }
 
 /// What a backend would find that reads JSON as the form that it is labelled as, such as in a URL that it holds.
@@ -137,53 +139,51 @@ fn each_element_has(form: &str, list: &[Step], spells: impl Fn(&Pair) -> bool) -
 }
 
 fn in_document(document: &Document, wanted: &RequestField) -> Option<Asked> {
-    let search = Search { separator: wanted.separator };
-    match (&document.root, wanted.name.steps()) {
-        (Some(root), [Step::Name(name), later @ ..]) => search.in_object(root, name, later),
-        // `[]` alone is the body as a list, whose units are its length.
-        (_, [Step::Each]) => search.in_value(json::trim(document.source), &[]),
-        (_, steps) => search.in_value(json::trim(document.source), steps),
-    }
+    // `[]` alone is the body as a list, whose units are its length.
+    let steps = Some(wanted.name.steps()).filter(|steps| *steps != [Step::Each]).unwrap_or_default();
+    Search { document, separator: wanted.separator }.in_value(document.root(), steps)
 }
 
 #[derive(Clone, Copy)]
-struct Search {
+struct Search<'a> {
+    document: &'a Document<'a>,
     separator: Option<char>,
 }
 
-impl Search {
+impl<'a> Search<'a> {
     /// `None` if an occurrence has no units.
-    fn in_value(self, value: &str, steps: &[Step]) -> Option<Asked> {
+    fn in_value(self, value: &'a str, steps: &[Step]) -> Option<Asked> {
         match steps {
             [] => {
                 let units = match self.separator {
-                    Some(_) if value.starts_with(['"', '[']) => items(value, self.separator),
-                    _ => json::string(value).map_or_else(|| units(value), |text| positive_number(&text)),
+                    Some(_) if value.starts_with(['"', '[']) => Some(items(self.document, value, self.separator)),
+                    _ => json::string(value).map_or_else(|| units(self.document, value), |text| positive_number(&text)),
                 };
                 units.filter(|units| *units > 0).map(|units| Asked { units, is_spelled_out: true })
             }
-            [Step::Each, later @ ..] => self.gather(json::each(value).ok()?, later, true, i64::saturating_add),
-            [Step::Name(name), later @ ..] => match Object::parse(value).ok()? {
-                Some(object) => self.in_object(&object, name, later),
-                None => Some(Asked::default()),
-            },
+            [Step::Each, later @ ..] => self.gather(self.document.each(value), later, i64::saturating_add),
+            [Step::Name(name), later @ ..] => self.in_members(value, name, later),
         }
     }
 
     /// A backend may take any one of the members that have this name in some letter case, so each must hold the field.
-    fn in_object(self, object: &Object, name: &str, later: &[Step]) -> Option<Asked> {
-        let has_exact_name = object.members.iter().any(|member| member.is_named(name, Names::Exact));
-        self.gather(object.values(name, Names::AnyCase), later, has_exact_name, i64::max)
+    fn in_members(self, value: &'a str, name: &str, later: &[Step]) -> Option<Asked> {
+        let mut has_exact_name = false;
+        let values = self.document.named(value, name, Names::AnyCase).map(|member| {
+            has_exact_name |= member.is_named(name, Names::Exact);
+            member.value
+        });
+        let asked = self.gather(values, later, i64::max)?;
+        Some(Asked { is_spelled_out: asked.is_spelled_out && has_exact_name, ..asked })
     }
 
-    fn gather<'a>(
+    fn gather(
         self,
-        values: impl IntoIterator<Item = &'a str>,
+        mut values: impl Iterator<Item = &'a str>,
         later: &[Step],
-        is_spelled_out: bool,
         combine: fn(i64, i64) -> i64,
     ) -> Option<Asked> {
-        values.into_iter().try_fold(Asked { units: 0, is_spelled_out }, |all, value| {
+        values.try_fold(Asked { units: 0, is_spelled_out: true }, |all, value| {
             let one = self.in_value(value, later)?;
             let is_spelled_out = all.is_spelled_out && one.is_spelled_out;
             Some(Asked { units: combine(all.units, one.units), is_spelled_out })

@@ -8,6 +8,9 @@ use percent_encoding::percent_decode_str;
 use super::form::{self, Edit};
 use super::json;
 
+/// Escapes come in crowds, so after each that a search finds, this many bytes are looked at one by one.
+const STRETCH: usize = 16;
+
 /// An object or a list that has begun and not ended.
 struct Container {
     /// Where its current member or element begins in the scrubbed text, with the comma before it.
@@ -74,17 +77,34 @@ impl Container {
 
 /// A quick test that spares nearly every body a closer look. To hide the secret, an escape must stand for a byte of it.
 fn may_repeat(text: &str, secret: &[u8]) -> bool {
-    let hex = |digits: [u8; 2]| u8::from_str_radix(str::from_utf8(&digits).ok()?, 16).ok();
-    let stands_for = |escape: &[u8]| match *escape {
-        [b'%', high, low, ..] | [b'\\', b'u', b'0', b'0', high, low, ..] => hex([high, low]),
+    let text = text.as_bytes();
+    text.len() >= secret.len() && (memmem::find(text, secret).is_some() || escapes_any_of(text, secret))
+}
+
+fn escapes_any_of(mut text: &[u8], secret: &[u8]) -> bool {
+    let mut matters = [false; 256];
+    // An escaped `%` or digit can be part of another escape.
+    secret.iter().chain(b"%0123456789abcdefABCDEF").for_each(|byte| matters[usize::from(*byte)] = true);
+    while let Some(first) = memchr::memchr2(b'%', b'\\', text) {
+        let end = text.len().min(first + STRETCH);
+        if (first..end).filter_map(|at| unescaped(&text[at..])).any(|byte| matters[usize::from(byte)]) {
+            return true;
+        }
+        text = &text[end..];
+    }
+    false
+}
+
+/// The byte that an escape at the start of `text` stands for.
+fn unescaped(text: &[u8]) -> Option<u8> {
+    let digit = |byte| char::from(byte).to_digit(16);
+    match *text {
+        [b'%', high, low, ..] | [b'\\', b'u', b'0', b'0', high, low, ..] => {
+            Some((digit(high)? << 4 | digit(low)?) as u8)
+        }
         [b'\\', byte @ (b'"' | b'/' | b'\\'), ..] => Some(byte),
         _ => None,
-    };
-    let text = text.as_bytes();
-    // An escaped `%` or digit can be part of another escape.
-    let matters = |byte: u8| byte == b'%' || byte.is_ascii_hexdigit() || secret.contains(&byte);
-    let mut escapes = memchr::memchr2_iter(b'%', b'\\', text).filter_map(|at| stands_for(&text[at..]));
-    text.len() >= secret.len() && (memmem::find(text, secret).is_some() || escapes.any(matters))
+    }
 }
 
 /// Cuts a text into strings, brackets, commas, and what lies between them.
@@ -93,11 +113,22 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let length = match text.as_bytes() {
             [] => return None,
-            [b'"', later @ ..] => text.len() - json::after_string(later).len(),
+            [b'"', later @ ..] => text.len() - after_string(later).len(),
             bytes => bytes.iter().position(is_mark).unwrap_or(bytes.len()).max(1),
         };
         let token;
         (token, text) = text.split_at_checked(length)?;
         Some(token)
     })
+}
+
+/// What follows a string's closing quote, given what follows its opening one. The secret must go from invalid JSON too.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
 }

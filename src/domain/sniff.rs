@@ -1,6 +1,6 @@
 //! Tells from the first bytes of a text whether it is one JSON document, so that any other text need not be held back.
 
-use super::json::{self, BOM};
+use super::json::{self, BOM, Document, Error};
 
 /// A first line that is longer is taken for a document. Checking it would take long, and streams have shorter lines.
 const LONGEST_LINE: usize = 256 << 10;
@@ -68,10 +68,10 @@ impl Sniffer {
         self.pending.extend_from_slice(line);
         if !later.is_empty() {
             self.pending.push(b'\n');
-            let is_valid = str::from_utf8(&self.pending).is_ok_and(|line| json::validate(line).is_ok());
-            self.guess = match if is_valid { Ok(()) } else { json::validate(&json::mend(&self.pending)) } {
+            let is_valid = simdutf8::basic::from_utf8(&self.pending).is_ok_and(|line| Document::parse(line).is_ok());
+            self.guess = match if is_valid { Ok(()) } else { Document::parse(&json::mend(&self.pending)).map(drop) } {
                 Ok(()) => Guess::OneValue,
-                Err(error) if error.is_eof() => Guess::Document,
+                Err(Error::Unfinished) => Guess::Document,
                 Err(_) => Guess::Other,
             };
         }

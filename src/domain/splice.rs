@@ -4,99 +4,119 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::json::{self, Member, Object};
+use super::json::{self, Member};
 
 /// Edits to `source`. Everything given to its methods is a slice of `source`. Of edits that overlap, the first is made.
 pub struct Splice<'a> {
     source: &'a str,
-    edits: Vec<(Range<usize>, String)>,
+    patch: Patch,
 }
 
-pub struct Edited {
-    pub text: String,
-    /// In order: what each edit replaced, and the length of what took its place.
-    changes: Vec<(Range<usize>, usize)>,
+/// Edits that are in order and do not overlap. It does not borrow the text that they are for.
+#[derive(Default)]
+pub struct Patch {
+    edits: Vec<Edit>,
+    /// What all of them put in.
+    added: String,
 }
 
-impl Edited {
-    /// Where `spans` of the source, which are in order, are now. Those that an edit touched are left out.
-    pub fn moved(&self, spans: impl Iterator<Item = Range<usize>>) -> impl Iterator<Item = Range<usize>> {
-        let (mut changes, mut added, mut removed) = (self.changes.iter().peekable(), 0, 0);
-        spans.filter_map(move |span| {
-            while let Some((replaced, length)) = changes.next_if(|(replaced, _)| replaced.end <= span.start) {
-                (added, removed) = (added + length, removed + replaced.len());
-            }
-            let is_touched = changes.peek().is_some_and(|(replaced, _)| replaced.start < span.end);
-            (!is_touched).then(|| span.start + added - removed..span.end + added - removed)
-        })
-    }
+struct Edit {
+    replaced: Range<usize>,
+    /// In `Patch::added`.
+    with: Range<usize>,
+    /// Where it ends in the edited text.
+    new_end: usize,
 }
 
 impl<'a> Splice<'a> {
     pub fn new(source: &'a str) -> Self {
-        Self { source, edits: Vec::new() }
+        Self { source, patch: Patch::default() }
     }
 
-    pub fn replace(&mut self, value: &'a str, with: String) {
-        self.edits.push((self.span(value), with));
+    pub fn replace(&mut self, value: &'a str, with: impl AsRef<str>) {
+        self.edit(self.span(value), &[with.as_ref()]);
     }
 
     /// Adds members, given as names and JSON texts, at the end of `object`.
-    pub fn append<'n>(&mut self, object: &Object<'a>, members: impl IntoIterator<Item = (&'n str, String)>) {
-        let last = object.members.last();
-        let at = last.map_or_else(|| self.span(object.text).start + 1, |member| self.span(member.value).end);
+    pub fn append<'n>(&mut self, object: &'a str, members: impl IntoIterator<Item = (&'n str, String)>) {
+        let (at, is_empty) = (self.span(object[..object.len() - 1].trim_ascii_end()).end, json::is_empty(object));
         for (index, (name, value)) in members.into_iter().enumerate() {
-            let comma = if last.is_some() || index > 0 { "," } else { "" };
-            self.edits.push((at..at, format!("{comma}{}:{value}", Value::from(name))));
+            let comma = if is_empty && index == 0 { "" } else { "," };
+            self.edit(at..at, &[comma, &Value::from(name).to_string(), ":", &value]);
         }
     }
 
-    /// Removes the members that `doomed` picks, each with one comma. Says whether there were any.
-    pub fn remove(&mut self, object: &Object<'a>, doomed: impl Fn(&Member) -> bool) -> bool {
-        let before = self.edits.len();
-        let mut kept_one = false;
-        for (index, member) in object.members.iter().enumerate() {
-            if !doomed(member) {
-                kept_one = true;
-                continue;
+    /// Removes members of `object`, given in order, each with one comma. Says whether there were any.
+    pub fn remove(&mut self, object: &'a str, members: impl Iterator<Item = Member<'a>>) -> bool {
+        let (source, before) = (self.source, self.patch.edits.len());
+        let mut first_kept = self.span(object[1..].trim_ascii_start()).start;
+        for member in members {
+            let mut own = self.span(member.key).start..self.span(member.value).end;
+            if own.start > first_kept {
+                own.start = source[..own.start].trim_ascii_end().trim_end_matches(',').trim_ascii_end().len();
+            } else if let Some(later) = source[own.end..].trim_ascii_start().strip_prefix(',') {
+                own.end = self.span(later.trim_ascii_start()).start;
+                first_kept = own.end;
             }
-            let own = self.span(member.key).start..self.span(member.value).end;
-            let with_comma = match object.members.get(index + 1) {
-                _ if kept_one => self.span(object.members[index - 1].value).end..own.end,
-                Some(next) => own.start..self.span(next.key).start,
-                None => own,
-            };
-            self.edits.push((with_comma, String::new()));
+            self.edit(own, &[]);
         }
-        self.edits.len() > before
+        self.patch.edits.len() > before
     }
 
     /// The edited text, unless nothing was edited.
     pub fn finish(self) -> Option<String> {
-        self.edited().map(|edited| edited.text)
+        let source = self.source;
+        self.into_patch().map(|patch| patch.apply(source))
     }
 
-    /// Like `finish`, and keeps track of what has moved.
-    pub fn edited(mut self) -> Option<Edited> {
-        if self.edits.is_empty() {
-            return None;
-        }
-        self.edits.sort_by_key(|(span, _)| span.start);
-        let added: usize = self.edits.iter().map(|(_, text)| text.len()).sum();
-        let mut edited = String::with_capacity(self.source.len() + added);
-        let (mut copied, mut changes) = (0, Vec::with_capacity(self.edits.len()));
-        for (span, text) in &self.edits {
-            let Some(before) = self.source.get(copied..span.start) else { continue };
-            edited.push_str(before);
-            edited.push_str(text);
-            changes.push((span.clone(), text.len()));
-            copied = span.end;
-        }
-        edited.push_str(&self.source[copied..]);
-        Some(Edited { text: edited, changes })
+    /// `None` if nothing was edited.
+    pub fn into_patch(self) -> Option<Patch> {
+        let (mut patch, mut end, mut new_end) = (self.patch, 0, 0);
+        patch.edits.sort_by_key(|edit| edit.replaced.start);
+        patch.edits.retain_mut(|edit| {
+            let Some(kept) = edit.replaced.start.checked_sub(end) else { return false };
+            (end, new_end) = (edit.replaced.end, new_end + kept + edit.with.len());
+            edit.new_end = new_end;
+            true
+        });
+        (!patch.edits.is_empty()).then_some(patch)
+    }
+
+    fn edit(&mut self, replaced: Range<usize>, with: &[&str]) {
+        let Patch { edits, added } = &mut self.patch;
+        let start = added.len();
+        with.iter().for_each(|part| added.push_str(part));
+        edits.push(Edit { replaced, with: start..added.len(), new_end: 0 });
     }
 
     fn span(&self, part: &str) -> Range<usize> {
         json::span(self.source, part)
+    }
+}
+
+impl Patch {
+    pub fn apply(&self, source: &str) -> String {
+        let mut edited = String::with_capacity(source.len() + self.added.len());
+        self.pieces(source).for_each(|(kept, added)| edited.extend([kept, added]));
+        edited
+    }
+
+    /// The edited text, as pairs of a slice of `source` and what is put after it.
+    pub fn pieces<'s>(&self, source: &'s str) -> impl ExactSizeIterator<Item = (&'s str, &str)> {
+        let mut copied = 0;
+        (0..self.edits.len() + 1).map(move |index| match self.edits.get(index) {
+            Some(Edit { replaced, with, .. }) => {
+                (&source[std::mem::replace(&mut copied, replaced.end)..replaced.start], &self.added[with.clone()])
+            }
+            None => (&source[copied..], ""),
+        })
+    }
+
+    /// Where a byte of the source is in the edited text, unless it was replaced.
+    pub fn moved(&self, position: usize) -> Option<usize> {
+        match self.edits[..self.edits.partition_point(|edit| edit.replaced.start <= position)].last() {
+            Some(edit) => Some(edit.new_end + position.checked_sub(edit.replaced.end)?),
+            None => Some(position),
+        }
     }
 }

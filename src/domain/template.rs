@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
-use super::json::{Document, Names, Object};
+use super::json::{self, Document, Names};
 use super::placeholder::{AccountFact, Placeholder};
-use super::splice::Splice;
+use super::splice::{Patch, Splice};
 
 pub type AccountValues = Vec<(AccountFact, Value)>;
 
@@ -74,11 +74,12 @@ impl Template {
         }
     }
 
-    /// The document's text with this object's fields merged in at depth, if it is an object.
-    pub fn merge(&self, document: &Document, facts: &Facts) -> Option<String> {
-        let mut splice = Splice::new(document.source);
-        self.root.merge_into(document.root.as_ref()?, facts, &mut splice);
-        splice.finish()
+    /// What merges this object's fields into the document at depth, if that is an object.
+    pub fn merge(&self, document: &Document, facts: &Facts) -> Option<Patch> {
+        let (root, mut splice) =
+            (Some(document.root()).filter(|root| json::is_object(root))?, Splice::new(document.source));
+        self.root.merge_into(document, root, facts, &mut splice);
+        splice.into_patch()
     }
 }
 
@@ -103,19 +104,20 @@ impl Node {
         text
     }
 
-    fn merge_into<'a>(&self, object: &Object<'a>, facts: &Facts, splice: &mut Splice<'a>) {
+    fn merge_into<'a>(&self, document: &Document<'a>, object: &'a str, facts: &Facts, splice: &mut Splice<'a>) {
         let Self::Object(entries) = self else { return };
         let mut missing = Vec::new();
         for Entry { name, value, .. } in entries {
-            let mut present = object.members.iter().filter(|member| member.is_named(name, Names::Exact)).peekable();
+            let mut present = document.named(object, name, Names::Exact).peekable();
             if present.peek().is_none() {
                 missing.push((name.as_str(), value.render(facts)));
             }
             for member in present {
-                let both_objects = matches!(value, Self::Object(_)).then(|| Object::parse(member.value).ok().flatten());
-                match both_objects.flatten() {
-                    Some(inner) => value.merge_into(&inner, facts, splice),
-                    None => splice.replace(member.value, value.render(facts)),
+                match value {
+                    Self::Object(_) if json::is_object(member.value) => {
+                        value.merge_into(document, member.value, facts, splice)
+                    }
+                    _ => splice.replace(member.value, value.render(facts)),
                 }
             }
         }

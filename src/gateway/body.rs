@@ -10,7 +10,7 @@ use http_body::{Body as _, Frame, SizeHint};
 
 use crate::billing::{OpenStream, StreamEnd};
 use crate::budget::Permit;
-use crate::upstream::content::SLICE;
+use crate::upstream::pieces::Pieces;
 use crate::upstream::{Download, Failure, IdleTimeout, gzip};
 
 /// A client that has held a stream up for this long may be why the backend gave up, and gets no refund.
@@ -21,7 +21,7 @@ const CAUGHT_UP: Duration = Duration::from_millis(100);
 type Part = Option<Result<Frame<Bytes>, Failure>>;
 
 pub struct Body {
-    ready: Bytes,
+    ready: Pieces,
     stream: Option<Stream>,
     unsettled: Option<Box<OpenStream>>,
     /// Settles the stream, and then yields the last part.
@@ -43,7 +43,7 @@ struct Stream {
 
 impl Body {
     pub fn new(
-        ready: Bytes,
+        ready: Pieces,
         rest: Option<(Download, Duration)>,
         unsettled: Option<Box<OpenStream>>,
         permit: Permit,
@@ -68,13 +68,11 @@ impl Body {
     }
 
     fn poll_part(&mut self, context: &mut Context) -> Poll<Part> {
-        if !self.ready.is_empty() {
-            let slice =
-                if self.ready.len() > SLICE { self.ready.split_to(SLICE) } else { std::mem::take(&mut self.ready) };
+        if let Some(piece) = self.ready.next() {
             if self.ready.is_empty() {
                 self.permit.buffer.shrink_to(0);
             }
-            return Poll::Ready(Some(Ok(Frame::data(slice))));
+            return Poll::Ready(Some(Ok(Frame::data(piece))));
         }
         let Some(stream) = &mut self.stream else { return Poll::Ready(None) };
         let part = match Pin::new(&mut stream.download).poll_frame(context) {
@@ -154,6 +152,6 @@ impl http_body::Body for Body {
         let rest = self.stream.as_ref().map_or(Some(0), |stream| stream.download.size_hint().exact());
         // axum would give a `Content-Length: 0` to a HEAD or a 304 whose length the backend did not state.
         rest.filter(|_| self.ending.is_none() && !self.is_end_stream())
-            .map_or_else(SizeHint::default, |rest| SizeHint::with_exact(self.ready.len() as u64 + rest))
+            .map_or_else(SizeHint::default, |rest| SizeHint::with_exact(self.ready.size() as u64 + rest))
     }
 }

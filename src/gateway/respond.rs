@@ -49,13 +49,14 @@ pub async fn deliver(
         Box::pin(add_success_fields(gateway, &mut reply, summary)).await;
     }
     let (Reply { mut head, content, .. }, routed) = (reply, summary.routed());
-    permit.buffer.shrink_to(content.start.len());
-    let rest = content.rest.zip(routed.map(|routed| routed.route.timeout));
+    let (ready, rest) = content.into_parts();
+    permit.buffer.shrink_to(ready.size());
+    let rest = rest.zip(routed.map(|routed| routed.route.timeout));
     let mut unsettled = receipt.stream;
     let metered = unsettled.as_ref().and_then(|open| open.metered.clone()).and_then(|terms| {
         Some((gateway.meters.start(unsettled.take()?, &terms, Media::of(&head.headers) == Media::Events), terms))
     });
-    let body = Body::new(content.start, rest, unsettled, permit);
+    let body = Body::new(ready, rest, unsettled, permit);
     if let Some((client, routed)) = upgrade.filter(|_| head.status == StatusCode::SWITCHING_PROTOCOLS).zip(routed) {
         let meter = metered.map(|(meter, _)| meter);
         return websocket::connect(gateway, routed, summary.identity.as_ref(), client, head, body, meter);

@@ -10,21 +10,24 @@ use http_body_util::BodyExt;
 use super::gather::{Gathered, gather};
 use super::gzip;
 use super::media::Coding;
+use super::pieces::{Pieces, SMALL_BODY};
 use super::{Download, Failure};
+use crate::domain::count;
 use crate::domain::id::AccountId;
 use crate::domain::index::{Index, Lookup};
-use crate::domain::json::{self, Document};
+use crate::domain::json::{self, Document, Outline};
 use crate::domain::refusal::Refusal;
+use crate::domain::splice::Patch;
 use crate::offload;
 
-/// A whole body leaves in parts of this size, so that it counts as in flight until the client has taken it.
-pub const SLICE: usize = 64 << 10;
 /// Before and after gzip. A larger response is streamed, unread.
 pub const LARGEST_DOCUMENT: usize = 32 << 20;
 
 pub struct Content {
     /// As it goes to the client: all of it, or the start of it that has been read.
-    pub start: Bytes,
+    start: Bytes,
+    /// What goes in its place, if it has been edited.
+    edited: Option<Box<Pieces>>,
     pub rest: Option<Download>,
     plain: Plain,
     json: Option<Box<Json>>,
@@ -40,6 +43,7 @@ enum Plain {
 
 struct Json {
     text: ByteString,
+    outline: Outline,
     index: Index,
     /// The backend's own text is not strictly JSON.
     is_mended: bool,
@@ -47,7 +51,7 @@ struct Json {
 
 impl Content {
     pub fn whole(bytes: Bytes) -> Self {
-        Self { start: bytes, rest: None, plain: Plain::Unknown, json: None }
+        Self { start: bytes, edited: None, rest: None, plain: Plain::Unknown, json: None }
     }
 
     pub fn begun(start: Bytes, rest: Download) -> Self {
@@ -116,9 +120,9 @@ impl Content {
         }
     }
 
-    /// Takes in a body of one slice that has come with its head, so that the two can leave together.
+    /// Takes in a small body that has come with its head, so that the two can leave together.
     pub fn take_arrived(&mut self) -> Result<(), Failure> {
-        let is_small = |rest: &&mut Download| rest.size_hint().exact().is_some_and(|size| size <= SLICE as u64);
+        let is_small = |rest: &&mut Download| rest.size_hint().exact().is_some_and(|size| size <= SMALL_BODY as u64);
         if let Some(rest) = self.rest.as_mut().filter(is_small).filter(|_| self.start.is_empty())
             && let Some(Some(frame)) = rest.frame().now_or_never()
         {
@@ -143,9 +147,9 @@ impl Content {
         !matches!(self.plain, Plain::Unknown)
     }
 
-    /// Takes no time to speak of, and neither does the lookups that `decode` was given.
+    /// Takes no time to speak of, and neither do the lookups that `decode` was given.
     pub fn document(&self) -> Option<Document<'_>> {
-        self.json.as_ref().map(|json| json.index.document(&json.text))
+        self.json.as_deref().map(Json::document)
     }
 
     /// For a client that does not take gzip.
@@ -153,23 +157,21 @@ impl Content {
         if let Plain::Unzipped(plain) = &self.plain {
             (self.start, self.plain) = (plain.clone(), Plain::AsSent);
             headers.remove(header::CONTENT_ENCODING);
-            self.describe(headers);
+            describe(headers, self.start.len());
         }
     }
 
-    /// Replaces a JSON body with what `edit` makes of it, compressed if the body was. A mended one is left alone.
+    /// Applies the patch that `edit` makes to a JSON body, which stays compressed if it was. A mended one is left alone.
     pub async fn edit(
         &mut self,
         headers: &mut HeaderMap,
         account: AccountId,
-        edit: impl FnOnce(&Document) -> Option<String> + Send + 'static,
+        edit: impl FnOnce(&Document) -> Option<Patch> + Send + 'static,
     ) {
         let Some(json) = self.json.take_if(|json| !json.is_mended) else { return };
-        let edited = offload::run(account, json.text.len(), move || match json.index.document(&json.text) {
-            Document { root: None, source, .. } => edit(&Document::parse(source).ok()?),
-            document => edit(&document),
-        });
-        let Some(edited) = edited.await.map(Bytes::from) else { return };
+        let size = json.text.len();
+        let work = move || edit(&json.document()).map(|patch| Pieces::patched(&json.text, &patch));
+        let Some(edited) = offload::run(account, size, work).await else { return };
         let zipped = match self.plain {
             Plain::Unzipped(_) => Box::pin(gzip::zip(account, edited.clone())).await,
             _ => None,
@@ -177,34 +179,35 @@ impl Content {
         if zipped.is_none() {
             headers.remove(header::CONTENT_ENCODING);
         }
-        *self = Self::whole(zipped.map_or(edited, Bytes::from));
-        self.describe(headers);
+        let edited = zipped.map_or(edited, |zipped| Bytes::from(zipped).into());
+        describe(headers, edited.size());
+        *self = Self { edited: Some(Box::new(edited)), ..Self::whole(Bytes::new()) };
     }
 
-    /// For a body whose bytes are no longer the backend's.
-    fn describe(&self, headers: &mut HeaderMap) {
-        headers.insert(header::CONTENT_LENGTH, self.start.len().into());
-        super::headers::remove_checksums(headers);
+    /// What is ready for the client, and what is still to come.
+    pub fn into_parts(self) -> (Pieces, Option<Download>) {
+        (self.edited.map_or_else(|| self.start.into(), |edited| *edited), self.rest)
     }
+}
+
+/// For a body whose bytes are no longer the backend's.
+fn describe(headers: &mut HeaderMap, length: usize) {
+    headers.insert(header::CONTENT_LENGTH, length.into());
+    super::headers::remove_checksums(headers);
 }
 
 impl Json {
     fn parse(plain: &Bytes, lookups: Vec<Lookup>) -> Option<Box<Self>> {
-        if let Ok(text) = ByteString::try_from(plain.clone())
-            && let Ok(document) = Document::parse(&text)
-        {
-            return Some(Box::new(Self {
-                index: Index::new(&document, lookups),
-                text: text.clone(),
-                is_mended: false,
-            }));
-        }
-        if !json::begins_like_a_document(plain) {
-            return None;
-        }
+        let outlined = |text: ByteString, is_mended| Some((Outline::of(&text, usize::MAX).ok()?, text, is_mended));
+        let strict = ByteString::try_from(plain.clone()).ok().and_then(|text| outlined(text, false));
         // Otherwise one `NaN` among a scraper's results would make all of them free.
-        let text = ByteString::from(json::mend(plain));
-        let index = Index::new(&Document::parse(&text).ok()?, lookups);
-        Some(Box::new(Self { text, index, is_mended: true }))
+        let mended = || json::begins_like_a_document(plain).then(|| outlined(json::mend(plain).into(), true))?;
+        let (outline, text, is_mended) = strict.or_else(mended)?;
+        let index = count::index(&Document::new(&text, &outline, None), lookups);
+        Some(Box::new(Self { text, outline, index, is_mended }))
+    }
+
+    fn document(&self) -> Document<'_> {
+        Document::new(&self.text, &self.outline, Some(&self.index))
     }
 }

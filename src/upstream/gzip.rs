@@ -9,6 +9,7 @@ use flate2::{Compression, bufread, write};
 use http::header::{self, HeaderMap};
 
 use super::headers;
+use super::pieces::Pieces;
 use crate::domain::id::AccountId;
 use crate::offload;
 
@@ -103,11 +104,11 @@ pub async fn unzip(account: AccountId, zipped: Bytes, limit: usize) -> Option<Ve
     offload::on_a_thread(account, move || unzip_up_to(&zipped, limit)).await
 }
 
-pub async fn zip(account: AccountId, plain: Bytes) -> Option<Vec<u8>> {
-    let is_quick = plain.len() <= QUICK_TO_PACK;
-    let work = move || {
+pub async fn zip(account: AccountId, mut plain: Pieces) -> Option<Vec<u8>> {
+    let is_quick = plain.size() <= QUICK_TO_PACK;
+    let mut work = move || {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
-        encoder.write_all(&plain).and_then(|()| encoder.finish()).ok()
+        plain.try_for_each(|piece| encoder.write_all(&piece)).and_then(|()| encoder.finish()).ok()
     };
     if is_quick { work() } else { offload::on_a_thread(account, work).await }
 }

@@ -15,6 +15,7 @@ pub mod location;
 pub mod media;
 mod node;
 mod nodes;
+pub mod pieces;
 mod pool;
 mod reply;
 pub mod sniff;

@@ -7,7 +7,8 @@ use http::response::Parts;
 use http::{Response, StatusCode};
 
 use super::Node;
-use super::content::{Content, SLICE};
+use super::content::Content;
+use super::pieces::SMALL_BODY;
 
 pub struct Reply {
     pub head: Parts,
@@ -20,7 +21,7 @@ impl Reply {
     /// Whether all of it can be handed to the client's connection in one go.
     pub fn leaves_at_once(&self) -> bool {
         self.head.status != StatusCode::SWITCHING_PROTOCOLS
-            && self.content.as_sent().is_some_and(|body| body.len() <= SLICE)
+            && self.content.as_sent().is_some_and(|body| body.len() <= SMALL_BODY)
     }
 }
 

@@ -43,6 +43,20 @@ fn the_rules_give_the_same_result_at_any_size() {
     assert_eq!(fleet.call(&token, "POST /work?n=5").mock(response).send().json()["charged"], 3);
 }
 
+#[test]
+fn a_large_response_is_edited_in_any_number_of_places() {
+    let fleet = Fleet::with(CONFIG).start();
+    let token = fleet.funded("acme", 100);
+    for places in [1, 3, 50] {
+        let body = |charged| {
+            let part = format!(r#""charged":{charged},"page":"{}","#, "é".repeat(100_000 / places));
+            format!(r#"{{{}"a":{{"items":2}}}}"#, part.repeat(places))
+        };
+        let reply = fleet.call(&token, "POST /work?n=5").mock(Mock::ok().body("application/json", body("null"))).send();
+        assert!(reply.text() == body("2"), "{places}");
+    }
+}
+
 /// Compares with the large request's own time, so that the machine's speed does not matter.
 #[test]
 fn others_are_served_while_a_large_body_is_parsed() {

@@ -15,9 +15,9 @@ use self::values::Seen;
 use super::condition::{Input, Reading, Source, TestSet};
 use super::field::{Location, RequestField, Step};
 use super::form::{self, Shape};
-use super::json::{self, Document, Names, Object};
+use super::json::{self, Document, Names};
 use super::literal::Sent;
-use super::payload::{Format, MAX_VALUES, Payload, not_json};
+use super::payload::{Format, MAX_VALUES, Payload};
 use super::refusal::{Reason, Refusal};
 use super::splice::Splice;
 
@@ -43,12 +43,12 @@ impl TestSet {
             }
             reader.finish();
         }
-        let (query, body) = (edits.query.finish(), edits.body.edited());
+        let (query, body) = (edits.query.finish(), edits.body.into_patch());
         if let Some(query) = query {
             payload.query = query.into();
         }
         if let Some(body) = body {
-            payload.body.apply(body);
+            payload.body.apply(&body);
         }
         Ok(reading)
     }
@@ -112,10 +112,7 @@ impl<'a> Reader<'_, 'a> {
         {
             return Err(self.invalid("is also set if this JSON is read as a form; send it as application/json"));
         }
-        match (&document.root, field.name.steps()) {
-            (Some(root), [Step::Name(name), later @ ..]) => self.object(root, name, later, false, splice),
-            (_, steps) => self.json(json::trim(document.source), steps, false, splice),
-        }
+        self.json(document, document.root(), field.name.steps(), false, splice)
     }
 
     fn form(&mut self, field: &RequestField, text: &'a str, splice: &mut Splice<'a>) -> Result<(), Refusal> {
@@ -133,7 +130,14 @@ impl<'a> Reader<'_, 'a> {
         Ok(())
     }
 
-    fn json(&mut self, value: &'a str, steps: &[Step], in_list: bool, splice: &mut Splice<'a>) -> Result<(), Refusal> {
+    fn json(
+        &mut self,
+        document: &Document<'a>,
+        value: &'a str,
+        steps: &[Step],
+        in_list: bool,
+        splice: &mut Splice<'a>,
+    ) -> Result<(), Refusal> {
         self.visit()?;
         match steps {
             [] => {
@@ -144,29 +148,29 @@ impl<'a> Reader<'_, 'a> {
             }
             [Step::Each, ..] if value == "null" => Ok(()),
             [Step::Each, later @ ..] => {
-                let elements = json::each(value).map_err(not_json)?;
-                elements.into_iter().try_for_each(|element| self.json(element, later, true, splice))
+                document.each(value).try_for_each(|element| self.json(document, element, later, true, splice))
             }
-            [Step::Name(name), later @ ..] => match Object::parse(value).map_err(not_json)? {
-                Some(object) => self.object(&object, name, later, in_list, splice),
-                None if !in_list && value.starts_with('[') && !json::is_empty(value) => {
-                    Err(self.invalid("must be in an object, and not in a list"))
-                }
-                None => Ok(()),
-            },
+            [Step::Name(name), later @ ..] if json::is_object(value) => {
+                self.object(document, value, name, later, in_list, splice)
+            }
+            _ if !in_list && value.starts_with('[') && !json::is_empty(value) => {
+                Err(self.invalid("must be in an object, and not in a list"))
+            }
+            _ => Ok(()),
         }
     }
 
     fn object(
         &mut self,
-        object: &Object<'a>,
+        document: &Document<'a>,
+        object: &'a str,
         name: &str,
         later: &[Step],
         in_list: bool,
         splice: &mut Splice<'a>,
     ) -> Result<(), Refusal> {
         let (mut first, was_repeat) = (None, self.is_repeat);
-        for member in object.members.iter().filter(|member| member.is_named(name, Names::AnyCase)) {
+        for member in document.named(object, name, Names::AnyCase) {
             if !member.is_named(name, Names::Exact) {
                 return Err(self.misspelled());
             }
@@ -175,7 +179,7 @@ impl<'a> Reader<'_, 'a> {
                 return Err(self.sent_twice());
             }
             let known = self.seen.len();
-            self.json(member.value, later, in_list, splice)?;
+            self.json(document, member.value, later, in_list, splice)?;
             if first.is_some() {
                 self.seen.truncate(known);
             }

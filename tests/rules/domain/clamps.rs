@@ -1,9 +1,10 @@
 //! Ceilings: nothing escapes one, and no other byte changes.
 
 use http::HeaderMap;
+use metergate::domain::body::MAX_JSON_DEPTH;
 use metergate::domain::clamp::Entitlement;
 use metergate::domain::form;
-use metergate::domain::payload::{Label, MAX_FORM_PAIRS, MAX_JSON_DEPTH, Payload};
+use metergate::domain::payload::{Label, MAX_FORM_PAIRS, Payload};
 use metergate::domain::refusal::Reason;
 use proptest::collection::vec;
 use proptest::prelude::*;

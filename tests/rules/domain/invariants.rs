@@ -1,15 +1,17 @@
 //! What holds for any input at all, judged by other parsers. The fuzz targets run this file too.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use http::Method;
 use metergate::domain::clamp::{Clamp, Entitlement, Range, Rule, Rules};
-use metergate::domain::json::{Document, Object};
+use metergate::domain::json::{Document, Names};
 use metergate::domain::limit::Limit;
 use metergate::domain::payload::{Label, Payload};
 use metergate::domain::router::{Router, Selection};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use url::form_urlencoded;
 
 const CEILING: u64 = 20;
@@ -105,14 +107,49 @@ pub fn clamp(query: &str, body: &[u8], content_type: &str) -> Option<(String, St
     for clamp in CLAMPS.iter() {
         clamp.apply(&mut payload, Entitlement::default()).ok()?;
         // What is remembered of an edited body is what parsing it afresh gives.
-        if let Ok(Some(Document { source, root: Some(root), .. })) = payload.document() {
-            let members = |object: &Object| {
-                format!("{:?}", Vec::from_iter(object.members.iter().map(|own| (own.key, own.value))))
-            };
-            assert_eq!(members(&root), members(&Document::parse(source).unwrap().root.unwrap()), "{source}");
+        if let Ok(Some(document)) = payload.document() {
+            assert_read_alike(&document, &Document::parse(document.source).unwrap(), document.root());
         }
     }
     Some((payload.query.into_owned(), payload.body.to_string()))
+}
+
+fn assert_read_alike<'a>(one: &Document<'a>, other: &Document<'a>, value: &'a str) {
+    assert!(one.members(value).eq(other.members(value)) && one.each(value).eq(other.each(value)), "{value}");
+    assert_eq!(one.length(value), other.length(value), "{value}");
+    for name in ["limit", "pages", "deep", "a", "q"] {
+        let by_name = one.members(value).filter(|member| member.is_named(name, Names::AnyCase));
+        assert!(one.named(value, name, Names::AnyCase).eq(by_name), "{name} in {value}");
+    }
+    let elements = one.each(value).filter(|_| value.starts_with('['));
+    one.members(value)
+        .map(|member| member.value)
+        .chain(elements)
+        .for_each(|inner| assert_read_alike(one, other, inner));
+}
+
+/// A text is valid if serde_json says so, and has the members and elements that it finds.
+pub fn json(text: &str) {
+    let strict = serde_json::from_str::<&RawValue>(text.strip_prefix('\u{feff}').unwrap_or(text));
+    let document = Document::parse(text);
+    assert_eq!(document.as_ref().ok().map(Document::root), strict.ok().map(RawValue::get), "{text:?}");
+    if let Ok(document) = document {
+        assert_read_strictly(&document, document.root());
+    }
+}
+
+fn assert_read_strictly<'a>(document: &Document<'a>, value: &'a str) {
+    let elements = serde_json::from_str::<Vec<&RawValue>>(value).ok();
+    assert_eq!(document.length(value), elements.as_ref().map(Vec::len), "{value}");
+    if let Some(elements) = elements {
+        assert!(document.each(value).eq(elements.iter().map(|element| element.get())), "{value}");
+        elements.iter().for_each(|element| assert_read_strictly(document, element.get()));
+    }
+    for (name, last) in serde_json::from_str::<BTreeMap<String, &RawValue>>(value).unwrap_or_default() {
+        let found = document.named(value, &name, Names::Exact).last();
+        assert_eq!(found.map(|member| member.value), Some(last.get()), "{name} in {value}");
+        assert_read_strictly(document, last.get());
+    }
 }
 
 fn is_within(number: Option<f64>) -> bool {

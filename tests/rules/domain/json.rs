@@ -1,9 +1,9 @@
 //! Reading JSON in place, splicing it, and merging fields into it.
 
-use metergate::domain::count::counted;
+use metergate::domain::count::{self, counted};
 use metergate::domain::field::Field;
-use metergate::domain::index::{Index, Lookup};
-use metergate::domain::json::{self, Document, Names, Object};
+use metergate::domain::index::Lookup;
+use metergate::domain::json::{self, Document, Error, Names, Outline};
 use metergate::domain::splice::Splice;
 use metergate::domain::template::{Facts, Template};
 use proptest::prelude::*;
@@ -18,7 +18,7 @@ fn parse(text: &str) -> Value {
 
 fn merged(fields: &Value, text: &str) -> Option<String> {
     let facts = Facts { credits_charged: Some(2), ..Facts::default() };
-    Template::compile(fields).unwrap().merge(&Document::parse(text).unwrap(), &facts)
+    Template::compile(fields).unwrap().merge(&Document::parse(text).unwrap(), &facts).map(|patch| patch.apply(text))
 }
 
 fn merge_model(into: &mut Value, fields: &Value) {
@@ -90,8 +90,9 @@ proptest! {
         let fields = ["limit", "a.limit", "q[].pages", "[]", "urls"].map(|field| field.parse::<Field>().unwrap());
         let parsed = Document::parse(&text).unwrap();
         let lookups = fields[..indexed].iter().flat_map(|field| [Lookup::Value(field.clone()), Lookup::Units(field.clone())]);
-        let index = Index::new(&parsed, lookups.collect());
-        let again = index.document(&text);
+        let index = count::index(&parsed, lookups.collect());
+        let outline = Outline::of(&text, usize::MAX).unwrap();
+        let again = Document::new(&text, &outline, Some(&index));
         for field in &fields {
             prop_assert_eq!((again.get(field), counted(&again, field)), (parsed.get(field), counted(&parsed, field)));
         }
@@ -100,13 +101,14 @@ proptest! {
     #[test]
     fn depth_ignores_brackets_in_strings(text in inputs::json_value(), most in 0..5_usize) {
         let value = parse(&text);
-        prop_assert_eq!(json::nests_deeper_than(most, &value.to_string()), depth(&value) > most);
+        prop_assert_eq!(Outline::of(&value.to_string(), most).err(), (depth(&value) > most).then_some(Error::TooDeep));
     }
 
     #[test]
     fn removal_leaves_the_other_members(text in inputs::json_object(), name in select(&["limit", "a", "deep"][..])) {
         let (mut splice, mut expected) = (Splice::new(&text), parse(&text));
-        let removed = splice.remove(&Object::parse(&text).unwrap().unwrap(), |member| member.is_named(name, Names::Exact));
+        let document = Document::parse(&text).unwrap();
+        let removed = splice.remove(document.root(), document.named(document.root(), name, Names::Exact));
         prop_assert_eq!(removed, expected.as_object_mut().unwrap().remove(name).is_some());
         prop_assert_eq!(parse(splice.finish().as_deref().unwrap_or(&text)), expected);
     }

@@ -13,6 +13,7 @@ mod paths;
 mod price_lists;
 mod rates;
 mod reservations;
+mod scanning;
 mod scrubbing;
 mod sniffing;
 mod streams;
