@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use super::context::{Context, as_command};
 use super::output;
 use crate::config::Config;
-use crate::manage::import::{self, ImportFile, Summary, Tally};
+use crate::manage::import::{self, ImportFile, Progress, Summary, Tally};
 use crate::store::Store;
 
 /// An import that has made no step for this long has lost its command. Helping one that is only slow does no harm.
@@ -45,11 +45,18 @@ pub struct Arguments {
 
 pub fn run(Arguments { file, dry_run }: &Arguments, context: &Context) -> anyhow::Result<()> {
     let config = &context.config()?;
-    let file = read(file, config).map_err(|error| anyhow!("nothing was imported\n{error:#}"))?;
+    let mut file = read(file, config).map_err(|error| anyhow!("nothing was imported\n{error:#}"))?;
     let summary = as_command(config, async |store| {
-        let bar =
-            output::progress_bar("Importing {wide_bar} {human_pos}/{human_len} accounts", file.accounts() as u64)?;
-        Ok(import::apply(store, config, &file, *dry_run, |done| bar.inc(done as u64)).await?)
+        let bar = output::progress_bar("{msg:9} {wide_bar} {human_pos}/{human_len} accounts", file.accounts() as u64)?;
+        let show = |progress| {
+            let (action, accounts) = match progress {
+                Progress::Checked(accounts) => ("Checking", accounts),
+                Progress::Applied(accounts) => ("Importing", accounts),
+            };
+            bar.set_position(accounts as u64);
+            bar.set_message(action);
+        };
+        Ok(import::apply(store, config, &mut file, *dry_run, show).await?)
     })?;
     context.output.show(&summary, describe)
 }
@@ -81,7 +88,7 @@ fn read(path: &Path, config: &Config) -> anyhow::Result<ImportFile> {
     }
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-    let bar = output::progress_bar("Checking  {wide_bar} {bytes}/{total_bytes}", file.metadata()?.len())?;
+    let bar = output::progress_bar("Reading   {wide_bar} {bytes}/{total_bytes}", file.metadata()?.len())?;
     Ok(ImportFile::read(&name, bar.wrap_read(file), config)?)
 }
 

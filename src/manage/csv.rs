@@ -22,18 +22,21 @@ pub fn write_all<T: Serialize + ToSchema>(out: impl Write, rows: &[T]) -> io::Re
 /// Writes a header row, and these fields of each row's JSON. A list or an object stays JSON, and null is empty.
 pub fn write(out: impl Write, columns: &[&str], rows: impl IntoIterator<Item = impl Serialize>) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
-    // The library's own conversion would hide a broken pipe.
-    let cause = |error: csv::Error| match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    };
-    writer.write_record(columns).map_err(cause)?;
+    writer.write_record(columns).map_err(io_error)?;
     for row in rows {
         let row = serde_json::to_value(row)?;
-        columns.iter().try_for_each(|column| writer.write_field(&*cell(&row[column]))).map_err(cause)?;
-        writer.write_record(None::<&[u8]>).map_err(cause)?;
+        columns.iter().try_for_each(|column| writer.write_field(&*cell(&row[column]))).map_err(io_error)?;
+        writer.write_record(None::<&[u8]>).map_err(io_error)?;
     }
     writer.flush()
+}
+
+/// The library's own conversion would hide the kind of error, such as a broken pipe.
+pub(super) fn io_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
 }
 
 /// An apostrophe keeps text from being run as a formula. Numbers need none, so a negative one stays a number.

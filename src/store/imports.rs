@@ -75,9 +75,8 @@ impl Session {
         Ok(Stage { number, id: rand::random() })
     }
 
-    pub async fn stage_import_step(&mut self, stage: &Stage, position: i64, lines: &[impl Serialize]) -> Result<()> {
-        let lines = serde_json::to_string(lines)?;
-        let row = [stage.number.into(), stage.id.into(), position.into(), (&lines).into()];
+    pub async fn stage_import_step(&mut self, stage: &Stage, position: i64, lines: &str) -> Result<()> {
+        let row = [stage.number.into(), stage.id.into(), position.into(), lines.into()];
         self.run_alone("INSERT INTO import_steps VALUES ($1, $2, $3, $4)", &row).await.map(drop)
     }
 

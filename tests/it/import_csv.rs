@@ -91,3 +91,70 @@ fn an_export_is_read_back_as_the_array_that_it_is() {
     assert_fails(import(&new, "[\n  {\"name\": \"a\"},\n  {\"name\": \"a\"}\n]"), "in.csv:3: account `a`");
     assert_fails(import(&new, "[{\"name\": \"a\"},\n"), "not one JSON array");
 }
+
+#[test]
+fn rows_that_lie_far_apart_in_a_large_file_are_joined_or_found_to_repeat() {
+    let fleet = Fleet::with(CONFIG).replicas(0).start();
+    // With this much metadata, the rows are sorted in several runs.
+    let metadata = format!(r#""{{""note"": ""{}""}}""#, "x".repeat(3000));
+    let row = |n| format!("a{},a{n}@acme.example,secret-{n:04},{metadata}\n", n * 7 % 4000);
+    let rows = format!("name,email,secret,metadata\n{}", (0..4000).map(row).collect::<String>());
+    let ran =
+        import(&fleet, format!("{rows}z,A1@acme.example,,\ny,,secret-0002,\na21,,,\na28,b@acme.example,{SECRET},"));
+    for problem in [
+        "in.csv:4002: `email`: account `a7` already has this address",
+        "in.csv:4003: `tokens[0]`: the same secret is already on line 4",
+        "in.csv:4004: account `a21` is already on line 5",
+        "in.csv:4005: `email`: differs from line 6",
+    ] {
+        assert!(ran.stderr.contains(problem), "{problem}: {ran:?}");
+    }
+    assert!(import(&fleet, format!("{rows}a0,a0@acme.example,{SECRET},")).succeeded);
+    assert_eq!(pick(&fleet.cli("credits verify"), ["accounts"]), json!([4000]));
+    assert_eq!(fleet.cli("token list a0").as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_line_is_counted_across_cells_and_items_of_several_lines() {
+    let fleet = Fleet::with(CONFIG).replicas(0).start();
+    for end in ["\n", "\r\n", "\r"] {
+        let import = |text: &str| import(&fleet, text.replace('\n', end));
+        assert_fails(import("\nname,metadata,plan\na,\"{\n}\",\n\nb,\"{\n}\",gold\n"), "in.csv:6: `plan`");
+        assert_fails(import("[{\n\"name\": \"a\"\n},\n\n {\n\"plan\": \"pro\"}]"), "in.csv:5: missing field `name`");
+        assert_fails(import("[{\"name\": \"a\"},\n{\n\"name\" \"b\"}]"), "in.csv:3: not one JSON array");
+        assert_fails(import("[{\"name\": \"a\"}]\n[{\"name\": \"b\"}]"), "in.csv:2: not one JSON array");
+    }
+    assert_fails(import(&fleet, format!("name\na\n\"b\n{}", "unclosed".repeat(3 << 20))), "in.csv:3: a line, a row");
+    assert_fails(import(&fleet, " [ ] "), "holds no accounts");
+}
+
+#[test]
+fn each_item_of_an_array_on_one_line_opens_its_own_wallet() {
+    let fleet =
+        Fleet::with("plans: { trial: { credits: 1000 } }\nroutes: { work: { match: GET /work } }").replicas(0).start();
+    let exported = json!({ "name": "exported", "credits": 5, "database": "another" });
+    assert!(import(&fleet, json!([exported, { "name": "new", "credits": 5 }]).to_string()).succeeded);
+    assert_eq!(["exported", "new"].map(|name| fleet.balance(name)), [5, 1005]);
+}
+
+#[test]
+fn a_list_as_csv_is_read_back_whole() {
+    let [old, new] = [(); 2].map(|()| Fleet::with(CONFIG).replicas(0).start());
+    let acme = json!({
+        "name": "Müller, \"Inc.\"", "plan": "pro", "credits": 70, "extended": true, "limits": { "create": "7/day" },
+        "price_per_1000": "0.80", "email": "+1@acme.example", "metadata": { "crm": "a;b\nc" }, "low_credits": 9,
+        "expiring": [{ "credits": 20, "at": "2099-01-01T00:00:00Z" }],
+    });
+    assert!(import(&old, json!([acme, { "name": "=1+1", "credits": -3, "suspended": true }]).to_string()).succeeded);
+    let accounts = |fleet: &Fleet| {
+        let mut accounts = fleet.cli("account list");
+        accounts.as_array_mut().unwrap().iter_mut().for_each(|account| account["database"] = Value::Null);
+        accounts
+    };
+    let (before, export) = (accounts(&old), old.run("account list --csv").stdout);
+    for fleet in [&new, &old] {
+        let ran = import(fleet, &export);
+        assert!(ran.succeeded, "{ran:?}");
+        assert_eq!(accounts(fleet), before);
+    }
+}

@@ -19,6 +19,13 @@ pub struct CreditChange {
     used: i64,
 }
 
+/// Where a new account comes from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    AnotherSystem,
+    Export { period_end: Option<Millis> },
+}
+
 impl CreditChange {
     /// `memory` then holds the line's credits.
     pub fn of(line: &Line, memory: &mut Memory) -> Self {
@@ -66,12 +73,17 @@ impl CreditChange {
     }
 }
 
-/// For an account that the line creates.
-pub fn new_wallet(line: &Line, account: &Account, plans: &Plans, now: Millis) -> Wallet {
-    if line.database.is_none() && line.period_end.is_none() {
-        return Wallet::open(account, plans, now);
+impl Origin {
+    pub fn of(line: &Line) -> Self {
+        match (&line.database, line.period_end) {
+            (None, None) => Self::AnotherSystem,
+            (_, period_end) => Self::Export { period_end },
+        }
     }
-    // An export's balance includes what its plan gave once. If its period has ended since, that is then closed here.
-    let exported_at = line.period_end.map_or(now, |end| now.min(end - 1));
-    Wallet::adopt(account, plans, (0, 0), 0, exported_at)
+
+    pub fn new_wallet(self, account: &Account, plans: &Plans, now: Millis) -> Wallet {
+        let Self::Export { period_end } = self else { return Wallet::open(account, plans, now) };
+        // An export's balance includes what its plan gave once. If its period has ended since, that is then closed here.
+        Wallet::adopt(account, plans, (0, 0), 0, period_end.map_or(now, |end| now.min(end - 1)))
+    }
 }

@@ -1,216 +1,231 @@
 //! Reads and checks a whole import before the database is touched.
+//!
+//! Memory does not grow with the file. Its rows are sorted by name on disk, which brings an account's rows together,
+//! and so are its secrets and addresses, which brings repeats together.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use foldhash::HashMap;
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::line::Line;
 use super::problems::{self, Problems};
-use super::sheet::{Row, Sheet};
+use super::sheet::{self, AccountCells, Sheet};
+use super::spool::{Block, Sorter, Spool};
+use super::text::{self, Text};
 use crate::config::Config;
-use crate::domain::secret::SecretHash;
-use crate::manage::{Error, Result};
+use crate::domain::account::Account;
+use crate::manage::input::Patch;
+use crate::manage::{Error, Result, accounts};
 
-/// Room for an account with 100,000 tokens.
-const LONGEST_LINE: u64 = 16 << 20;
-/// For CSV and a JSON array, which are read whole. Room for a million accounts.
-const LARGEST_TEXT: u64 = 512 << 20;
-const NOT_TEXT: &str = "not UTF-8 text; save the file as UTF-8 (in a spreadsheet, as \"CSV UTF-8\")";
+/// Accounts and tokens in one step, which charges may have to wait for. An account is never split.
+const ROWS_IN_A_STEP: usize = 4000;
+/// Ends a stream that has no end, before it fills the disk.
+const MOST_ROWS: usize = 10_000_000;
+/// Of a file's start, which tells its format. More than its blank lines and its header take.
+const START_BYTES: u64 = 64 << 10;
 
 pub struct ImportFile {
     name: String,
-    pub(super) lines: Vec<Line>,
+    accounts: usize,
+    spool: Spool,
+    /// Each is a list of `Line`s. They are in order of name, and no secret is in them.
+    pub(super) steps: Vec<Block>,
 }
 
 struct Reader<'a> {
     config: &'a Config,
-    lines: Vec<Line>,
     problems: Problems<'a>,
-    /// The line on which each name and secret first stood.
-    names: HashMap<String, usize>,
-    hashes: HashMap<SecretHash, usize>,
+    count: usize,
+    /// By the account's name.
+    rows: Sorter<Row>,
+    /// By the secret's hash, or the address.
+    mentions: Sorter<Mention>,
 }
 
-/// Finds the lines of offsets that only grow, in one pass over the text.
-struct LineNumbers<'a> {
-    rest: &'a [u8],
-    offset: usize,
-    number: usize,
+/// Only a row of CSV has cells.
+type Row = (Line, Option<AccountCells>);
+
+/// A place that has something which must be unique.
+#[derive(Serialize, Deserialize)]
+enum Mention {
+    Secret { line: usize, index: usize },
+    Email { line: usize, account: String },
 }
 
 impl ImportFile {
     /// Each problem is one line of the error, as `NAME:LINE: what is wrong`.
     pub fn read(name: &str, bytes: impl Read, config: &Config) -> Result<Self> {
         let text = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
-        let (names, hashes) = Default::default();
-        let mut reader = Reader { config, lines: Vec::new(), problems: Problems::new(name), names, hashes };
-        reader.read(text).map_err(|error| Error::Invalid(format!("cannot read {name}: {error}")))?;
-        match reader.problems.report() {
+        let mut reader =
+            Reader { config, problems: Problems::new(name), count: 0, rows: Sorter::new(), mentions: Sorter::new() };
+        let mut file = Self { name: name.to_owned(), accounts: 0, spool: Spool::new(), steps: Vec::new() };
+        reader.read(text).map_err(|error| file.unreadable(&error))?;
+        let Reader { mut problems, rows, mentions, .. } = reader;
+        let checked = file.gather(rows, &mut problems).and_then(|()| find_repeats(mentions, &mut problems));
+        checked.map_err(|error| file.unreadable(&error))?;
+        match problems.report() {
             Some(report) => Err(Error::Invalid(report)),
             // What a failed export leaves must not pass for a finished import.
-            None if reader.lines.is_empty() => Err(Error::Invalid(format!("{name} holds no accounts"))),
-            None => Ok(Self { name: name.to_owned(), lines: reader.lines }),
+            None if file.accounts == 0 => Err(Error::Invalid(format!("{name} holds no accounts"))),
+            None => Ok(file),
         }
     }
 
     pub fn accounts(&self) -> usize {
-        self.lines.len()
+        self.accounts
+    }
+
+    pub(super) fn step<T: DeserializeOwned>(&mut self, step: Block) -> Result<T> {
+        self.spool.read(step).map_err(|error| self.unreadable(&error))
     }
 
     pub(super) fn at(&self, number: usize, problem: impl std::fmt::Display) -> String {
         problems::located(&self.name, number, problem)
     }
+
+    /// Joins each account's rows, and divides the accounts into steps.
+    fn gather(&mut self, rows: Sorter<Row>, problems: &mut Problems) -> io::Result<()> {
+        let (mut step, mut step_rows, mut first_cells) = (Vec::<Line>::new(), 0, None);
+        rows.for_each(|name, (line, cells)| {
+            let (number, tokens) = (line.number, line.tokens.len());
+            if let Some(first) = step.last_mut().filter(|first| first.name == name) {
+                join(first, line, first_cells.as_ref().zip(cells.as_ref()))
+                    .unwrap_or_else(|problem| problems.add(number, &problem));
+            } else {
+                if step_rows + tokens >= ROWS_IN_A_STEP {
+                    self.end_step(&mut step)?;
+                    step_rows = 0;
+                }
+                step.push(line);
+                (step_rows, first_cells) = (step_rows + 1, cells);
+            }
+            step_rows += tokens;
+            Ok(())
+        })?;
+        self.end_step(&mut step)
+    }
+
+    fn end_step(&mut self, lines: &mut Vec<Line>) -> io::Result<()> {
+        if !lines.is_empty() {
+            self.steps.push(self.spool.write(lines)?);
+            self.accounts += lines.len();
+            lines.clear();
+        }
+        Ok(())
+    }
+
+    fn unreadable(&self, error: &io::Error) -> Error {
+        Error::Invalid(format!("cannot read {}: {error}", self.name))
+    }
+}
+
+/// Only in CSV may an account have further rows, and only for further tokens.
+fn join(first: &mut Line, further: Line, cells: Option<(&AccountCells, &AccountCells)>) -> Result<(), String> {
+    let Some((first_cells, cells)) = cells.filter(|_| !further.tokens.is_empty()) else {
+        return Err(format!("account `{}` is already on line {}", first.name, first.number));
+    };
+    match cells.conflict_with(first_cells) {
+        Some(column) => Err(format!(
+            "`{column}`: differs from line {}, where this account begins; leave it empty here",
+            first.number
+        )),
+        None => first.add_tokens(further.tokens),
+    }
+}
+
+fn find_repeats(mentions: Sorter<Mention>, problems: &mut Problems) -> io::Result<()> {
+    let mut first = None;
+    mentions.for_each(|key, mention| {
+        match (first.as_ref().filter(|(known, _)| *known == key), mention) {
+            (None, mention) => first = Some((key, mention)),
+            (Some((_, Mention::Secret { line: earlier, .. })), Mention::Secret { line, index }) => {
+                problems.add(line, &format!("`tokens[{index}]`: the same secret is already on line {earlier}"));
+            }
+            (Some((_, Mention::Email { account: owner, .. })), Mention::Email { line, account })
+                if *owner != account =>
+            {
+                problems.add(line, &accounts::email_is_taken(owner).to_string());
+            }
+            _ => {}
+        }
+        Ok(())
+    })
 }
 
 impl Reader<'_> {
     /// The first character tells the format.
-    fn read(&mut self, mut text: impl BufRead) -> io::Result<()> {
-        /// More than the blank lines that any file begins with.
-        const START: u64 = 64 << 10;
+    fn read(&mut self, mut bytes: impl BufRead) -> io::Result<()> {
         let mut start = Vec::new();
-        text.by_ref().take(START).read_to_end(&mut start)?;
-        let text = start.as_slice().chain(text);
-        match start.trim_ascii_start().first() {
-            None | Some(b'{' | b'\0') => self.read_json_lines(text),
-            Some(b'[') => self.read_whole(text, Self::read_array),
-            Some(_) => self.read_whole(text, Self::read_csv),
+        bytes.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+        let mut text = Text::new(start.as_slice().chain(bytes));
+        let read = match start.trim_ascii_start().first() {
+            None | Some(b'{' | b'\0') => self.read_json_lines(&mut text),
+            Some(b'[') => text.read_array(|number, item| self.add_json(number, item)),
+            Some(_) => self.read_csv(&mut text, sheet::delimiter(&start)),
+        };
+        match read {
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                self.problems.add(text.record_line(), &error.to_string());
+                Ok(())
+            }
+            read => read,
         }
     }
 
-    fn read_json_lines(&mut self, mut text: impl BufRead) -> io::Result<()> {
-        let mut buffer = Vec::new();
-        for number in 1.. {
-            buffer.clear();
-            let length = text.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut buffer)?;
-            if length as u64 == LONGEST_LINE {
-                self.problems.add(number, &format!("a line is at most {} MiB", LONGEST_LINE >> 20));
+    fn read_json_lines(&mut self, text: &mut Text<impl BufRead>) -> io::Result<()> {
+        let (mut line, mut goes_on) = (Vec::new(), true);
+        while goes_on && text.read_line(&mut line)? {
+            goes_on = match text::as_text(&line).map(str::trim) {
+                Ok("") => true,
+                Ok(json) => self.add_json(text.record_line(), json)?,
+                Err(problem) => self.add(text.record_line(), Err(problem.to_string()))?,
+            };
+        }
+        Ok(())
+    }
+
+    fn read_csv(&mut self, text: &mut Text<impl BufRead>, delimiter: u8) -> io::Result<()> {
+        let mut sheet = Sheet::open(text, delimiter)?;
+        while let Some(row) = sheet.next_row()? {
+            let line = sheet.account(&row).and_then(|account| Line::from_value(row.line, account, self.config));
+            if !self.add(row.line, line.map(|line| (line, Some(sheet.account_cells(&row)))))? {
                 break;
-            }
-            if length == 0 || self.problems.are_enough() {
-                break;
-            }
-            match as_text(&buffer).map(str::trim) {
-                Ok("") => {}
-                Ok(text) => self.add(number, Line::parse(number, text, self.config)),
-                Err(_) => self.problems.add(number, NOT_TEXT),
             }
         }
         Ok(())
     }
 
-    fn read_whole(&mut self, text: impl Read, read: fn(&mut Self, &str)) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        if text.take(LARGEST_TEXT).read_to_end(&mut bytes)? as u64 == LARGEST_TEXT {
-            return Err(io::Error::other(format!("it is over {} MiB; split it into several", LARGEST_TEXT >> 20)));
-        }
-        match as_text(&bytes) {
-            Ok(text) => read(self, text),
-            Err(offset) => self.problems.add(LineNumbers::new(&bytes).at(offset), NOT_TEXT),
-        }
-        Ok(())
+    fn add_json(&mut self, number: usize, json: &str) -> io::Result<bool> {
+        self.add(number, Line::parse(number, json, self.config).map(|line| (line, None)))
     }
 
-    fn read_array(&mut self, text: &str) {
-        let accounts: Vec<&RawValue> = match serde_json::from_str(text) {
-            Ok(accounts) => accounts,
-            Err(error) => return self.problems.add(error.line(), &format!("not one JSON array: {error}")),
-        };
-        let mut numbers = LineNumbers::new(text.as_bytes());
-        for account in accounts.into_iter().map(RawValue::get) {
-            let number = numbers.at(account.as_ptr().addr() - text.as_ptr().addr());
-            self.add(number, Line::parse(number, account, self.config));
-            if self.problems.are_enough() {
-                break;
-            }
+    /// Says whether to go on reading.
+    fn add(&mut self, number: usize, row: Result<Row, String>) -> io::Result<bool> {
+        self.count += 1;
+        if self.count > MOST_ROWS {
+            return Err(text::malformed(format!("a file has at most {MOST_ROWS} rows; split it into several")));
         }
-    }
-
-    fn read_csv(&mut self, text: &str) {
-        let mut numbers = LineNumbers::new(text.as_bytes());
-        let sheet = match Sheet::open(text) {
-            Ok(sheet) => sheet,
-            Err((offset, problem)) => return self.problems.add(numbers.at(offset), &problem),
-        };
-        // For each name, its first row and the place of its account in `lines`.
-        let mut firsts: HashMap<String, (Row, usize)> = HashMap::default();
-        for row in sheet.rows() {
-            let number = numbers.at(row.offset);
-            let line = sheet.account(&row).and_then(|account| Line::from_value(number, account, self.config));
-            match (line.as_ref().ok().and_then(|line| firsts.get(&line.name)), line) {
-                (Some((first, index)), Ok(line)) if !line.tokens.is_empty() => {
-                    if let Err(problem) = self.add_tokens(*index, line, sheet.conflict(first, &row)) {
-                        self.problems.add(number, &problem);
-                    }
-                }
-                (_, line) => {
-                    let index = self.lines.len();
-                    self.add(number, line);
-                    firsts.extend(self.lines.get(index).map(|added| (added.name.clone(), (row, index))));
-                }
+        match row {
+            Ok(row) => {
+                self.note_mentions(&row.0)?;
+                self.rows.push(row.0.name.clone(), &row)?;
             }
-            if self.problems.are_enough() {
-                break;
-            }
-        }
-    }
-
-    fn add(&mut self, number: usize, line: Result<Line, String>) {
-        match line.and_then(|line| self.note_name(&line).and_then(|()| self.note_secrets(&line)).map(|()| line)) {
-            Ok(line) => self.lines.push(line),
             Err(problem) => self.problems.add(number, &problem),
         }
+        Ok(!self.problems.are_enough())
     }
 
-    /// From a further row of the account at `index`. `conflict` is a column in which it contradicts the first row.
-    fn add_tokens(&mut self, index: usize, row: Line, conflict: Option<&str>) -> Result<(), String> {
-        if let Some(column) = conflict {
-            let first = self.lines[index].number;
-            return Err(format!(
-                "`{column}`: differs from line {first}, where this account begins; leave it empty here"
-            ));
-        }
-        self.note_secrets(&row)?;
-        self.lines[index].add_tokens(row.tokens)
-    }
-
-    fn note_name(&mut self, line: &Line) -> Result<(), String> {
-        match self.names.insert(line.name.clone(), line.number) {
-            Some(earlier) => Err(format!("account `{}` is already on line {earlier}", line.name)),
-            None => Ok(()),
-        }
-    }
-
-    fn note_secrets(&mut self, line: &Line) -> Result<(), String> {
+    /// An address has an `@`, so none is taken for a hash.
+    fn note_mentions(&mut self, line: &Line) -> io::Result<()> {
         for (index, token) in line.tokens.iter().enumerate() {
-            if let Some(earlier) = self.hashes.insert(token.hash, line.number) {
-                return Err(format!("`tokens[{index}]`: the same secret is already on line {earlier}"));
-            }
+            self.mentions.push(token.hash.to_hex(), &Mention::Secret { line: line.number, index })?;
+        }
+        if let Patch::Set(email) = &line.account.email {
+            let mention = Mention::Email { line: line.number, account: line.name.clone() };
+            self.mentions.push(Account::email_key(&email.0), &mention)?;
         }
         Ok(())
-    }
-}
-
-/// Fails with the offset of the first byte that is not text.
-fn as_text(bytes: &[u8]) -> Result<&str, usize> {
-    let text = str::from_utf8(bytes).map_err(|error| error.valid_up_to())?;
-    text.find('\0').map_or(Ok(text), Err)
-}
-
-impl<'a> LineNumbers<'a> {
-    fn new(text: &'a [u8]) -> Self {
-        Self { rest: text, offset: 0, number: 1 }
-    }
-
-    /// The line of the first character from `offset` on that is no line break.
-    fn at(&mut self, offset: usize) -> usize {
-        while let [byte, rest @ ..] = self.rest
-            && (self.offset < offset || matches!(byte, b'\r' | b'\n'))
-        {
-            self.number += usize::from(*byte == b'\n' || (*byte == b'\r' && !rest.starts_with(b"\n")));
-            (self.rest, self.offset) = (rest, self.offset + 1);
-        }
-        self.number
     }
 }

@@ -10,15 +10,19 @@ mod memory;
 mod plan;
 mod problems;
 mod sheet;
+mod spool;
+mod text;
 
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 pub use self::file::ImportFile;
 use self::line::Line;
 use self::plan::{Planner, StoredBatch, WalletWork, Writes};
+use self::spool::Block;
 use super::{Action, Actor, Error, Result};
 use crate::billing::Wallets;
 use crate::config::Config;
@@ -28,8 +32,6 @@ use crate::store::imports::{Stage, Step};
 use crate::store::registry::Edit;
 use crate::store::{Store, StoreError};
 
-/// Accounts and tokens in one step, which charges may have to wait for. A line is never split.
-const ROWS_IN_A_STEP: usize = 4000;
 /// While a step waits for a locked balance it holds others, so it lets go of them for this long.
 const LOCKED_RETRY: Duration = Duration::from_secs(1);
 
@@ -51,36 +53,44 @@ pub struct Tally {
     pub unchanged: usize,
 }
 
-/// Tells `progress` of each batch of accounts that is done.
+/// How many of the file's accounts have got this far.
+#[derive(Clone, Copy)]
+pub enum Progress {
+    Checked(usize),
+    Applied(usize),
+}
+
 pub async fn apply(
     store: &Store,
     config: &Config,
-    file: &ImportFile,
+    file: &mut ImportFile,
     dry_run: bool,
-    progress: impl Fn(usize),
+    progress: impl Fn(Progress),
 ) -> Result<Summary> {
     loop {
         let stage = store.session().await?.new_import().await?;
         finish(store, config, |_| {}).await?;
+        let (summary, steps) = check(store, config, file, &progress).await?;
         if dry_run {
-            return Ok(Summary { dry_run, ..check(store, config, file, progress).await?.0 });
+            return Ok(Summary { dry_run, ..summary });
         }
-        let (summary, steps) = check(store, config, file, |_| {}).await?;
         // Otherwise another import was accepted meanwhile, and the file has to be checked against that one too.
-        if accept(store, &stage, &steps).await? {
+        if accept(store, &stage, file, &steps).await? {
             return finish(store, config, progress).await.map(|()| summary);
         }
     }
 }
 
 /// Applies what is left of an accepted import, if there is one. Several processes may do so at once.
-pub async fn finish(store: &Store, config: &Config, progress: impl Fn(usize)) -> Result<()> {
+pub async fn finish(store: &Store, config: &Config, progress: impl Fn(Progress)) -> Result<()> {
     let steps = async {
+        let mut applied = 0;
         while let Some(step) = store.next_import_step().await? {
             match apply_step(store, config, step).await {
                 Err(Error::Store(StoreError::Locked)) => sleep(LOCKED_RETRY).await,
-                accounts => progress(accounts?),
+                accounts => applied += accounts?,
             }
+            progress(Progress::Applied(applied));
         }
         Ok(())
     };
@@ -90,42 +100,34 @@ pub async fn finish(store: &Store, config: &Config, progress: impl Fn(usize)) ->
 }
 
 /// Works out all that the file would change, and takes no lock. Also returns the steps that change anything.
-async fn check<'a>(
+async fn check(
     store: &Store,
     config: &Config,
-    file: &'a ImportFile,
-    progress: impl Fn(usize),
-) -> Result<(Summary, Vec<&'a [Line]>)> {
+    file: &mut ImportFile,
+    progress: impl Fn(Progress),
+) -> Result<(Summary, Vec<Block>)> {
     let mut db = store.session().await?;
     let mut planner = Planner::new(store, &mut db, config).await?;
     planner.previous_hashes.extend(db.previous_hashes().await?);
-    let mut changing = Vec::new();
-    for lines in steps(&file.lines) {
-        let (mut stored, mut writes) = (StoredBatch::read(&mut db, lines).await?, Writes::default());
-        for line in lines {
+    let (mut changing, mut checked) = (Vec::new(), 0);
+    for step in file.steps.clone() {
+        let lines: Vec<Line> = file.step(step)?;
+        let (mut stored, mut writes) = (StoredBatch::read(&mut db, &lines).await?, Writes::default());
+        for line in &lines {
             let planned = planner.plan(line, &mut stored, &mut writes);
             planned.map_err(|problem| Error::Invalid(file.at(line.number, problem)))?;
         }
-        changing.extend((!writes.is_empty()).then_some(lines));
-        progress(lines.len());
+        changing.extend((!writes.is_empty()).then_some(step));
+        checked += lines.len();
+        progress(Progress::Checked(checked));
     }
     Ok((planner.summary, changing))
 }
 
-fn steps(lines: &[Line]) -> impl Iterator<Item = &[Line]> {
-    let mut rows = 0;
-    lines.chunk_by(move |line, next| {
-        rows += 1 + line.tokens.len();
-        let fits = rows + next.tokens.len() < ROWS_IN_A_STEP;
-        rows = if fits { rows } else { 0 };
-        fits
-    })
-}
-
-async fn accept(store: &Store, stage: &Stage, steps: &[&[Line]]) -> Result<bool> {
+async fn accept(store: &Store, stage: &Stage, file: &mut ImportFile, steps: &[Block]) -> Result<bool> {
     let mut db = store.session().await?;
-    for (position, lines) in (0..).zip(steps) {
-        db.stage_import_step(stage, position, lines).await?;
+    for (position, step) in (0..).zip(steps) {
+        db.stage_import_step(stage, position, file.step::<Box<RawValue>>(*step)?.get()).await?;
     }
     Ok(db.accept_import(stage).await?)
 }
@@ -147,29 +149,24 @@ async fn apply_step(store: &Store, config: &Config, step: Step) -> Result<usize>
     writes.save(&mut edit).await?;
 
     // Last, so that charges wait as little as can be.
-    update_wallets(&mut edit, config, &lines, writes.wallets, &format!("import_{:016x}", step.stage.id)).await?;
+    update_wallets(&mut edit, config, writes.wallets, &format!("import_{:016x}", step.stage.id)).await?;
     edit.commit().await?;
     Ok(lines.len())
 }
 
-async fn update_wallets(
-    edit: &mut Edit,
-    config: &Config,
-    lines: &[Line],
-    work: Vec<WalletWork>,
-    reference: &str,
-) -> Result<()> {
+async fn update_wallets(edit: &mut Edit, config: &Config, work: Vec<WalletWork>, reference: &str) -> Result<()> {
     let (plans, ids): (_, Vec<_>) = (&config.plan_terms, work.iter().map(|work| work.account.id).collect());
     let mut wallets = Wallets::new(edit.db.lock_balances(&ids).await?);
-    let (new, old): (Vec<_>, Vec<_>) = work.iter().partition(|work| work.is_new);
-    for WalletWork { line, account, credits, .. } in &new {
-        let line = &lines[lines.partition_point(|earlier| earlier.number < *line)];
-        wallets.insert(account.id, credits::new_wallet(line, account, plans, wallets.balances.now));
-        credits.apply(&mut wallets, account, reference);
+    for WalletWork { account, origin, credits } in &work {
+        if let Some(origin) = origin {
+            wallets.insert(account.id, origin.new_wallet(account, plans, wallets.balances.now));
+            credits.apply(&mut wallets, account, reference);
+        }
     }
     let mut accounts: Vec<_> = work.iter().map(|work| work.account.clone()).collect();
     wallets.update(&mut edit.db, plans, &mut accounts).await?;
-    old.into_iter().for_each(|work| work.credits.apply(&mut wallets, &work.account, reference));
+    let old = work.iter().filter(|work| work.origin.is_none());
+    old.for_each(|work| work.credits.apply(&mut wallets, &work.account, reference));
 
     for WalletWork { account, credits, .. } in work.iter().filter(|work| !work.credits.is_empty()) {
         let balance = wallets.balance(account.id);

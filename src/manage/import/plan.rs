@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Summary;
-use super::credits::CreditChange;
+use super::credits::{CreditChange, Origin};
 use super::line::{Line, TokenLine};
 use super::memory::{self, Memory};
 use crate::config::Config;
@@ -26,8 +26,6 @@ pub struct Planner<'a> {
     last_token: TokenId,
     /// Secrets that were rotated with a grace, and whose they are. Only the check needs them.
     pub previous_hashes: HashMap<SecretHash, AccountId>,
-    /// The addresses of the lines so far, and whose they are.
-    emails: HashMap<String, String>,
     pub summary: Summary,
 }
 
@@ -52,9 +50,9 @@ pub struct Writes {
 
 /// An account that is new, or whose credits or terms change.
 pub struct WalletWork {
-    pub line: usize,
     pub account: Account,
-    pub is_new: bool,
+    /// If the account is new.
+    pub origin: Option<Origin>,
     pub credits: CreditChange,
 }
 
@@ -80,6 +78,11 @@ impl StoredBatch {
             tokens: tokens.into_iter().map(|token| (token.id, token)).collect(),
             by_hash,
         })
+    }
+
+    fn check_email(&self, account: &Account) -> Result<()> {
+        let owner = account.email.as_deref().and_then(|email| self.emails.get(&Account::email_key(email)));
+        owner.filter(|owner| **owner != account.name).map_or(Ok(()), |owner| Err(accounts::email_is_taken(owner)))
     }
 }
 
@@ -109,7 +112,6 @@ impl<'a> Planner<'a> {
             next_id: db.next_account_id().await?,
             last_token: TokenId::generate(),
             previous_hashes: HashMap::default(),
-            emails: HashMap::default(),
             summary: Summary::default(),
         })
     }
@@ -121,7 +123,7 @@ impl<'a> Planner<'a> {
         let remembered = stored.memories.remove(&account.id).unwrap_or_default();
         let mut memory = remembered.clone();
         memory::account_news(&line.account, &mut memory.account).apply(&mut account, self.config)?;
-        self.check_email(&account, stored)?;
+        stored.check_email(&account)?;
 
         // An export shows a balance that the account has had already, and has perhaps spent from since.
         let is_own_export = before.is_some() && line.database.as_deref() == Some(self.database);
@@ -142,24 +144,11 @@ impl<'a> Planner<'a> {
         if !credits.is_empty()
             || before.as_ref().is_none_or(|old| (&old.plan, &old.terms) != (&account.plan, &account.terms))
         {
-            writes.wallets.push(WalletWork {
-                line: line.number,
-                account: account.clone(),
-                is_new: before.is_none(),
-                credits,
-            });
+            let origin = before.is_none().then(|| Origin::of(line));
+            writes.wallets.push(WalletWork { account: account.clone(), origin, credits });
         }
         self.summary.accounts.count(before.is_none(), changed);
         writes.accounts.extend(changed.then_some(account));
-        Ok(())
-    }
-
-    fn check_email(&mut self, account: &Account, stored: &StoredBatch) -> Result<()> {
-        let Some(key) = account.email.as_deref().map(Account::email_key) else { return Ok(()) };
-        if let Some(owner) = stored.emails.get(&key).or(self.emails.get(&key)).filter(|owner| **owner != account.name) {
-            return Err(accounts::email_is_taken(owner));
-        }
-        self.emails.insert(key, account.name.to_string());
         Ok(())
     }
 

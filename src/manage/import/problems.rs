@@ -16,7 +16,8 @@ pub struct Problems<'a> {
 struct Kind {
     pattern: String,
     count: usize,
-    shown: Vec<String>,
+    /// The first few in the file, with their lines.
+    shown: Vec<(usize, String)>,
 }
 
 impl<'a> Problems<'a> {
@@ -32,9 +33,8 @@ impl<'a> Problems<'a> {
         });
         let kind = &mut self.kinds[index];
         kind.count += 1;
-        if kind.count <= SHOWN_OF_A_KIND {
-            kind.shown.push(located(self.file, line, problem));
-        }
+        kind.shown.insert(kind.shown.partition_point(|(other, _)| *other <= line), (line, problem.to_owned()));
+        kind.shown.truncate(SHOWN_OF_A_KIND);
     }
 
     pub fn are_enough(&self) -> bool {
@@ -45,7 +45,8 @@ impl<'a> Problems<'a> {
     pub fn report(self) -> Option<String> {
         let lines = self.kinds.into_iter().flat_map(|Kind { count, shown, .. }| {
             let others = count - shown.len();
-            shown.into_iter().chain((others > 0).then(|| format!("  and {others} more like this")))
+            let shown = shown.into_iter().map(|(line, problem)| located(self.file, line, problem));
+            shown.chain((others > 0).then(|| format!("  and {others} more like this")))
         });
         Some(lines.collect::<Vec<_>>().join("\n")).filter(|report| !report.is_empty())
     }

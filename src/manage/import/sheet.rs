@@ -1,9 +1,15 @@
 //! CSV as spreadsheets save it. Each row becomes the JSON that an account has in the other formats.
 
-use csv::{ReaderBuilder, StringRecord};
+use std::hash::BuildHasher;
+use std::io::{self, BufRead};
+
+use csv::{ByteRecord, ReaderBuilder, StringRecord};
+use foldhash::quality::FixedState;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::manage::csv::unescaped;
+use super::text::{Text, malformed, not_text};
+use crate::manage::csv::{io_error, unescaped};
 
 const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
 /// Each with its field in a token. `name`, `limits` and `created_at` alone are the account's.
@@ -20,38 +26,58 @@ const TOKEN_COLUMNS: [(&str, &str); 10] = [
     ("token_created_at", "created_at"),
 ];
 
-pub struct Sheet<'a> {
-    text: &'a str,
+pub struct Sheet<'a, R> {
+    records: csv::Reader<&'a mut Text<R>>,
     delimiter: u8,
     columns: Vec<String>,
 }
 
 pub struct Row {
-    /// Where it begins in the text, perhaps before some line breaks.
-    pub offset: usize,
+    /// Where it begins.
+    pub line: usize,
     cells: StringRecord,
 }
 
-impl<'a> Sheet<'a> {
-    /// The delimiter is the one that gives the header a `name` column. An error comes with the header's offset.
-    pub fn open(text: &'a str) -> Result<Self, (usize, String)> {
-        let with_name = |delimiter| {
-            let header = rows(text, delimiter).next()?;
-            let columns: Vec<_> = header.cells().map(column_name).collect();
-            columns.iter().any(|column| column == "name").then_some((Self { text, delimiter, columns }, header.offset))
-        };
-        // The row is not quoted: without a header, it may hold a secret.
-        let no_header = || (0, "expected JSON, or CSV with a header row that has a `name` column".to_owned());
-        let (sheet, offset) = DELIMITERS.into_iter().find_map(with_name).ok_or_else(no_header)?;
+/// What a row says of its account: each column, with a hash of the cell, since `tokens` may hold secrets.
+#[derive(Serialize, Deserialize)]
+pub struct AccountCells(Vec<(String, u64)>);
+
+/// The one that gives the header a `name` column.
+pub fn delimiter(start: &[u8]) -> u8 {
+    let has_name = |delimiter: &u8| {
+        Sheet::with_header(&mut Text::new(start), *delimiter).is_ok_and(|sheet| sheet.has_name_column())
+    };
+    DELIMITERS.into_iter().find(has_name).unwrap_or(DELIMITERS[0])
+}
+
+impl<'a, R: BufRead> Sheet<'a, R> {
+    pub fn open(text: &'a mut Text<R>, delimiter: u8) -> io::Result<Self> {
+        let sheet = Self::with_header(text, delimiter)?;
+        if !sheet.has_name_column() {
+            // The row is not quoted: without a header, it may hold a secret.
+            return Err(malformed("expected JSON, or CSV that begins with a header row that has a `name` column"));
+        }
         let mut seen = foldhash::HashSet::default();
         match sheet.columns.iter().find(|column| !column.is_empty() && !seen.insert(*column)) {
-            Some(column) => Err((offset, format!("the header has `{column}` twice"))),
+            Some(column) => Err(malformed(format!("the header has `{column}` twice"))),
             None => Ok(sheet),
         }
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row> {
-        rows(self.text, self.delimiter).skip(1)
+    /// Passes over empty ones.
+    pub fn next_row(&mut self) -> io::Result<Option<Row>> {
+        loop {
+            let mut record = ByteRecord::new();
+            self.records.get_mut().begin_record();
+            if !self.records.read_byte_record(&mut record).map_err(io_error)? {
+                return Ok(None);
+            }
+            let cells = StringRecord::from_byte_record(record).ok().filter(|cells| !cells.as_slice().contains('\0'));
+            let row = Row { line: self.records.get_ref().record_line(), cells: cells.ok_or_else(not_text)? };
+            if row.cells().any(|cell| !cell.is_empty()) {
+                return Ok(Some(row));
+            }
+        }
     }
 
     /// An empty cell is a field that is left out.
@@ -78,13 +104,34 @@ impl<'a> Sheet<'a> {
         Ok(account.into())
     }
 
-    /// A column of the account's in which a further row says something else than the first.
-    pub fn conflict(&self, first: &Row, further: &Row) -> Option<&str> {
-        let firsts = first.cells().chain(std::iter::repeat(""));
-        let differs = |(column, (cell, first)): &(&String, (&str, &str))| {
-            !cell.is_empty() && cell != first && token_field(column).is_none()
-        };
-        self.columns.iter().zip(further.cells().zip(firsts)).find(differs).map(|(column, _)| column.as_str())
+    pub fn account_cells(&self, row: &Row) -> AccountCells {
+        let given = self.columns.iter().zip(row.cells()).filter(|(_, cell)| !cell.is_empty());
+        let own = given.filter(|(column, _)| *column != "name" && token_field(column).is_none());
+        AccountCells(own.map(|(column, cell)| (column.clone(), FixedState::default().hash_one(cell))).collect())
+    }
+
+    fn with_header(text: &'a mut Text<R>, delimiter: u8) -> io::Result<Self> {
+        let records = ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text);
+        let mut sheet = Self { records, delimiter, columns: Vec::new() };
+        while let Some(row) = sheet.next_row()? {
+            // Excel may name the delimiter in a line of its own.
+            if !row.cells().next().is_some_and(|cell| cell.starts_with("sep=")) {
+                sheet.columns = row.cells().map(column_name).collect();
+                break;
+            }
+        }
+        Ok(sheet)
+    }
+
+    fn has_name_column(&self) -> bool {
+        self.columns.iter().any(|column| column == "name")
+    }
+}
+
+impl AccountCells {
+    /// A column in which this further row says something else than the account's first.
+    pub fn conflict_with(&self, first: &Self) -> Option<&str> {
+        self.0.iter().find(|cell| !first.0.contains(cell)).map(|(column, _)| column.as_str())
     }
 }
 
@@ -96,18 +143,6 @@ impl Row {
             unescaped(quoted.unwrap_or(cell).trim())
         })
     }
-}
-
-/// Without the empty ones, or the line in which Excel names the delimiter.
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
-    let reader =
-        ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
-    // With these settings, text in memory cannot fail to be read.
-    let records = reader.into_records().map_while(Result::ok);
-    records
-        .map(|cells| Row { offset: cells.position().map_or(0, |at| at.byte() as usize), cells })
-        .filter(|row| row.cells().any(|cell| !cell.is_empty()))
-        .skip_while(|row| row.cells().next().is_some_and(|cell| cell.starts_with("sep=")))
 }
 
 fn column_name(header: &str) -> String {
