@@ -12,13 +12,14 @@ import signal
 import sys
 from pathlib import Path
 
-from . import chart, limits, peers, scale, webhooks, wide
+from . import chart, data, limits, peers, scale, webhooks, wide
 from .gateway import BINARY
 from .lab import CORES, Failure
 from .load import Pace
 
 GROUPS = {"peers": list(peers.WORKLOADS), "wide": list(wide.CASES), "scale": list(scale.TRIALS), "limits": limits.NAMES}
 GROUPS["webhooks"] = webhooks.NAMES
+GROUPS["data"] = data.NAMES
 
 
 def positive(text: str) -> int:
@@ -39,6 +40,7 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--counters", type=positive, default=10**6, metavar="N", help="in a flood; default: a million")
     parser.add_argument("--deliveries", type=positive, default=10_000, metavar="N", help="a minute; default: 10,000")
     parser.add_argument("--duration", type=positive, default=60, metavar="S", help="of webhooks; default: 60")
+    parser.add_argument("--accounts", type=positive, default=100_000, metavar="N", help="for data; default: 100,000")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the results of peers")
     options = parser.parse_args()
     asked = set(options.names or GROUPS)
@@ -83,6 +85,8 @@ def main() -> int:
             passed &= limits.run(names, Pace(options.rounds or 3, options.seconds), options.counters)
         if options.chosen["webhooks"]:
             passed &= webhooks.run(options.deliveries, options.duration)
+        if names := options.chosen["data"]:
+            data.run(names, options.accounts)
     except Failure as failure:
         print(f"benches/run: {failure}", file=sys.stderr)
         return 2

@@ -24,12 +24,14 @@ SETTINGS = {
     "prices": {"currency": "USD", "tiers": [{"per_1000": 1}]},
     "routes": {"search": {"cost": 1}, **{name: {"match": f"GET /v1/{name}", "serve": name} for name in SERVED}},
 }
+# Each matches at most one account, so that no page fills early.
+NARROWED_LISTS = ["/accounts?q=99999", "/accounts?plan=unsold"]
 # Stands for the number of the call, where a repeat must not be the same.
 NTH = "NTH"
 
 
-def fill(gateway: Gateway, accounts: int) -> None:
-    values = {"entries": ENTRIES, "others": (accounts - 1) // 4 * 4, "now": int(time.time() * 1000)}
+def fill(gateway: Gateway, accounts: int, entries: int = ENTRIES) -> None:
+    values = {"entries": entries, "others": (accounts - 1) // 4 * 4, "now": int(time.time() * 1000)}
     with closing(sqlite3.connect(gateway.database, isolation_level=None)) as database:
         for statement in Path(__file__).with_suffix(".sql").read_text().split(";\n"):
             database.execute(statement, values)
@@ -101,7 +103,7 @@ def time_console(gateway: Gateway, request: str) -> Iterator[Reading]:
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     welcome = ask(gateway.admin_port, "POST /console/sign-in", form, f"token={ADMIN_TOKEN}", 303)
     call = partial(time_request, gateway.admin_port, {"Cookie": welcome.headers["Set-Cookie"].split(";")[0]}, 100)
-    for page in ["", "/accounts", "/accounts?q=99999", f"/accounts/{BUSIEST}", f"/requests/{request}"]:
+    for page in ["", "/accounts", *NARROWED_LISTS, f"/accounts/{BUSIEST}", f"/requests/{request}"]:
         yield call(f"GET /console{page}")
     yield call(f"GET /console/find?q={BUSIEST}", None, 303)
 

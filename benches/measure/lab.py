@@ -54,6 +54,7 @@ def wait_until(what: str, holds: Callable[[], bool], pause: float = 0.01) -> Non
 class Server:
     process: subprocess.Popen[bytes]
     port: int
+    log: Path
 
     def cpu_seconds(self) -> float:
         """With its children, living or ended, because PostgreSQL forks for each connection."""
@@ -104,7 +105,7 @@ class Lab(ExitStack):
                 return probe.connect_ex((HOST, port)) == 0
 
         wait_until(f"`{' '.join(words)}` to listen", is_listening)
-        return Server(process, port)
+        return Server(process, port, log)
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
