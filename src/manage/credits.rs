@@ -20,7 +20,7 @@ use crate::store::registry::Edit;
 
 /// Payment providers' ids are up to this long.
 const LONGEST_REF: usize = 255;
-const LONGEST_NOTE: usize = 500;
+pub const LONGEST_NOTE: usize = 500;
 /// Different times at which one account's credits expire. Each refund and each view of the account reads them all.
 pub(super) const MOST_EXPIRIES: usize = 5000;
 

@@ -13,6 +13,7 @@ use crate::admin::State;
 use crate::domain::scalar;
 use crate::manage::accounts::{self, AccountChange};
 use crate::manage::credits::{self, Grant, GrantReceipt};
+use crate::manage::erasure;
 use crate::manage::input::{Expiry, Patch};
 use crate::manage::tokens::{self, IssuedToken, Rotation, TokenChange};
 use crate::web::failure::Failure;
@@ -34,6 +35,7 @@ pub struct Submission {
     pub ips: String,
     token: String,
     grace: String,
+    confirmation: String,
     pub plan: Option<String>,
     pub extended: Option<bool>,
     /// What the page showed. A field that still has this value was not edited.
@@ -66,6 +68,7 @@ pub enum Done {
     Unchanged,
     JobEnded,
     Reset,
+    Erased,
 }
 
 pub enum NextPage {
@@ -75,6 +78,8 @@ pub enum NextPage {
     Rotated(Box<IssuedToken>),
     /// With the token's id.
     Revoked(String),
+    /// With the account's new name.
+    Erased(String),
 }
 
 impl Done {
@@ -84,6 +89,7 @@ impl Done {
             Self::Saved => "Saved. It holds on every replica within a second.",
             Self::Unchanged => "No field was edited, so the account stays as it is.",
             Self::Reset => "The limits are reset. That holds on every replica within a second.",
+            Self::Erased => "The account is erased. Its amounts stay under this name.",
             Self::JobEnded => "The job has ended. The ledger shows any refund.",
         }
     }
@@ -121,6 +127,10 @@ pub async fn carry_out(state: &State, operator: &Operator, name: &str, form: &Su
                 .await
                 .map(|_| NextPage::Done(Done::Reset))?);
         }
+        "erase" if form.confirmation.trim() != name.trim() => {
+            return Err(Failure::invalid("that is not this account's name, so nothing was erased"));
+        }
+        "erase" => return Ok(NextPage::Erased(erasure::erase(store, &operator.actor, &config, name).await?.name)),
         "limit" => change.limits = [(form.bucket.clone(), form.limit.parse().map_err(Failure::invalid)?)].into(),
         "plan" => {
             change.plan = form.plan.clone().filter(|_| form.plan != form.shown_plan);

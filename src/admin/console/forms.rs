@@ -46,6 +46,7 @@ impl Forms<'_> {
             ("limits", "Limits", html! { (self.own_limits()) (self.limit()) (self.reset()) }),
             ("plan", "Plan and access", html! { (self.terms()) (self.suspension()) }),
             ("details", "Details", self.details()),
+            ("erase", "Erase", self.erasure()),
         ];
         cards.retain(|(_, _, content)| !content.0.is_empty());
         cards
@@ -209,7 +210,10 @@ impl Forms<'_> {
             );
         }
         let fields = html! {
-            small { "A suspended account keeps its tokens and credits, and its requests are refused." }
+            small {
+                "A suspended account keeps its tokens and credits, and its requests are refused."
+                @if self.may(Action::EraseAccount) { " You can then erase it." }
+            }
             button.danger { "Suspend account" }
         };
         self.form(self.has(Permission::Support), "suspend", fields)
@@ -233,6 +237,19 @@ impl Forms<'_> {
             button { "Save details" }
         };
         self.form(self.has(Permission::Accounts), "details", fields)
+    }
+
+    /// Only a suspended account can be erased.
+    fn erasure(&self) -> Markup {
+        let fields = html! {
+            small {
+                "This removes the account's name, email, metadata, tokens, webhooks, stored responses and job ids, and "
+                "cannot be undone. Its amounts stay under an anonymous name."
+            }
+            label { "Type the account's name to confirm" input name="confirmation" required autocomplete="off" autocapitalize="off"; }
+            button.danger { "Erase for good" }
+        };
+        self.form(self.may(Action::EraseAccount) && self.account.suspended, "erase", fields)
     }
 
     fn buckets(&self) -> impl Iterator<Item = &str> {

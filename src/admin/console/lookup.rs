@@ -1,20 +1,28 @@
 //! The page that settles a dispute about one request.
 
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use http::StatusCode;
-use maud::html;
+use maud::{Markup, html};
+use serde::Deserialize;
 
-use super::session::Operator;
-use super::widgets::{self, account_link, card, moment, table};
+use super::session::{Operator, Posted};
+use super::widgets::{self, account_link, card, counted, moment, request_path, table};
 use super::{account, layout, search};
 use crate::admin::App;
 use crate::domain::id::RequestId;
 use crate::domain::time;
-use crate::manage::Error;
+use crate::manage::credits::{self, LONGEST_NOTE, NewRefund};
 use crate::manage::reports::{self, FoundRequest};
+use crate::manage::request_view::RequestView;
+use crate::manage::{Action, Error};
 use crate::web::charges::{job_badge, pricing, status};
 use crate::web::failure::Failure;
 use crate::web::input::Named;
+
+#[derive(Deserialize)]
+pub struct RefundForm {
+    note: Option<String>,
+}
 
 pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<Response, Failure> {
     let FoundRequest { account, request } = match (reports::request(&app.store, &id).await, id.parse::<RequestId>()) {
@@ -28,6 +36,8 @@ pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<R
         (found, _) => found?,
     };
     let entries = app.store.session().await?.entries_of_request(&request.id).await?;
+    let charges = app.store.session().await?.request_charges(&[&request.id]).await?.remove(&request.id);
+    let refunded = charges.and_then(|charges| charges.waived);
     let facts = html! {
         dl.facts {
             dt { "Account" } dd { (account_link(&account)) }
@@ -53,9 +63,35 @@ pub async fn request(app: App, operator: Operator, Named(id): Named) -> Result<R
     };
     let content = html! {
         div.heading { h1 { "Request" } code.soft { (request.id) } }
+        @if let Some(credits) = refunded {
+            p.notice.good role="status" { "Staff have refunded this request: " (counted(credits, "credit")) "." }
+        }
         (card("What happened", "", facts))
         (card("How it was priced", "", pricing(&request)))
         (card("Its ledger entries", "", table(headings, rows, "")))
+        @if request.credits > 0 && operator.actor.may(Action::RefundRequest) {
+            (card("Refund", "", refund_form(&operator, &request)))
+        }
     };
     Ok(layout::page(&operator, "", &request.id, content).into_response())
+}
+
+/// A request is refunded once, so the form may be sent again.
+pub async fn refund(
+    app: App,
+    Named(id): Named,
+    Posted(operator, RefundForm { note }): Posted<RefundForm>,
+) -> Result<Redirect, Failure> {
+    let receipt =
+        credits::refund(&app.store, &operator.actor, &app.config.load_full(), &id, NewRefund { note }).await?;
+    Ok(Redirect::to(&request_path(&receipt.request_id)))
+}
+
+fn refund_form(operator: &Operator, request: &RequestView) -> Markup {
+    let fields = html! {
+        label { "Note" input name="note" value="" maxlength=(LONGEST_NOTE) placeholder="Optional" autocomplete="off"; }
+        small { "The note goes into the ledger, and customers do not see it. A refund cannot be undone." }
+        div { button.primary { "Refund " (counted(request.credits, "credit")) } }
+    };
+    operator.form(&request_path(&request.id), fields)
 }

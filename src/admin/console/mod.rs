@@ -67,7 +67,7 @@ pub fn router(state: &State) -> Router<State> {
         .route("/console/accounts/{name}/ledger", get(ledger::show))
         .route(FIND, get(search::by_link).post(search::by_form))
         .route(AUDIT, get(audit::show))
-        .route("/console/requests/{id}", get(lookup::request))
+        .route("/console/requests/{id}", get(lookup::request).post(lookup::refund))
         .route("/console/{*rest}", any(async || Failure::not_found("there is no such page")))
         .layer(from_fn_with_state(state.clone(), gate::for_operators))
         .route(SIGN_IN, get(Redirect::to(HOME)).post(sign_in::sign_in))

@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 
 use super::account::{self, Feedback, View};
-use super::actions::{NextPage, Submission, carry_out, redirect};
+use super::actions::{Done, NextPage, Submission, carry_out, redirect};
 use super::session::Posted;
 use super::tokens::describe_issued;
 use crate::admin::App;
@@ -24,6 +24,7 @@ pub async fn perform(
             return Ok(redirect(&name, (("done", done), ("bucket", bucket))));
         }
         Ok(NextPage::Revoked(id)) => return Ok(redirect(&name, [("revoked", id)])),
+        Ok(NextPage::Erased(anonymous)) => return Ok(redirect(&anonymous, [("done", Done::Erased)])),
         Ok(NextPage::Granted(GrantReceipt { reference, repeated, .. })) => {
             return Ok(redirect(&name, (("granted", reference), ("repeated", repeated))));
         }

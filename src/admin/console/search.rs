@@ -157,12 +157,12 @@ impl Match {
     }
 
     fn request(id: RequestId) -> Self {
-        Self { what: "Request", label: html! { code { (id) } }, path: format!("/console/requests/{id}") }
+        Self { what: "Request", label: html! { code { (id) } }, path: widgets::request_path(id.as_str()) }
     }
 
     fn job(FoundJob { kind, id, account, request }: FoundJob) -> Self {
         let label = html! { (kind) " " code { (id) } " of " bdi { (account) } };
-        Self { what: "Job", label, path: format!("/console/requests/{}", form::encode(&request)) }
+        Self { what: "Job", label, path: widgets::request_path(&request) }
     }
 
     fn grant(FoundGrant { reference, account, credits, at }: FoundGrant) -> Self {

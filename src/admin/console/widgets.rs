@@ -19,6 +19,10 @@ pub fn account_link(name: &str) -> Markup {
     html! { a href=(account_path(name)) { bdi { (name) } } }
 }
 
+pub fn request_path(id: &str) -> String {
+    format!("/console/requests/{}", form::encode(id))
+}
+
 pub fn request_link(id: &str) -> Markup {
-    html! { a href={ "/console/requests/" (form::encode(id)) } { code { (id) } } }
+    html! { a href=(request_path(id)) { code { (id) } } }
 }

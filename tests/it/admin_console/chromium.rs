@@ -99,3 +99,31 @@ fn an_account_can_be_run_from_a_phone_or_a_keyboard() {
     let clipped = "[...document.querySelectorAll('html, .scroll')].filter(it => it.scrollWidth > it.clientWidth + 1)";
     assert_eq!(browser.evaluate(&format!("{clipped}.map(it => it.innerText)")), json!([]));
 }
+
+#[test]
+fn a_request_is_refunded_and_its_account_erased_from_a_phone() {
+    let fleet = Fleet::with(CONFIG).start();
+    let token = fleet.funded("acme", 100);
+    let request = fleet.call(&token, "POST /work").send();
+    let mut browser = sign_in(&format!("http://127.0.0.1:{}", fleet.replicas[0].admin_port));
+    let phone = json!({ "width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": true });
+    browser.send("Emulation.setDeviceMetricsOverride", phone);
+    let fits = "document.documentElement.scrollWidth <= 360";
+
+    browser.click(&request.request_id());
+    browser.wait_for("How it was priced");
+    assert_eq!(browser.evaluate(fits), true);
+    browser.click(&format!("Refund {} credits", request.charged()));
+    browser.wait_for("Staff have refunded");
+    assert_eq!(fleet.balance("acme"), 100);
+
+    browser.click("acme");
+    browser.wait_for("Suspend account");
+    browser.click("Suspend account");
+    browser.wait_for("Erase for good");
+    assert_eq!(browser.evaluate(fits), true);
+    browser.fill("confirmation", "acme");
+    browser.click("Erase for good");
+    browser.wait_for("The account is erased");
+    assert_eq!(fleet.admin("GET /v1/accounts/acme").send().status, 404);
+}

@@ -105,3 +105,47 @@ fn an_expiry_that_could_be_months_or_minutes_is_refused() {
     let grant = browser.submit(ACME, &[("action", "grant"), ("credits", "5"), ("credits_expire", "12 m")]);
     assert_says(&grant, 400, &["months or minutes"]);
 }
+
+#[test]
+fn support_refunds_a_request_once_from_its_page() {
+    let fleet = Fleet::with(staff::CONFIG).start();
+    let token = fleet.funded("acme", 100);
+    let submit = fleet.call(&token, "POST /crawl").mock(Mock::ok().json(json!({ "id": "a" }))).send();
+    let path = format!("/console/requests/{}", submit.request_id());
+    for role in ["viewer", "billing"] {
+        let browser = with_key(&fleet, &staff::key(&fleet, role, role));
+        assert!(!words(&browser.get(&path)).contains("Refund"));
+        assert_eq!(browser.submit(&path, &[]).status, 403);
+    }
+    let browser = with_key(&fleet, &staff::key(&fleet, "dana", "support"));
+    assert_eq!((browser.post(&path, &[("note", "forged")]).status, fleet.balance("acme")), (403, 90));
+    let form = form_with("Refund 10 credits", &browser.get(&path));
+    for _ in 0..2 {
+        let page = browser.press(&form, &[("note", "ticket 7")]);
+        assert_says(&page, 200, &["Staff have refunded this request: 10 credits"]);
+        assert_eq!((words(&page).contains("Refund 10"), fleet.balance("acme")), (false, 100));
+    }
+    assert_eq!(fleet.cli("audit")[0]["actor"], "dana");
+    assert_says(&browser.get(ACME), 200, &["ticket 7"]);
+}
+
+#[test]
+fn only_an_owner_who_types_its_name_erases_a_suspended_account() {
+    let fleet = Fleet::with(staff::CONFIG).start();
+    fleet.funded("acme", 100);
+    let (owner, erase) = (Browser::signed_in(&fleet), [("action", "erase"), ("confirmation", "acme")]);
+    assert!(!words(&owner.get(ACME)).contains("Erase for good"));
+    assert_says(&owner.submit(ACME, &erase), 409, &["must be suspended"]);
+    fleet.cli("account set acme --suspended");
+    for role in ["viewer", "support", "billing"] {
+        let browser = with_key(&fleet, &staff::key(&fleet, role, role));
+        assert!(!words(&browser.get(ACME)).contains("Erase"));
+        assert_eq!(browser.submit(ACME, &erase).status, 403);
+    }
+    for typed in ["", "acne"] {
+        assert_says(&owner.submit(ACME, &[erase[0], ("confirmation", typed)]), 400, &["nothing was erased"]);
+    }
+    let erased = owner.submit(ACME, &erase);
+    assert_says(&erased, 200, &["The account is erased", "erased-", "Balance 100"]);
+    assert_eq!((erased.text().contains("acme"), owner.get(ACME).status), (false, 404));
+}
