@@ -271,6 +271,13 @@ CREATE TABLE stripe_customers (
     since BIGINT NOT NULL
 );
 
+-- Each account's latest checkout for a subscription. Its earlier ones can no longer be paid.
+CREATE TABLE stripe_checkouts (
+    account_id BIGINT PRIMARY KEY,
+    session TEXT NOT NULL,
+    price TEXT NOT NULL
+);
+
 -- Checkout sessions whose credits have been granted. Amounts are in the currency's smallest unit.
 CREATE TABLE stripe_purchases (
     session TEXT PRIMARY KEY,

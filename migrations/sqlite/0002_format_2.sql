@@ -271,6 +271,13 @@ CREATE TABLE stripe_customers (
     since INTEGER NOT NULL
 );
 
+-- Each account's latest checkout for a subscription. Its earlier ones can no longer be paid.
+CREATE TABLE stripe_checkouts (
+    account_id INTEGER PRIMARY KEY,
+    session TEXT NOT NULL,
+    price TEXT NOT NULL
+);
+
 -- Checkout sessions whose credits have been granted. Amounts are in the currency's smallest unit.
 CREATE TABLE stripe_purchases (
     session TEXT PRIMARY KEY,

@@ -17,6 +17,7 @@ const REMOVALS: &[&str] = &[
     "UPDATE stripe_overage SET customer = (SELECT stripe_customer FROM accounts WHERE id = $1)
      WHERE account_id = $1 AND customer IS NULL",
     "DELETE FROM stripe_customers WHERE account_id = $1",
+    "DELETE FROM stripe_checkouts WHERE account_id = $1",
     "DELETE FROM token_uses WHERE token_id IN (SELECT id FROM tokens WHERE account_id = $1)",
     "DELETE FROM key_budgets WHERE token_id IN (SELECT id FROM tokens WHERE account_id = $1)",
     "DELETE FROM tokens WHERE account_id = $1",

@@ -30,7 +30,7 @@ impl Stripe<'_> {
             .with("line_items[0][price_data][product_data][name]", product)
             .with(format!("metadata[{CREDITS_KEY}]"), credits)
             .with_some("customer_creation", buyer.account.stripe_customer.is_none().then_some("always"));
-        self.checkout(buyer, form).await.map_err(|error| match error {
+        self.checkout(buyer, form).await.map(|page| page.url).map_err(|error| match error {
             Error::Refused { code, .. } if code == "amount_too_small" => too_small(),
             Error::Refused { code, .. } if code == "amount_too_large" => too_large(),
             error => error,
@@ -45,14 +45,8 @@ impl Stripe<'_> {
         Ok(self.post::<Page>(&["billing_portal", "sessions"], form).await?.url)
     }
 
-    pub(super) async fn subscribe(self, buyer: &Buyer<'_>, price: &str) -> Result<String> {
-        let form = Form::of("mode", "subscription")
-            .with("line_items[0][price]", price)
-            .with(format!("subscription_data[metadata][{ACCOUNT_KEY}]"), &buyer.account.name);
-        self.checkout(buyer, form).await
-    }
-
-    async fn checkout(self, Buyer { account, paid_url, return_url }: &Buyer<'_>, form: Form) -> Result<String> {
+    pub(super) async fn checkout(self, buyer: &Buyer<'_>, form: Form) -> Result<Page> {
+        let Buyer { account, paid_url, return_url } = buyer;
         let form = form
             .with("line_items[0][quantity]", 1)
             .with(format!("metadata[{ACCOUNT_KEY}]"), &account.name)
@@ -62,7 +56,7 @@ impl Stripe<'_> {
             Some(customer) => form.with("customer", customer),
             None => form.with_some("customer_email", account.email.as_ref()),
         };
-        Ok(self.post::<Page>(&["checkout", "sessions"], form).await?.url)
+        self.post(&["checkout", "sessions"], form).await
     }
 }
 

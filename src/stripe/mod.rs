@@ -12,6 +12,7 @@ mod overage;
 mod plan_changes;
 mod purchases;
 mod signature;
+mod subscribing;
 mod subscriptions;
 
 use http::StatusCode;

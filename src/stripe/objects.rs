@@ -29,7 +29,24 @@ pub struct Created {
 /// One of Stripe's own pages.
 #[derive(Deserialize)]
 pub struct Page {
+    #[serde(default)]
+    pub id: String,
     pub url: String,
+}
+
+/// How far a customer has got with a checkout session.
+#[derive(Default, Deserialize)]
+pub struct CheckoutProgress {
+    status: Option<String>,
+    pub url: Option<String>,
+    /// The one that it has started.
+    pub subscription: Option<String>,
+}
+
+impl CheckoutProgress {
+    pub fn is_open(&self) -> bool {
+        self.status.as_deref() == Some("open")
+    }
 }
 
 #[derive(Default, Deserialize)]

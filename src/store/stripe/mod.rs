@@ -1,11 +1,13 @@
 //! What is known of Stripe's payments and subscriptions, and the overage that it has still to invoice.
 
+mod checkouts;
 mod customers;
 mod overage;
 mod problems;
 mod purchases;
 mod subscriptions;
 
+pub use self::checkouts::Checkout;
 pub use self::customers::FirstCustomer;
 pub use self::overage::Overage;
 pub use self::problems::Problem;

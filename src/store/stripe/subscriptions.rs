@@ -47,6 +47,11 @@ impl Subscription {
         !self.is_live() && !self.status.starts_with("incomplete")
     }
 
+    /// Its first payment may still arrive.
+    pub fn awaits_payment(&self) -> bool {
+        self.status == "incomplete"
+    }
+
     pub fn is_past_due(&self) -> bool {
         self.status == "past_due"
     }

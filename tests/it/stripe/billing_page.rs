@@ -126,6 +126,56 @@ fn a_subscription_starts_at_checkout_with_the_accounts_customer() {
 }
 
 #[test]
+fn two_tabs_cannot_start_two_subscriptions() {
+    for shop in Shop::on_each_database() {
+        shop.create("acme");
+        let (customer, stripe) = (Customer::of(&shop), &shop.stripe);
+        let offer = |id: &str| {
+            let session = json!({ "id": id, "status": "open", "url": format!("https://pay.example/{id}") });
+            for path in ["checkout/sessions".to_owned(), format!("checkout/sessions/{id}")] {
+                stripe.serve(&path, session.clone());
+            }
+        };
+        let posts = || ["checkout/sessions", "checkout/sessions/cs_1/expire"].map(|path| stripe.posts(path).len());
+        offer("cs_1");
+        customer.is_sent_to("plan", "plan=hobby", "https://pay.example/cs_1");
+        offer("cs_2");
+        customer.is_sent_to("plan", "plan=hobby", "https://pay.example/cs_1");
+        assert_eq!(posts(), [1, 0]);
+        customer.is_sent_to("plan", "plan=pro", "https://pay.example/cs_2");
+        assert_eq!(posts(), [2, 1]);
+
+        // It is paid, and no event has said so yet.
+        offer("cs_3");
+        stripe.serve("checkout/sessions/cs_2", json!({ "status": "complete", "subscription": "sub_acme_0" }));
+        for (status, words) in [("incomplete", "still being processed"), ("active", "just subscribed")] {
+            stripe.subscription("acme", 0, status, "pro");
+            assert!(customer.post("plan", "plan=hobby").text().contains(words));
+        }
+        assert_eq!((posts(), &shop.account("acme")["plan"]), ([2, 1], &json!("pro")));
+        stripe.subscription("acme", 0, "canceled", "pro");
+        customer.is_sent_to("plan", "plan=hobby", "https://pay.example/cs_3");
+    }
+}
+
+#[test]
+fn tabs_that_subscribe_at_once_get_one_checkout() {
+    let (shop, gate) = (Shop::start(), Gate::closed());
+    shop.create("acme");
+    let customer = Customer::of(&shop);
+    let session = |id: &str| json!({ "id": id, "status": "open", "url": format!("https://pay.example/{id}") });
+    shop.stripe.respond("checkout/sessions", Mock::ok().json(session("cs_slow")).after(&gate));
+    std::thread::scope(|scope| {
+        scope.spawn(|| customer.is_sent_to("plan", "plan=pro", "https://pay.example/cs_quick"));
+        eventually_is(1, || shop.stripe.posts("checkout/sessions").len());
+        shop.stripe.serve("checkout/sessions", session("cs_quick"));
+        shop.stripe.serve("checkout/sessions/cs_quick", session("cs_quick"));
+        customer.is_sent_to("plan", "plan=pro", "https://pay.example/cs_quick");
+        gate.open();
+    });
+}
+
+#[test]
 fn an_upgrade_is_for_the_whole_period_and_waits_for_its_payment() {
     let shop = Shop::start();
     let customer = Customer::subscribed(&shop, "hobby");

@@ -28,7 +28,7 @@ impl StandIn {
         }
         stripe.api.page("/pay", Mock::ok().body("text/html", "<h1>The stand-in's checkout</h1>"));
         for path in ["checkout/sessions", "billing_portal/sessions"] {
-            stripe.serve(path, json!({ "url": stripe.page() }));
+            stripe.serve(path, json!({ "id": "cs_1", "url": stripe.page() }));
         }
         stripe.serve("invoiceitems", json!({ "id": "ii_1" }));
         stripe.serve("invoices", json!({ "id": "in_1" }));
