@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -106,6 +107,7 @@ impl Follower {
         if latest > self.seen {
             self.read_changes(&mut db, latest).await?;
             self.seen = latest;
+            self.store.shared.followed_revision.store(latest, Relaxed);
         }
         if Instant::now() >= self.next_repair {
             self.next_repair = Instant::now() + REPAIR_INTERVAL;

@@ -83,6 +83,8 @@ struct Shared {
     write_lock: Option<WriteLock>,
     /// The database's clock less this machine's.
     clock_offset: AtomicI64,
+    /// How far the change feed has read.
+    followed_revision: AtomicI64,
     readable: AtomicBool,
     writable: AtomicBool,
     operator_endpoints: ArcSwap<Vec<OperatorEndpoint>>,
@@ -103,6 +105,7 @@ impl Store {
             dialect: Dialect::of(location),
             write_lock: WriteLock::of(location),
             clock_offset: AtomicI64::new(0),
+            followed_revision: AtomicI64::new(0),
             readable: AtomicBool::new(true),
             writable: AtomicBool::new(true),
             operator_endpoints: ArcSwap::default(),
@@ -132,6 +135,11 @@ impl Store {
     /// Whether the last read and the last write of a running gateway worked.
     pub fn is_up(&self) -> bool {
         self.is_readable() && self.is_writable()
+    }
+
+    /// In a gateway, it changes soon after any process has committed an edit.
+    pub fn followed_revision(&self) -> i64 {
+        self.shared.followed_revision.load(Relaxed)
     }
 
     pub fn was_changed(&self) -> bool {

@@ -9,6 +9,7 @@ use tokio::task::{self, JoinSet};
 use tokio::time::sleep;
 
 use super::attempt::{self, Attempt};
+use super::demand::Demand;
 use super::load::Load;
 use crate::config::Config;
 use crate::domain::id::AccountId;
@@ -35,11 +36,20 @@ pub struct Deliverer {
     /// The owner and the receiver of each.
     under_way: HashMap<task::Id, (AccountId, i64)>,
     unrecorded: Vec<Attempted>,
+    demand: Demand,
 }
 
 impl Deliverer {
     pub fn new(store: Store, config: Arc<ArcSwap<Config>>, metrics: Arc<Metrics>) -> Self {
-        Self { store, config, metrics, attempts: JoinSet::new(), under_way: HashMap::default(), unrecorded: Vec::new() }
+        Self {
+            store,
+            config,
+            metrics,
+            attempts: JoinSet::new(),
+            under_way: HashMap::default(),
+            unrecorded: Vec::new(),
+            demand: Demand::default(),
+        }
     }
 
     pub async fn run(mut self) {
@@ -59,6 +69,9 @@ impl Deliverer {
     }
 
     async fn round(&mut self) -> Result<()> {
+        if self.unrecorded.is_empty() && !self.demand.exists(&self.store, &self.config.load_full()).await? {
+            return Ok(());
+        }
         let mut db = self.store.session().await?;
         let due = self.choose(&mut db).await?;
         if due.is_empty() && self.unrecorded.is_empty() {

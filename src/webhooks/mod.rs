@@ -5,6 +5,7 @@
 
 mod attempt;
 mod deliverer;
+mod demand;
 mod exhaustion;
 mod load;
 

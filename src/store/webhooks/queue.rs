@@ -57,6 +57,12 @@ impl Message {
 }
 
 impl Session {
+    pub async fn has_endpoints_or_pending_deliveries(&mut self) -> Result<bool> {
+        let source = "meta WHERE EXISTS (SELECT 1 FROM webhook_endpoints WHERE account_id <> 0)
+            OR EXISTS (SELECT 1 FROM webhook_deliveries WHERE state = 'pending')";
+        Ok(self.value::<i64>("COUNT(*)", source, &[]).await? > 0)
+    }
+
     /// Oldest first, beginning `after` one that an earlier call found. It locks nothing, since a receiver that hangs
     /// can leave many rows to pass over.
     pub async fn due_deliveries(

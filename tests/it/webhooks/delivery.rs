@@ -128,3 +128,24 @@ fn deliveries_are_deleted_after_30_days() {
         eventually_is(vec![kept], || ids(&fleet));
     }
 }
+
+#[test]
+fn the_outbox_is_polled_only_once_somebody_has_an_endpoint() {
+    let config =
+        "plans: { free: {}, pro: {} }\nwebhooks: { allow_private: true }\nroutes: { work: { match: GET /work } }";
+    let (fleet, receiver) = (Fleet::with(config).postgres().start(), Backend::start());
+    fleet.account("acme");
+    pause(1500);
+    // A query of the outbox would wait for this lock.
+    let lock = fleet.transaction("LOCK TABLE webhook_deliveries");
+    pause(2000);
+    assert_eq!(
+        fleet.texts("SELECT mode FROM pg_locks WHERE NOT granted AND relation = 'webhook_deliveries'::regclass"),
+        [""; 0]
+    );
+    drop(lock);
+
+    subscribe(&fleet, "acme", &receiver.url(), "account.plan_changed");
+    fleet.cli("account set acme --plan pro");
+    assert_eq!(received(&receiver, "account.plan_changed", 1)[0]["plan"], "pro");
+}
