@@ -71,14 +71,14 @@ impl WireFields {
                 return most.read_multipart(&self.max_credits, &body).map(|()| (most, None));
             }
             let read = Payload::read("", &body, buffer::label(&content_type));
-            let mut payload = match read.and_then(|payload| payload.document().map(drop).map(|()| payload)) {
-                Ok(payload) => payload,
+            match read.as_ref().map_err(Refusal::clone).and_then(|payload| payload.document().map(|_| payload)) {
+                Ok(payload) => most.read_body(&self.max_credits, payload)?,
                 Err(refusal) if has_fields && max_credits::is_mentioned(&self.max_credits, &body) => {
                     return Err(refusal);
                 }
-                Err(_) => return Ok((most, None)),
-            };
-            most.read_body(&self.max_credits, &payload)?;
+                Err(_) => {}
+            }
+            let Ok(mut payload) = read else { return Ok((most, None)) };
             self.token.iter().for_each(|field| body_secret::remove(&mut payload, field));
             secrets.iter().try_for_each(|secret| payload.scrub(secret))?;
             Ok::<_, Refusal>((

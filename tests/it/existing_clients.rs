@@ -202,6 +202,8 @@ fn a_maximum_in_a_body_is_never_ignored() {
         assert_eq!(call.send().verdict(), verdict);
     }
     assert_eq!(fleet.backend.last().body, upload("1"));
+    post(json, format!(r#"{{"ratio":NaN,"key":"{}"}}"#, token.secret).as_bytes()).send();
+    assert_eq!(fleet.backend.last().text(), r#"{"ratio":NaN}"#);
 }
 
 #[test]
