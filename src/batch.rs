@@ -1,6 +1,9 @@
 //! Lets concurrent work share one round trip. While one batch runs, the next gathers, and none waits to fill.
 
-use tokio::sync::mpsc;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::supervisor;
 
@@ -11,41 +14,71 @@ pub trait Worker: Send + 'static {
     fn run(&mut self, pending: &mut Vec<Self::Item>) -> impl Future<Output = ()> + Send;
 }
 
-/// Where items for one worker are put. Clones share it.
-pub struct Queue<T>(mpsc::UnboundedSender<T>);
+/// Where items wait for one worker. Clones share it.
+pub struct Queue<T>(Arc<Shared<T>>);
 
-/// The worker's end of a queue.
-pub struct Inbox<T>(mpsc::UnboundedReceiver<T>);
+struct Shared<T> {
+    items: Mutex<Vec<T>>,
+    arrival: Notify,
+}
 
-pub fn queue<T>() -> (Queue<T>, Inbox<T>) {
-    let (sender, receiver) = mpsc::unbounded_channel();
-    (Queue(sender), Inbox(receiver))
+impl<T: Send + 'static> Queue<T> {
+    /// A new queue, with `worker` serving it.
+    pub fn start(name: &'static str, worker: impl Worker<Item = T>) -> Self {
+        let queue = Self::default();
+        queue.serve(name, worker);
+        queue
+    }
+
+    pub fn serve(&self, name: &'static str, mut worker: impl Worker<Item = T>) {
+        let queue = self.clone();
+        supervisor::spawn(name, async move {
+            let mut pending = Vec::new();
+            loop {
+                queue.take_all(&mut pending);
+                if pending.is_empty() {
+                    queue.0.arrival.notified().await;
+                } else {
+                    worker.run(&mut pending).await;
+                    // A worker need not wait for anything, and other threads may keep its queue full.
+                    tokio::task::coop::consume_budget().await;
+                }
+            }
+        });
+    }
 }
 
 impl<T> Queue<T> {
     pub fn push(&self, item: T) {
-        // A worker that has gone takes the process with it.
-        let _ = self.0.send(item);
+        let mut items = self.0.items.lock();
+        items.push(item);
+        let is_first = items.len() == 1;
+        drop(items);
+        if is_first {
+            self.0.arrival.notify_one();
+        }
+    }
+
+    /// For a worker whose batch can still take in what has arrived since it began.
+    pub fn take_all(&self, batch: &mut Vec<T>) {
+        let mut items = self.0.items.lock();
+        if batch.is_empty() { std::mem::swap(batch, &mut items) } else { batch.append(&mut items) }
+    }
+
+    /// Like `take_all`, for up to `most` of the items that `fits` picks.
+    pub fn take_some(&self, batch: &mut Vec<T>, most: usize, fits: impl Fn(&T) -> bool) {
+        batch.extend(self.0.items.lock().extract_if(.., |item| fits(item)).take(most));
+    }
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self(Arc::new(Shared { items: Mutex::default(), arrival: Notify::new() }))
     }
 }
 
 impl<T> Clone for Queue<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
-    }
-}
-
-impl<T: Send + 'static> Inbox<T> {
-    pub fn spawn(mut self, name: &'static str, mut worker: impl Worker<Item = T>) {
-        supervisor::spawn(name, async move {
-            let mut pending = Vec::new();
-            loop {
-                let can_receive = pending.is_empty() || !self.0.is_empty();
-                if can_receive && self.0.recv_many(&mut pending, usize::MAX).await == 0 {
-                    return;
-                }
-                worker.run(&mut pending).await;
-            }
-        });
     }
 }

@@ -169,6 +169,12 @@ ALTER TABLE balances ADD COLUMN due_at BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE balances ADD COLUMN lapsed_at BIGINT;
 CREATE INDEX balances_by_due_time ON balances (due_at);
 
+-- The account's latest usage, which is not yet in the `usage` table. With no route, there is none.
+ALTER TABLE balances ADD COLUMN usage_day BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN usage_route TEXT COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE balances ADD COLUMN usage_requests BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE balances ADD COLUMN usage_credits BIGINT NOT NULL DEFAULT 0;
+
 -- The ledger gains the kinds `allowance`, `expiry` and `overage`.
 ALTER TABLE ledger ADD COLUMN charged BIGINT;
 ALTER TABLE ledger ADD COLUMN note TEXT; -- the plan that an entry follows from, or an operator's note on a refund

@@ -25,6 +25,7 @@ pub enum Class {
     Bulky,
 }
 
+#[derive(Default)]
 pub struct Backlog {
     /// For each class.
     queues: [Queue<Order>; 3],
@@ -40,8 +41,8 @@ struct Waiting {
 }
 
 impl Backlog {
-    pub fn new(queues: [Queue<Order>; 3]) -> Self {
-        Self { queues, waiting: Mutex::default() }
+    pub fn queue(&self, class: Class) -> &Queue<Order> {
+        &self.queues[class as usize]
     }
 
     pub fn push(&self, order: Order) {
@@ -54,7 +55,7 @@ impl Backlog {
             Class::Main
         };
         drop(waiting);
-        self.queues[class as usize].push(order);
+        self.queue(class).push(order);
     }
 
     pub fn is_behind(&self, account: AccountId) -> bool {

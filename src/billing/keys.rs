@@ -75,6 +75,13 @@ enum Change {
     Release(Claim),
 }
 
+/// Who has a key after a change.
+enum Holder {
+    Asker,
+    /// There is no row if it has just been let go.
+    Other(Option<KeyRow>),
+}
+
 impl Keys {
     pub fn start(store: &Store) -> Arc<Self> {
         let keys = Arc::new(Self {
@@ -101,11 +108,13 @@ impl Keys {
     pub async fn claim(self: &Arc<Self>, claim: Claim) -> Result<Result<Lease, Prior>> {
         // Made first, so that a claim is undone even if nobody is left to hear of it.
         let lease = Lease { keys: self.clone(), claim: claim.clone(), resolved: false };
-        let holder = self.changes.ask(Change::Claim(claim)).await?;
-        if holder.as_ref().is_some_and(|row| row.request == lease.claim.request.as_str()) {
-            self.running.lock().insert(lease.claim.request, lease.claim.digest.clone());
-            return Ok(Ok(lease));
-        }
+        let holder = match self.changes.ask(Change::Claim(claim)).await? {
+            Holder::Other(row) => row,
+            Holder::Asker => {
+                self.running.lock().insert(lease.claim.request, lease.claim.digest.clone());
+                return Ok(Ok(lease));
+            }
+        };
         let prior = holder.map_or(Prior::Conflict, |row| lease.claim.prior(row));
         lease.keep();
         Ok(Err(prior))
@@ -219,8 +228,7 @@ impl Query for Lookup {
 }
 
 impl Query for Change {
-    /// Who holds the key afterwards.
-    type Output = Option<KeyRow>;
+    type Output = Holder;
     const NAME: &str = "idempotency key writer";
 
     async fn run(store: &Store, changes: &[Self]) -> Result<Vec<Self::Output>> {
@@ -234,10 +242,20 @@ impl Query for Change {
         }
         let mut db = store.session().await?;
         db.begin().await?;
-        db.claim_keys(claims.values().map(|claim| (claim.held(), claim.fingerprint.as_str())), LEASE).await?;
+        let taken =
+            db.claim_keys(claims.values().map(|claim| (claim.held(), claim.fingerprint.as_str())), LEASE).await?;
         db.release_keys(&releases).await?;
-        let rows = db.keys(claims.into_keys()).await?;
+        // Nearly always, each change has taken a key of its own, and there is nothing to read.
+        let rows = if taken == changes.len() as u64 { None } else { Some(db.keys(claims.into_keys()).await?) };
         db.commit().await?;
-        Ok(changes.iter().map(|(Self::Claim(claim) | Self::Release(claim))| rows.get(&claim.digest).cloned()).collect())
+        let holder = |(Self::Claim(claim) | Self::Release(claim)): &Self| match rows
+            .as_ref()
+            .map(|rows| rows.get(&claim.digest))
+        {
+            None => Holder::Asker,
+            Some(Some(row)) if row.request == claim.request.as_str() => Holder::Asker,
+            Some(row) => Holder::Other(row.cloned()),
+        };
+        Ok(changes.iter().map(holder).collect())
     }
 }

@@ -13,7 +13,6 @@ use super::order::{Order, Reply, Unrecorded};
 use super::owed::Owed;
 use super::work::{Amendment, Charge, Recorded, Work};
 use super::writer::Writer;
-use crate::batch;
 use crate::domain::id::AccountId;
 use crate::domain::refusal::Refusal;
 use crate::limiter::{Limiter, SharedMap};
@@ -38,14 +37,11 @@ pub struct Ledger {
 impl Ledger {
     /// `owed` is where replicas leave amendments for each other, if there is a Redis.
     pub fn start(store: &Store, limiter: &Arc<Limiter>, owed: Option<SharedMap>) -> Self {
-        let [main, stuck, bulky] = [(); 3].map(|()| batch::queue());
         let (store, stopping) = (store.for_purpose(Purpose::Ledger), CancellationToken::new());
-        let backlog = Arc::new(Backlog::new([main.0, stuck.0, bulky.0]));
-        for (class, inbox) in [(Class::Main, main.1), (Class::Stuck, stuck.1), (Class::Bulky, bulky.1)] {
-            inbox.spawn(
-                "ledger writer",
-                Writer::new(class, store.clone(), backlog.clone(), limiter.clone(), stopping.clone()),
-            );
+        let backlog = Arc::<Backlog>::default();
+        for class in [Class::Main, Class::Stuck, Class::Bulky] {
+            let writer = Writer::new(class, store.clone(), backlog.clone(), limiter.clone(), stopping.clone());
+            backlog.queue(class).serve("ledger writer", writer);
         }
         let ledger = Self { store, backlog, owed: owed.map(Owed::new), unfinished: TaskTracker::new(), stopping };
         if let Some(owed) = &ledger.owed {

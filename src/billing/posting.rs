@@ -66,8 +66,10 @@ pub async fn apply(db: &mut Session, balances: Balances<'_>, orders: &[Order]) -
             responses.extend((!charged.contains_key(held.1)).then_some((*account, held, key.response.as_deref())));
         }
     }
-    db.store_responses(&responses).await?;
-    let key_holders = db.key_holders(&keys).await?;
+    let key_holders = match db.store_responses(&responses).await? == keys.len() as u64 {
+        true => keys.iter().map(|(_, request)| (*request).to_owned()).collect(),
+        false => db.key_holders(&keys).await?,
+    };
     let shared_aliases =
         db.save_aliases(&ours.iter().filter_map(|order| order.work.aliases()).collect::<Vec<_>>()).await?;
 

@@ -46,12 +46,8 @@ pub struct NamedJobs {
     must_poll_first: bool,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "nearly every request is a sale, and a box would cost each an allocation"
-)]
 pub enum Begun<'a> {
-    Sale(Sale<'a>),
+    Sale(Box<Sale<'a>>),
     /// It gets an earlier request's response.
     Repeat(Box<KeyRow>, Ticket<'a>),
 }
@@ -137,7 +133,7 @@ impl Billing {
         if jobs.must_poll_first {
             Box::pin(self.poll_for(&jobs.billable, &mut ticket)).await;
         }
-        Ok(Begun::Sale(Sale { call, quote, reserved_at, ticket, key, jobs }))
+        Ok(Begun::Sale(Box::new(Sale { call, quote, reserved_at, ticket, key, jobs })))
     }
 
     async fn own_jobs(&self, call: Call<'_>, keys: &[JobKey], method: &Method) -> Result<NamedJobs, Refusal> {

@@ -26,7 +26,7 @@ impl Billing {
     /// Consumes the sale, so that it is settled once. A request with no `reply` is free.
     pub async fn settle(
         &'static self,
-        mut sale: Sale<'_>,
+        mut sale: Box<Sale<'_>>,
         reply: Result<Reply, Refusal>,
     ) -> Result<(Reply, Receipt), Denial> {
         let reply = match reply {

@@ -14,6 +14,7 @@ use super::work::Work;
 use crate::batch::Worker;
 use crate::domain::id::AccountId;
 use crate::limiter::Limiter;
+use crate::store::ledger::Balances;
 use crate::store::{Result, Store, StoreError};
 
 /// These keep one commit, and the time for which it holds its locks, short. One response alone may be larger.
@@ -59,12 +60,12 @@ impl Worker for Writer {
         self.backlog.note(self.class, pending);
         let deadline = pending.iter().filter_map(Order::deadline).min();
 
-        let (mut batches, mut result, mut recorded) = (take_batches(pending), Ok(()), 0);
+        let (mut batches, mut result, mut has_recorded) = (take_batches(pending), Ok(()), false);
         while let Some(mut batch) = batches.pop() {
             if result.is_ok() && !batch.is_empty() {
                 let before = batch.len();
                 result = self.write(&mut batch, deadline).await;
-                recorded += before - batch.len();
+                has_recorded |= batch.len() < before;
             }
             match result {
                 // Somebody's row is at fault, and halving finds out whose.
@@ -82,7 +83,7 @@ impl Worker for Writer {
         self.take_stock(result, now, pending);
         if std::mem::take(&mut self.was_commit_slow) {
             sleep(TURN_FOR_OTHERS).await;
-        } else if recorded == 0 && self.failures != 1 && !pending.is_empty() {
+        } else if !has_recorded && self.failures != 1 && !pending.is_empty() {
             sleep(RETRY_INTERVAL).await;
         }
     }
@@ -137,7 +138,7 @@ impl Writer {
         Ok(())
     }
 
-    async fn attempt(&mut self, batch: &mut [Order], wait_for: WaitFor) -> Result<Vec<Posted>> {
+    async fn attempt(&mut self, batch: &mut Vec<Order>, wait_for: WaitFor) -> Result<Vec<Posted>> {
         let mut db = self.store.session().await?;
         // Without a network, a wait is only slow. Giving it up would lose this writer's place in the queue.
         db.set_timeout(if self.store.is_local() { COMMIT_TIMEOUT } else { self.timeout });
@@ -149,6 +150,7 @@ impl Writer {
                 WaitFor::One(account) => db.lock_free_balances(&accounts, Some(account)).await?,
                 WaitFor::None => db.lock_free_balances(&accounts, None).await?,
             };
+            self.add_late_charges(batch, &balances);
             posting::apply(&mut db, balances, batch).await
         };
         let posted = match posting.await {
@@ -177,6 +179,18 @@ impl Writer {
         self.was_commit_slow |= began.elapsed() > SLOW_COMMIT;
         self.store.report_write(Ok(()));
         Ok(posted)
+    }
+
+    /// Replicas take turns at a busy account's balance, so each turn takes all the charges that have come meanwhile.
+    fn add_late_charges(&self, batch: &mut Vec<Order>, balances: &Balances) {
+        let is_ordinary = |order: &Order| !order.in_doubt && order.work.bytes() == 0;
+        if self.class == Class::Main && batch.iter().all(is_ordinary) {
+            let fits = |order: &Order| {
+                matches!(&order.work, Work::Charge(charge) if balances.balance(charge.account).is_some())
+                    && is_ordinary(order)
+            };
+            self.backlog.queue(self.class).take_some(batch, LARGEST_BATCH.saturating_sub(batch.len()), fits);
+        }
     }
 
     /// Returns the order if it is still to be recorded.

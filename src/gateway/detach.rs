@@ -18,7 +18,9 @@ pub struct Detachable<F: Future<Output: Send> + Send + 'static> {
 
 pub fn on_demand<F: Future<Output: Send> + Send>(work: impl FnOnce(Detach) -> F) -> Detachable<F> {
     let detach = Detach::default();
-    Detachable { unfinished: Some(Box::pin(work(detach.clone())).in_current_span()), detach }
+    // With the room made first, the future is built in place, and its unused kilobytes are not copied there.
+    let work = Box::into_pin(Box::write(Box::new_uninit(), work(detach.clone())));
+    Detachable { unfinished: Some(work.in_current_span()), detach }
 }
 
 impl Detach {

@@ -15,7 +15,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
 /// With the time that saving takes, this keeps the counts at most 15 s behind.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Between those, a pause is this many times as long as the last save, since a larger batch has fewer rows a request.
-const PAUSE_PER_SAVE: u32 = 50;
+const PAUSE_PER_SAVE: u32 = 300;
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
 
 pub struct TrafficLog {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::call::{MOST_CLAIMS, Mode};
@@ -14,6 +14,7 @@ use super::claim::{Claim, is_granted};
 use super::partition::Partition;
 use super::pool::{Fault, Pooled};
 use super::remote::grace;
+use crate::batch::{self, Queue};
 use crate::supervisor;
 
 /// Renews the replica's lease, and notices a fault, while there is no traffic.
@@ -25,7 +26,7 @@ const RECONNECT_AFTER_MILLIS: Range<u64> = 50..600;
 
 #[derive(Clone)]
 pub struct PartitionQueue {
-    inbox: mpsc::UnboundedSender<Message>,
+    inbox: Queue<Message>,
     status: Arc<Status>,
 }
 
@@ -80,9 +81,8 @@ struct Worker {
 impl PartitionQueue {
     /// Returns after the first attempt to reach Redis, however that went.
     pub async fn start(partition: Partition) -> Self {
-        let (inbox, messages) = mpsc::unbounded_channel();
         let redis = partition.redis.as_ref().map(|redis| (redis.timeout, redis.interrupt.clone()));
-        let queue = Self { inbox, status: Arc::new(Status { redis, ..Status::default() }) };
+        let queue = Self { inbox: Queue::default(), status: Arc::new(Status { redis, ..Status::default() }) };
         let mut worker = Worker {
             queue: queue.clone(),
             partition,
@@ -99,10 +99,11 @@ impl PartitionQueue {
             let first = redis.pool.get().await;
             worker.connected(first).await;
         }
-        supervisor::spawn("limiter", worker.run(messages));
+        queue.inbox.serve("limiter", worker);
         let heart = queue.inbox.clone();
         supervisor::spawn("limiter heartbeat", async move {
-            while heart.send(Message::Beat).is_ok() {
+            loop {
+                heart.push(Message::Beat);
                 sleep(HEARTBEAT).await;
             }
         });
@@ -121,7 +122,7 @@ impl PartitionQueue {
     pub fn ask(&self, claims: Vec<Claim>, waited: Duration) -> impl Future<Output = Option<Receipt>> {
         let (reply, mut receipt) = oneshot::channel();
         let waiter = Waiter { reply, queued_at: Instant::now(), waited_before: waited };
-        let _ = self.inbox.send(Message::Step(claims, Some(waiter)));
+        self.inbox.push(Message::Step(claims, Some(waiter)));
         async move {
             // The call under way ends within the timeout, so only a request with less than that left needs a timer.
             if let Some((whole, interrupt)) = self.status.redis.as_ref().filter(|(whole, _)| waited > grace(*whole)) {
@@ -135,7 +136,7 @@ impl PartitionQueue {
     }
 
     pub fn tell(&self, claims: Vec<Claim>) {
-        let _ = self.inbox.send(Message::Step(claims, None));
+        self.inbox.push(Message::Step(claims, None));
     }
 
     /// Runs `work` between two batches, whether or not the result is awaited.
@@ -144,14 +145,14 @@ impl PartitionQueue {
         work: impl FnOnce(&mut Partition) -> T + Send + 'static,
     ) -> oneshot::Receiver<T> {
         let (reply, result) = oneshot::channel();
-        let _ = self.inbox.send(Message::Visit(Box::new(|partition| drop(reply.send(work(partition))))));
+        self.inbox.push(Message::Visit(Box::new(|partition| drop(reply.send(work(partition))))));
         result
     }
 
     /// Runs what is queued, then leaves the roster, so that others need not wait for the lease to lapse.
     pub async fn leave(&self) {
         let (done, left) = oneshot::channel();
-        let _ = self.inbox.send(Message::Leave(done));
+        self.inbox.push(Message::Leave(done));
         let _ = left.await;
     }
 }
@@ -170,56 +171,57 @@ impl Waiter {
     }
 }
 
-impl Worker {
-    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
-        let mut messages = Vec::new();
-        while inbox.recv_many(&mut messages, usize::MAX).await > 0 {
-            if messages.len() > 1 {
-                // Under load, what has reached the sockets meanwhile can share this call. Nothing is waited for.
-                tokio::task::yield_now().await;
-                messages.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MOST_CLAIMS));
-            }
-            let (mut mode, mut restore) = (Mode::Run, false);
-            for message in messages.drain(..) {
-                match message {
-                    Message::Visit(work) => work(&mut self.partition),
-                    _ if self.has_left => {}
-                    Message::Step(claims, waiter) => {
-                        if self.claims + claims.len() > MOST_CLAIMS {
-                            self.flush(Mode::Run).await;
-                        }
-                        self.claims += claims.len().max(1);
-                        self.steps.push(claims);
-                        self.waiters.push(waiter);
+impl batch::Worker for Worker {
+    type Item = Message;
+
+    async fn run(&mut self, messages: &mut Vec<Message>) {
+        if messages.len() > 1 {
+            // Under load, what has reached the sockets meanwhile can share this call. Nothing is waited for.
+            tokio::task::yield_now().await;
+            self.queue.inbox.take_all(messages);
+        }
+        let (mut mode, mut restore) = (Mode::Run, false);
+        for message in messages.drain(..) {
+            match message {
+                Message::Visit(work) => work(&mut self.partition),
+                _ if self.has_left => {}
+                Message::Step(claims, waiter) => {
+                    if self.claims + claims.len() > MOST_CLAIMS {
+                        self.flush(Mode::Run).await;
                     }
-                    Message::Beat => {
-                        mode = Mode::Sweep;
-                        self.partition.forget_some();
-                    }
-                    Message::Sweep => (mode, self.sweep_queued) = (Mode::Sweep, false),
-                    Message::Restore => restore = true,
-                    Message::Connected(result) => self.connected(result).await,
-                    Message::Leave(_done) => {
-                        self.flush(Mode::Leave).await;
-                        self.has_left = true;
-                    }
+                    self.claims += claims.len().max(1);
+                    self.steps.push(claims);
+                    self.waiters.push(waiter);
+                }
+                Message::Beat => {
+                    mode = Mode::Sweep;
+                    self.partition.forget_some();
+                }
+                Message::Sweep => (mode, self.sweep_queued) = (Mode::Sweep, false),
+                Message::Restore => restore = true,
+                Message::Connected(result) => self.connected(result).await,
+                Message::Leave(_done) => {
+                    self.flush(Mode::Leave).await;
+                    self.has_left = true;
                 }
             }
-            if self.has_left {
-                continue;
-            }
-            if mode == Mode::Sweep || !self.steps.is_empty() {
-                self.flush(mode).await;
-            }
-            if restore {
-                // A batch with no steps restores some windows. The script may run in this task, so let others run.
-                self.restore_queued = false;
-                self.flush(Mode::Run).await;
-                tokio::task::yield_now().await;
-            }
+        }
+        if self.has_left {
+            return;
+        }
+        if mode == Mode::Sweep || !self.steps.is_empty() {
+            self.flush(mode).await;
+        }
+        if restore {
+            // A batch with no steps restores some windows. The script may run in this task, so let others run.
+            self.restore_queued = false;
+            self.flush(Mode::Run).await;
+            tokio::task::yield_now().await;
         }
     }
+}
 
+impl Worker {
     async fn flush(&mut self, mode: Mode) {
         let waited = self.waiters.iter().flatten().map(|waiter| waiter.waited_by(self.idle_since)).max();
         let ran = self.partition.run(mode, &mut self.steps, waited.unwrap_or_default()).await;
@@ -234,11 +236,11 @@ impl Worker {
             None => {}
         }
         if self.partition.is_restoring() && !std::mem::replace(&mut self.restore_queued, true) {
-            let _ = self.queue.inbox.send(Message::Restore);
+            self.queue.inbox.push(Message::Restore);
         }
         if std::mem::take(&mut self.partition.wants_sweep) && !std::mem::replace(&mut self.sweep_queued, true) {
             let inbox = self.queue.inbox.clone();
-            tokio::spawn(sleep(SWEEP_PAUSE).map(move |()| drop(inbox.send(Message::Sweep))));
+            tokio::spawn(sleep(SWEEP_PAUSE).map(move |()| inbox.push(Message::Sweep)));
         }
         self.claims = 0;
         for (claims, waiter) in self.steps.drain(..).zip(self.waiters.drain(..)) {
@@ -271,7 +273,7 @@ impl Worker {
             let pause = Duration::from_millis(rand::random_range(RECONNECT_AFTER_MILLIS));
             tokio::spawn(async move {
                 sleep(pause).await;
-                let _ = inbox.send(Message::Connected(pool.get_new().await));
+                inbox.push(Message::Connected(pool.get_new().await));
             });
         }
     }

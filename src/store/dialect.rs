@@ -22,6 +22,8 @@ pub struct Dialect {
     pub json_rows: &'static str,
     /// With a query and two closing parentheses: equal to any of its rows, each looked up by index.
     pub equals_any: &'static str,
+    /// The most rows that one statement inserts.
+    pub rows_at_once: usize,
 }
 
 const POSTGRES: Dialect = Dialect {
@@ -34,6 +36,7 @@ const POSTGRES: Dialect = Dialect {
     json_array: "json_build_array",
     json_rows: "jsonb_array_elements(CAST($1 AS jsonb))",
     equals_any: "= ANY(ARRAY(",
+    rows_at_once: 5000,
 };
 
 const SQLITE: Dialect = Dialect {
@@ -46,6 +49,7 @@ const SQLITE: Dialect = Dialect {
     json_array: "json_array",
     json_rows: "jsonb_each($1)",
     equals_any: "IN (SELECT * FROM (",
+    rows_at_once: 256,
 };
 
 impl Dialect {
@@ -77,6 +81,18 @@ impl Dialect {
         };
         let values: Vec<_> = columns.iter().enumerate().map(value).collect();
         format!("SELECT {} FROM {} AS given", values.join(", "), self.json_rows)
+    }
+
+    /// A query for `count` rows that are bound as `Rows`.
+    pub fn bound(&self, columns: &[Column], count: usize) -> String {
+        if !self.is_sqlite {
+            let lists: Vec<_> = (1..=columns.len()).map(|number| format!("unnest(${number})")).collect();
+            return format!("SELECT {}", lists.join(", "));
+        }
+        // Each size is another statement to prepare, so there are few, and the rows that are left over stay null.
+        let row = format!("({}?)", "?,".repeat(columns.len() - 1));
+        let rows = vec![row.as_str(); count.next_power_of_two()];
+        format!("SELECT * FROM (VALUES {}) WHERE column1 IS NOT NULL", rows.join(","))
     }
 
     /// The condition that these columns are those of one of the rows in `$1`.

@@ -15,7 +15,7 @@ use sqlx::{
     SqliteConnection, Type,
 };
 
-use super::sql::Arg;
+use super::sql::{self, Arg, Column, Rows};
 use super::{Result, StoreError};
 use crate::config;
 
@@ -79,6 +79,33 @@ impl Connection {
     /// Returns the number of rows changed.
     pub async fn execute(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
         either!(self, inner => query(sql, args).execute(inner).await.map(|done| done.rows_affected()))
+    }
+
+    /// Like `execute`, for a statement around `Dialect::bound`. SQLite takes each value, and PostgreSQL each column.
+    pub async fn execute_with(&mut self, sql: String, Rows { columns, mut values }: Rows<'_>) -> Result<u64> {
+        match self {
+            Self::Sqlite(inner) => {
+                let mut query = sqlx::query(AssertSqlSafe(sql));
+                for (value, column) in values.into_iter().zip(columns.iter().cycle()) {
+                    query = match column {
+                        Column::Int(_) => query.bind(value.as_i64()),
+                        Column::Text(_) => query.bind(sql::text(value)),
+                    };
+                }
+                query.execute(inner).await.map(|done| done.rows_affected()).map_err(StoreError::from_sqlite)
+            }
+            Self::Postgres(inner) => {
+                let mut query = sqlx::query(AssertSqlSafe(sql));
+                for (index, column) in columns.iter().enumerate() {
+                    let values = values.iter_mut().skip(index).step_by(columns.len());
+                    query = match column {
+                        Column::Int(_) => query.bind(Vec::from_iter(values.map(|value| value.as_i64()))),
+                        Column::Text(_) => query.bind(Vec::from_iter(values.map(|value| sql::text(value.take())))),
+                    };
+                }
+                query.execute(inner).await.map(|done| done.rows_affected()).map_err(StoreError::from_postgres)
+            }
+        }
     }
 
     /// The first column of the first row.

@@ -13,7 +13,7 @@ use super::registry::{Position, Rows, StoredAccount, StoredToken};
 use super::snapshots::Publish;
 use super::sql::Column::Int;
 use super::{Purpose, REQUEST_TIMEOUT, Result, Session, Store, StoreError};
-use crate::batch::{self, Queue, Worker};
+use crate::batch::{Queue, Worker};
 use crate::domain::account::Account;
 use crate::domain::id::{AccountId, TokenId};
 use crate::supervisor;
@@ -57,8 +57,8 @@ impl Feed {
             next_repair: Instant::now(),
         };
         follower.poll().await?;
-        let (directory, (polls, inbox)) = (follower.directory.clone(), batch::queue());
-        inbox.spawn("change feed", follower);
+        let directory = follower.directory.clone();
+        let polls = Queue::start("change feed", follower);
         let (ticks, store) = (polls.clone(), store.clone());
         supervisor::spawn("change feed's timer", async move {
             loop {

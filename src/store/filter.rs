@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use super::history::Walk;
 use super::ledger::EntryKind;
 use super::sql::Arg;
-use super::{Result, Session};
+use super::{Result, Session, usage};
 use crate::domain::time::{DAY, Millis, day_of};
 
 /// The condition of the index `ledger_samples`. A prime, so that accounts that take turns are all sampled.
@@ -99,9 +99,10 @@ impl Session {
         if filter.route.is_none() {
             return Ok(vec![from..=to]);
         }
-        let source = "usage WHERE account_id = $1 AND day BETWEEN $2 AND $3 AND route = $4 ORDER BY day DESC";
+        let usage = usage::matching("account_id = $1 AND day BETWEEN $2 AND $3 AND route = $4");
+        let source = format!("{usage} GROUP BY day ORDER BY day DESC");
         let args = [walk.account.into(), day_of(from).into(), day_of(to).into(), filter.route()];
-        let days: Vec<(i64,)> = self.select("day", source, &args).await?;
+        let days: Vec<(i64,)> = self.select("day", &source, &args).await?;
         let runs = days.chunk_by(|(later,), (earlier,)| *later == earlier + 1);
         Ok(runs.map(|run| from.max(run[run.len() - 1].0 * DAY)..=to.min((run[0].0 + 1) * DAY - 1)).collect())
     }

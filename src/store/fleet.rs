@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::traffic::is_refusal;
-use super::{Result, Session};
+use super::{Result, Session, usage};
 use crate::domain::time::DAY;
 use crate::domain::traffic::hour_of;
 
@@ -51,6 +51,6 @@ impl Session {
 
     pub async fn spending_by_route_on(&mut self, day: i64) -> Result<Vec<RouteSpending>> {
         let columns = "route, SUM(requests), SUM(CAST(credits AS DOUBLE PRECISION))";
-        self.select(columns, "usage WHERE day = $1 GROUP BY route", &[day.into()]).await
+        self.select(columns, &format!("{} GROUP BY route", usage::matching("day = $1")), &[day.into()]).await
     }
 }

@@ -8,7 +8,7 @@ use super::filter::{Chain, Filter};
 use super::ledger::EntryKind;
 use super::sql;
 use super::sql::Column::{Int, Text};
-use super::{Result, Session};
+use super::{Result, Session, usage};
 use crate::domain::explanation::{Change, Explanation};
 use crate::domain::id::{AccountId, TokenId};
 use crate::domain::time::Millis;
@@ -105,13 +105,10 @@ impl Session {
     }
 
     pub async fn usage(&mut self, account: AccountId, days: RangeInclusive<i64>) -> Result<Vec<UsageRow>> {
-        let source = "usage WHERE account_id = $1 AND day BETWEEN $2 AND $3 ORDER BY day, route";
-        self.select(
-            "day, route, requests, credits",
-            source,
-            &[account.into(), (*days.start()).into(), (*days.end()).into()],
-        )
-        .await
+        let usage = usage::matching("account_id = $1 AND day BETWEEN $2 AND $3");
+        let source = format!("{usage} GROUP BY day, route ORDER BY day, route");
+        let args = [account.0, *days.start(), *days.end()].map(Into::into);
+        self.select("day, route, SUM(requests), SUM(credits)", &source, &args).await
     }
 
     /// The amount of the account's grant with this `ref`.

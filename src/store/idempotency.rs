@@ -59,10 +59,11 @@ impl Session {
     }
 
     /// Takes each key that is free, with its request's fingerprint. No key may be listed twice.
-    pub async fn claim_keys(&mut self, claims: impl Iterator<Item = (Held<'_>, &str)>, lease: Millis) -> Result<()> {
+    /// Returns how many were free.
+    pub async fn claim_keys(&mut self, claims: impl Iterator<Item = (Held<'_>, &str)>, lease: Millis) -> Result<u64> {
         let now = self.store.now();
         let row = |((digest, request), fingerprint)| (digest, fingerprint, request, "running", now, now + lease);
-        self.insert(&CLAIMS, &claims.map(row).collect::<Vec<_>>()).await.map(drop)
+        self.insert(&CLAIMS, &claims.map(row).collect::<Vec<_>>()).await
     }
 
     pub async fn renew_keys(&mut self, held: &[Held<'_>], lease: Millis) -> Result<()> {
@@ -95,9 +96,10 @@ impl Session {
     }
 
     /// Keeps each key for a day, with its response if it has one. They travel as one blob, and each row cuts its own out.
-    pub async fn store_responses(&mut self, responses: &[(AccountId, Held<'_>, Option<&[u8]>)]) -> Result<()> {
+    /// Returns how many of the keys were still held.
+    pub async fn store_responses(&mut self, responses: &[(AccountId, Held<'_>, Option<&[u8]>)]) -> Result<u64> {
         if responses.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         let columns = [Text("digest"), Text("request_id"), Int("account_id"), Text("state"), Int("start"), Int("size")];
         let update = format!(
@@ -113,7 +115,7 @@ impl Session {
             blob.extend_from_slice(response);
         }
         let (given, until) = (sql::rows(rows.iter())?, self.store.now() + DAY);
-        self.run(&update, &[(&given).into(), Arg::Blob(&blob), until.into()]).await.map(drop)
+        self.run(&update, &[(&given).into(), Arg::Blob(&blob), until.into()]).await
     }
 
     /// There is none if it has only just been removed.

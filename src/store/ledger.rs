@@ -1,13 +1,15 @@
 //! The one way that money moves: entries are appended, and balances and usage follow, in one transaction.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use compact_str::CompactString;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::sql::Column::{Int, Text};
 use super::sql::{Conflict, Insert, JsonText};
+use super::usage::{Displaced, Sum};
 use super::webhooks::CreditWatch;
 use super::{Result, Session, StoreError};
 use crate::domain::counter::{Counter, Snapshot};
@@ -46,17 +48,12 @@ const BALANCES: Insert = Insert {
         Int("last_request"),
         Int("last_movement"),
         Int("charged"),
+        Int("usage_day"),
+        Text("usage_route"),
+        Int("usage_requests"),
+        Int("usage_credits"),
     ],
     conflict: Conflict::Replace,
-};
-
-const USAGE: Insert = Insert {
-    table: "usage",
-    columns: &[Int("day"), Int("account_id"), Text("route"), Int("requests"), Int("credits")],
-    conflict: Conflict::Clause(
-        "(day, account_id, route) DO UPDATE
-         SET requests = usage.requests + excluded.requests, credits = usage.credits + excluded.credits",
-    ),
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -123,13 +120,14 @@ struct Balance {
     charged: i64,
     lapsed_at: Option<Millis>,
     watch: CreditWatch,
+    usage: Sum,
     #[serde(skip)]
     is_changed: bool,
 }
 
 /// Some accounts' balances, locked until the transaction ends, and the entries to add to them.
 pub struct Balances<'a> {
-    balances: BTreeMap<AccountId, Balance>,
+    balances: IndexMap<AccountId, Balance, RandomState>,
     /// Accounts that were waited for, and have no balance.
     missing: Vec<AccountId>,
     /// A charge has the running total before it.
@@ -193,11 +191,12 @@ impl<'a> Balances<'a> {
         }
         let ids = entry_ids(db, self.entries.len()).await?;
         let mut rows = Vec::with_capacity(ids.len());
-        let mut usage: BTreeMap<_, (i64, i64)> = BTreeMap::new();
+        let mut displaced = Displaced::default();
         for ((Entry { account, kind, credits, cause }, charged), id) in self.entries.iter().zip(ids) {
             let (account, credits) = (*account, *credits);
             let missing = || StoreError::BadRow(format!("account {} is not in the database", account.0));
-            let Balance { last_request, last_movement, .. } = self.balances.get_mut(&account).ok_or_else(missing)?;
+            let Balance { last_request, last_movement, usage, .. } =
+                self.balances.get_mut(&account).ok_or_else(missing)?;
             let is_request = matches!(cause, Cause::Request(_));
             let previous_request = is_request.then(|| last_request.replace(id)).flatten();
             let previous_movement = (credits != 0).then(|| last_movement.replace(id)).flatten();
@@ -207,10 +206,10 @@ impl<'a> Balances<'a> {
                 Cause::Request(served) | Cause::Earlier(served) => (None, Some(served), None),
                 Cause::Waived(served, note) => (None, Some(served), Some(*note)),
             };
-            if let Some(served) = served {
-                let (requests, spent) = usage.entry((day_of(served.at), account, served.route)).or_default();
-                *requests += i64::from(is_request);
-                *spent -= credits;
+            if let Some(Served { at, route, .. }) = served {
+                let more =
+                    Sum { day: day_of(*at), route: (*route).into(), requests: is_request.into(), credits: -credits };
+                displaced.add(account, usage, more);
             }
             let kind = kind.stored(is_request);
             let (request, route) = served.map(|served| (served.id, served.route)).unzip();
@@ -233,17 +232,13 @@ impl<'a> Balances<'a> {
                 note,
             ));
         }
-        let usage: Vec<_> = usage
-            .into_iter()
-            .map(|((day, account, route), (requests, spent))| (day, account, route, requests, spent))
-            .collect();
         db.insert(&LEDGER, &rows).await?;
         db.insert(
             &BALANCES,
             &self.balances.into_values().filter(|balance| balance.is_changed).map(Balance::row).collect::<Vec<_>>(),
         )
         .await?;
-        db.insert(&USAGE, &usage).await.map(drop)
+        displaced.save(db).await
     }
 }
 
@@ -313,9 +308,11 @@ impl Session {
         let (condition, ids) = self.dialect().among(Int("account_id"), accounts.iter())?;
         let source = format!("balances WHERE {condition} ORDER BY account_id {locking}");
         let watch = self.credit_watch_column();
-        let columns = format!("account_id, credits, version, last_request, last_movement, charged, lapsed_at, {watch}");
+        let usage = format!("{}(usage_day, usage_route, usage_requests, usage_credits)", self.dialect().json_array);
+        let columns =
+            format!("account_id, credits, version, last_request, last_movement, charged, lapsed_at, {watch}, {usage}");
         let balances: Vec<Balance> = self.select(&columns, &source, &[(&ids).into()]).await?;
-        let balances: BTreeMap<_, _> = balances.into_iter().map(|balance| (balance.account, balance)).collect();
+        let balances: IndexMap<_, _, _> = balances.into_iter().map(|balance| (balance.account, balance)).collect();
         let missing = awaited.iter().copied().filter(|account| !balances.contains_key(account)).collect();
         Ok(Balances { balances, missing, entries: Vec::with_capacity(accounts.len()), now: self.store.now() })
     }
@@ -323,7 +320,9 @@ impl Session {
 
 impl Balance {
     fn row(self) -> impl Serialize + Sync {
-        (self.account, self.credits, self.version, self.last_request, self.last_movement, self.charged)
+        let Self { account, credits, version, last_request, last_movement, charged, usage, .. } = self;
+        let Sum { day, route, requests, credits: spent } = usage;
+        (account, credits, version, last_request, last_movement, charged, day, route, requests, spent)
     }
 }
 
@@ -332,7 +331,5 @@ async fn entry_ids(db: &mut Session, count: usize) -> Result<Vec<i64>> {
         let last: i64 = db.value("COALESCE(MAX(id), 0)", "ledger", &[]).await?;
         return Ok((last + 1..).take(count).collect());
     }
-    let ids: Vec<(i64,)> =
-        db.select("nextval('ledger_ids')", "generate_series(1, $1)", &[(count as i64).into()]).await?;
-    Ok(ids.into_iter().map(|(id,)| id).collect())
+    db.value("array_agg(nextval('ledger_ids'))", "generate_series(1, $1)", &[(count as i64).into()]).await
 }

@@ -39,6 +39,7 @@ pub mod stripe;
 mod submissions;
 mod token_pages;
 pub mod traffic;
+mod usage;
 pub mod verify;
 pub mod wallets;
 pub mod webhooks;

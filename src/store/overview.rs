@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::ledger::EntryKind;
-use super::{Result, Session};
+use super::{Result, Session, usage};
 use crate::domain::time::Millis;
 
 /// Sums are floats, because many balances together can pass 64 bits.
@@ -40,16 +40,17 @@ impl Session {
 
     pub async fn spending_on(&mut self, day: i64) -> Result<Spending> {
         let columns = format!("{}, {}", sum("requests"), sum("credits"));
-        Ok(self.find(&columns, "usage WHERE day = $1", &[day.into()]).await?.unwrap_or_default())
+        Ok(self.find(&columns, &usage::matching("day = $1"), &[day.into()]).await?.unwrap_or_default())
     }
 
     pub async fn top_spenders_on(&mut self, day: i64, most: i64) -> Result<Vec<Spender>> {
         let source = format!(
-            "(SELECT account_id AS spender, {} AS made, {} AS spent FROM usage WHERE day = $1
+            "(SELECT account_id AS spender, {} AS made, {} AS spent FROM {}
                 GROUP BY account_id ORDER BY spent DESC, made DESC LIMIT $2) AS top
             JOIN accounts ON id = spender JOIN balances ON account_id = spender ORDER BY spent DESC, made DESC, name",
             sum("requests"),
-            sum("credits")
+            sum("credits"),
+            usage::matching("day = $1")
         );
         self.select("name, plan, made, spent, credits", &source, &[day.into(), most.into()]).await
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
@@ -126,7 +127,8 @@ impl managed::Manager for Manager {
     type Error = StoreError;
 
     async fn create(&self) -> Result<Connection> {
-        timeout(CONNECT_TIMEOUT, Connection::open(&self.location, self.timeouts)).await?
+        // Boxed, or every future that takes a connection would carry 11 KB for this.
+        timeout(CONNECT_TIMEOUT, Connection::open(&self.location, self.timeouts).boxed()).await?
     }
 
     async fn recycle(&self, connection: &mut Connection, metrics: &Metrics) -> RecycleResult<StoreError> {

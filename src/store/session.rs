@@ -12,12 +12,10 @@ use tokio::time::{Instant, sleep, timeout};
 use super::dialect::Dialect;
 use super::driver::{Cell, Connection};
 use super::pool::Pooled;
-use super::sql::{self, Arg, Column, Insert};
+use super::sql::{self, Arg, Column, Insert, Rows};
 use super::write_lock::WriteGuard;
 use super::{Purpose, Result, Store, StoreError};
 
-/// Bounds the text of one statement.
-const ROWS_AT_ONCE: usize = 5000;
 /// A commit that takes longer is either slow or has lost its connection. It bounds the recovery from the latter.
 const SILENT_COMMIT: Duration = Duration::from_secs(3);
 /// How often the database is asked about a slow commit, and how long it has to reply.
@@ -123,9 +121,7 @@ impl Session {
     /// Returns the number of rows changed.
     pub(super) async fn run(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
         let result = timeout(self.timeout, self.start()?.execute(sql, args)).await;
-        let changed = self.finish(result)?;
-        self.transaction = self.transaction.map(|rows| rows + changed);
-        Ok(changed)
+        self.finish(result).inspect(|changed| self.note_changed(*changed))
     }
 
     /// `SELECT columns FROM source`, with each row read as a tuple or, in order, as a struct's fields.
@@ -221,11 +217,12 @@ impl Session {
 
     /// Each row is a tuple in the order of the columns. Returns the number written.
     pub(super) async fn insert<R: Serialize + Sync>(&mut self, insert: &Insert, rows: &[R]) -> Result<u64> {
-        let mut written = 0;
-        for chunk in rows.chunks(ROWS_AT_ONCE) {
-            written += self
-                .run(&insert.sql(&self.dialect().given(insert.columns)), &[(&serde_json::to_string(chunk)?).into()])
-                .await?;
+        let (dialect, mut written) = (self.dialect(), 0);
+        for chunk in rows.chunks(dialect.rows_at_once) {
+            let (sql, rows) =
+                (insert.sql(&dialect.bound(insert.columns, chunk.len())), Rows::new(insert.columns, chunk)?);
+            let result = timeout(self.timeout, self.start()?.execute_with(sql, rows)).await;
+            written += self.finish(result).inspect(|changed| self.note_changed(*changed))?;
         }
         Ok(written)
     }
@@ -255,6 +252,10 @@ impl Session {
         self.run(statement, &[]).await?;
         (self.transaction, self.write_guard) = (None, None);
         Ok(())
+    }
+
+    fn note_changed(&mut self, changed: u64) {
+        self.transaction = self.transaction.map(|rows| rows + changed);
     }
 
     fn start(&mut self) -> Result<&mut Connection> {

@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::{Purpose, REQUEST_TIMEOUT, Result, Store, StoreError};
-use crate::batch::{self, Queue, Worker};
+use crate::batch::{Queue, Worker};
 
 /// Keeps one statement short.
 const LARGEST_BATCH: usize = 1000;
@@ -31,8 +31,7 @@ struct Runner<Q>(Store, PhantomData<Q>);
 
 impl<Q: Query> SharedQuery<Q> {
     pub fn start(store: &Store) -> Self {
-        let (queue, inbox) = batch::queue();
-        inbox.spawn(Q::NAME, Runner(store.for_purpose(Purpose::Requests), PhantomData));
+        let queue = Queue::start(Q::NAME, Runner(store.for_purpose(Purpose::Requests), PhantomData));
         Self { store: store.clone(), queue }
     }
 

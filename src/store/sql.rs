@@ -1,11 +1,13 @@
 //! How rows travel to and from either database.
 //!
-//! Many rows go as one JSON text, which makes a batch of any size one prepared statement and one round trip.
+//! A batch of any size is one round trip. Rows to look up, and those that are read, go as one JSON text. Rows to insert
+//! are bound as they are, since a charge's would cost more to take out of JSON than to store.
 
 use std::fmt::Write;
 
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+use serde_json::Value;
 
 use crate::domain::id::{AccountId, TokenId};
 
@@ -20,6 +22,12 @@ pub enum Arg<'a> {
 pub enum Column {
     Int(&'static str),
     Text(&'static str),
+}
+
+/// The values of some rows, one row after another. The first of each row is never null.
+pub struct Rows<'a> {
+    pub columns: &'a [Column],
+    pub values: Vec<Value>,
 }
 
 /// How rows are written to a table.
@@ -70,11 +78,39 @@ pub fn rows(rows: impl Iterator<Item = impl Serialize>) -> serde_json::Result<St
     serde_json::to_string(&rows.collect::<Vec<_>>())
 }
 
+impl<'a> Rows<'a> {
+    /// Each row is a tuple in the order of the columns.
+    pub fn new(columns: &'a [Column], rows: &[impl Serialize]) -> serde_json::Result<Self> {
+        let mut values = Vec::with_capacity(columns.len() * rows.len());
+        let fits = |row: &[Value]| {
+            let has_type = |(value, column): (&Value, &Column)| {
+                value.is_null() || value.is_i64() || matches!(column, Column::Text(_))
+            };
+            row.len() == columns.len() && !row[0].is_null() && row.iter().zip(columns).all(has_type)
+        };
+        for row in rows {
+            match serde_json::to_value(row)? {
+                Value::Array(row) if fits(&row) => values.extend(row),
+                _ => return Err(ser::Error::custom("a row does not fit its table")),
+            }
+        }
+        Ok(Self { columns, values })
+    }
+}
+
+/// A value for a text column. A list or a map is stored as JSON.
+pub fn text(value: Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        other => Some(other.to_string()),
+    }
+}
+
 impl Insert {
     /// `given` is the query for the rows.
     pub fn sql(&self, given: &str) -> String {
-        // Without a WHERE, SQLite would take ON for the start of a join.
-        let mut sql = format!("INSERT INTO {} ({}) {given} WHERE true", self.table, names(self.columns));
+        let mut sql = format!("INSERT INTO {} ({}) {given}", self.table, names(self.columns));
         let _ = match self.conflict {
             Conflict::Fail => Ok(()),
             Conflict::Clause(clause) => write!(sql, " ON CONFLICT {clause}"),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::Column::{Int, Text};
 use super::sql::{self, Conflict, Insert, JsonText};
-use super::{Result, Session};
+use super::{Result, Session, usage};
 use crate::domain::id::AccountId;
 use crate::domain::statement::{RouteTotal, Statement, Totals};
 use crate::domain::time::Millis;
@@ -85,11 +85,9 @@ impl Session {
         if first_days.is_empty() {
             return Ok(usage);
         }
-        let source = format!(
-            "({}) AS wanted CROSS JOIN usage WHERE account_id = wanted.id AND day >= wanted.first_day
-             GROUP BY account_id, route",
-            self.dialect().given(&[Int("id"), Int("first_day")])
-        );
+        let join = format!("({}) AS wanted CROSS JOIN", self.dialect().given(&[Int("id"), Int("first_day")]));
+        let sums = usage::joined_to(&join, "account_id = wanted.id AND day >= wanted.first_day");
+        let source = format!("{sums} GROUP BY account_id, route");
         let (columns, wanted) = ("account_id, route, SUM(requests), SUM(credits)", sql::rows(first_days.iter())?);
         for (account, route, requests, credits) in self.select(columns, &source, &[(&wanted).into()]).await? {
             usage.entry(account).or_default().push(RouteTotal { route, requests, credits });

@@ -13,13 +13,13 @@ use super::pool::Connection;
 
 pub struct Download {
     body: Incoming,
-    /// Until the body ends.
-    source: Option<(Connection, Attempt)>,
+    /// Until the body ends. Boxed, since a response is moved from step to step.
+    source: Option<Box<(Connection, Attempt)>>,
 }
 
 impl Download {
     pub(super) fn new(body: Incoming, connection: Connection, attempt: Attempt) -> Self {
-        let mut download = Self { body, source: Some((connection, attempt)) };
+        let mut download = Self { body, source: Some(Box::new((connection, attempt))) };
         if download.is_end_stream() {
             download.finish();
         }
@@ -27,8 +27,8 @@ impl Download {
     }
 
     fn finish(&mut self) {
-        if let Some((connection, _)) = self.source.take() {
-            connection.recycle();
+        if let Some(source) = self.source.take() {
+            source.0.recycle();
         }
     }
 }
@@ -39,7 +39,7 @@ impl Body for Download {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        let upload = self.source.as_ref().and_then(|(_, attempt)| attempt.upload.as_deref());
+        let upload = self.source.as_deref().and_then(|(_, attempt)| attempt.upload.as_deref());
         let frame = frame.map(|frame| frame.map_err(|error| Failure::blame(error, upload)));
         if frame.is_none() || self.is_end_stream() {
             self.finish();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::batch::{self, Queue, Worker};
+use crate::batch::{Queue, Worker};
 use crate::domain::id::AccountId;
 use crate::store::{Store, StoreError};
 
@@ -13,9 +13,7 @@ const INTERVAL: Duration = Duration::from_millis(250);
 
 /// Takes the accounts whose requests are refused for credits.
 pub fn watch_exhaustion(store: &Store) -> Queue<AccountId> {
-    let (refused, inbox) = batch::queue();
-    inbox.spawn("exhausted credits", Reporter(store.clone()));
-    refused
+    Queue::start("exhausted credits", Reporter(store.clone()))
 }
 
 struct Reporter(Store);

@@ -65,12 +65,16 @@ fn three_replicas_outwait_a_writer_that_keeps_their_sqlite_file() {
 
 #[test]
 fn a_locked_row_delays_only_its_own_account() {
+    let routes = "routes: { paid: { match: POST /paid, cost: 1 }, other: { match: POST /other, cost: 1 } }";
     for rows in ["balances", "usage"] {
-        let fleet = Fleet::with(PAID).postgres().redis().start();
+        let fleet = Fleet::with(routes).postgres().redis().start();
         let (locked, other) = (fleet.funded("locked", 100), fleet.funded("other", 100));
-        fleet.call(&locked, "POST /paid").send();
+        // A route's usage is written to its row when the account turns to another route.
+        for route in ["POST /paid", "POST /other", "POST /paid"] {
+            fleet.call(&locked, route).send();
+        }
         let holder = fleet.transaction(&format!("SELECT 1 FROM {rows} WHERE account_id = 1 FOR UPDATE"));
-        let mut waiting = fleet.call(&locked, "POST /paid").begin();
+        let mut waiting = fleet.call(&locked, "POST /other").begin();
         let grant = Process::spawn(
             fleet.command().args(["credits", "add", "locked", "5", "--ref", "r"]),
             &fleet.folder().join("grant"),
@@ -86,7 +90,7 @@ fn a_locked_row_delays_only_its_own_account() {
         );
         drop(holder);
         assert!(waiting.reply().unwrap().charged() == 1 && grant.exit_status().success());
-        assert_eq!((fleet.balance("locked"), fleet.balance("other")), (103, 71));
+        assert_eq!((fleet.balance("locked"), fleet.balance("other")), (101, 71));
         eventually_is(200, || fleet.call(&locked, "POST /paid").send().status);
     }
 }
