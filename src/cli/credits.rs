@@ -7,6 +7,7 @@ use super::context::{Context, with_store};
 use super::output::{self, counted};
 use crate::domain::price::{MAX_CREDITS, Quote};
 use crate::domain::scalar;
+use crate::domain::time::{Millis, timestamp};
 use crate::manage::Actor;
 use crate::manage::credits::{self, Grant, GrantReceipt, Mismatch, NewRefund, RefundReceipt, Verification};
 use crate::manage::input::{Expiry, Patch};
@@ -68,10 +69,13 @@ fn amount(text: &str) -> Result<i64, &'static str> {
 
 pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     let (config, output) = (&context.config()?, context.output);
-    let grant = |Movement { account, credits, reference }, sign: i64, expires| {
+    let grant = |Movement { account, credits, reference }, sign: i64, expires: Patch<Expiry>| {
         let grant = Grant { credits: sign * credits, reference, expires };
         with_store(config, async |store| {
-            output.show(&credits::grant(store, &Actor::CLI, config, &account, grant).await?, receipt)
+            // It is shown, since `1m` is a minute where a month may have been meant.
+            let end = expires.over(None).and_then(|expiry| expiry.end(store.now()));
+            let granted = credits::grant(store, &Actor::CLI, config, &account, grant).await?;
+            output.show(&granted, |granted| receipt(granted, end))
         })
     };
     match command {
@@ -96,12 +100,16 @@ pub fn run(command: Command, context: &Context) -> anyhow::Result<()> {
     }
 }
 
-fn receipt(GrantReceipt { account, reference, granted, repeated, credits }: &GrantReceipt) -> String {
+fn receipt(
+    GrantReceipt { account, reference, granted, repeated, credits }: &GrantReceipt,
+    end: Option<Millis>,
+) -> String {
+    let expiry = end.map(|end| format!(", which expire at {:.0}", timestamp(end))).unwrap_or_default();
     match (repeated, *granted > 0) {
         (true, _) => {
             format!("`{reference}` was already counted, so nothing changed. The balance of {account} is {credits}.")
         }
-        (false, true) => format!("Added {granted}. The balance of {account} is {credits}."),
+        (false, true) => format!("Added {granted}{expiry}. The balance of {account} is {credits}."),
         (false, false) => format!("Removed {}. The balance of {account} is {credits}.", -granted),
     }
 }

@@ -23,6 +23,9 @@ use crate::telemetry::Ending;
 use crate::upstream::media::Media;
 use crate::upstream::{Reply, headers};
 
+/// How many the gateway usually adds, so that room is made for them once.
+const OWN_HEADERS: usize = 7;
+
 /// A settled response, with what it holds until its last byte.
 pub struct Delivery {
     pub reply: Reply,
@@ -96,7 +99,7 @@ pub fn add_headers(gateway: &Gateway, response: &mut Response, summary: &mut Sum
     summary.status = Some(status.as_u16());
     let (names, headers, route) =
         (&config.wire.headers, response.headers_mut(), summary.routed().map(|routed| routed.route));
-    headers.reserve(7);
+    headers.reserve(OWN_HEADERS);
     set(headers, names.request_id.as_ref(), Some(headers::value(summary.id.as_bytes())));
     if let Some(quota) = summary.quota.quota {
         set(headers, names.limit.as_ref(), Some(quota.limit));
@@ -145,6 +148,7 @@ impl IntoResponse for ErrorResponse<'_> {
         let (status, body) = (wire.status_of(refusal), wire.error.render(facts));
         let mut response = Response::new(body.into());
         *response.status_mut() = status;
+        response.headers_mut().reserve(OWN_HEADERS + 2);
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // A status that was reshaped into one of these promises the header too.
         let wait = retry_after.or(matches!(status.as_u16(), 429 | 503).then_some(1));

@@ -54,7 +54,7 @@ impl<T> Patch<T> {
         }
     }
 
-    pub(super) fn over(self, current: Option<T>) -> Option<T> {
+    pub fn over(self, current: Option<T>) -> Option<T> {
         match self {
             Self::Keep => current,
             Self::Clear => None,
@@ -129,7 +129,7 @@ where
 }
 
 impl Expiry {
-    pub(super) fn end(self, now: Millis) -> Option<Millis> {
+    pub fn end(self, now: Millis) -> Option<Millis> {
         match self {
             Self::Never => None,
             Self::After(duration) => Some(now + time::millis(duration)),

@@ -1,6 +1,6 @@
 //! Brings the schema up to date, once, however many processes start together.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use sqlx::SqlStr;
 use sqlx::migrate::{Migrate, MigrateError, Migration, MigrationType, Migrator};
 
@@ -69,13 +69,18 @@ async fn migrate(migrator: &Migrator, connection: &mut Connection) -> anyhow::Re
 }
 
 /// Also takes the migration lock, which lasts until the connection closes.
-async fn is_format_1(migrator: &Migrator, connection: &mut (dyn Migrate + Send)) -> Result<bool, MigrateError> {
+async fn is_format_1(migrator: &Migrator, connection: &mut (dyn Migrate + Send)) -> anyhow::Result<bool> {
     connection.lock().await?;
     connection.ensure_migrations_table(TABLE).await?;
-    if !connection.list_applied_migrations(TABLE).await?.is_empty() {
-        return Ok(false);
-    }
+    let is_migrated = !connection.list_applied_migrations(TABLE).await?.is_empty();
     // The table may be missing, or another program's.
     let applied = connection.list_applied_migrations(FORMAT_1_TABLE).await.unwrap_or_default();
-    Ok(applied.iter().map(|applied| &applied.checksum).eq(migrator.iter().take(1).map(|first| &first.checksum)))
+    let first = migrator.iter().take(1).map(|first| (first.version, &first.checksum));
+    let is_format_1 = applied.iter().map(|applied| (applied.version, &applied.checksum)).eq(first);
+    ensure!(
+        !(is_format_1 && is_migrated),
+        "a backup of format 1 was restored over format 2, and tables of both are in it; \
+         restore that backup into an empty database. Nothing was changed"
+    );
+    Ok(is_format_1)
 }

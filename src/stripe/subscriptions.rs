@@ -142,6 +142,7 @@ impl<'a> Stripe<'a> {
         if has_lost_one {
             edit.db.hasten_overage(id).await?;
         }
+        let mut change = AccountChange::default();
         let (plan, anchor, next_plan) = match self.followed(&all) {
             Some((subscription, plan)) => {
                 // With `next_plan`, the larger allowance is not renewed even if Stripe's event comes late.
@@ -153,6 +154,8 @@ impl<'a> Stripe<'a> {
                 }
             }
             None if has_lost_one && !all.iter().any(Subscription::is_live) => {
+                // Terms of its own went with what it paid, and would otherwise be renewed for nothing.
+                (change.plan_credits, change.overage) = (Patch::Clear, Patch::Clear);
                 // The anchor that it would have now, had each event come in time.
                 let ended = all.iter().filter(|subscription| subscription.has_ended());
                 let last = ended.max_by_key(|ended| (ended.ends_at.unwrap_or(ended.period_end), ended.created_at));
@@ -164,7 +167,7 @@ impl<'a> Stripe<'a> {
             plan: Some(plan.to_owned()),
             billing_anchor: anchor.map_or(Patch::Keep, |anchor| Patch::Set(Moment(anchor))),
             next_plan: next_plan.map_or(Patch::Clear, |plan| Patch::Set(plan.to_owned())),
-            ..AccountChange::default()
+            ..change
         };
         Ok(accounts::set_in(edit, self.config, account, &change).await?)
     }

@@ -119,7 +119,7 @@ impl Node {
     }
 
     pub(super) fn forget_checks(&self) {
-        self.update("it is no longer checked", |state| state.failed_checks = 0);
+        self.state.lock().failed_checks = 0;
     }
 
     fn note_failure(&self, failure: &Failure) {

@@ -129,6 +129,18 @@ fn a_cancelled_plan_gives_no_allowance_while_stripe_is_late_to_end_it() {
 }
 
 #[test]
+fn an_allowance_of_its_own_ends_with_the_last_subscription() {
+    let shop = Shop::start();
+    shop.create("acme");
+    shop.deliver(&changed(shop.stripe.subscription("acme", 0, "active", "pro")));
+    shop.fleet.cli("account set acme --plan-credits 3000000/month");
+    shop.deliver(&changed(shop.stripe.subscription("acme", 0, "past_due", "pro")));
+    assert_eq!(shop.fleet.balance("acme"), 3_000_000);
+    shop.deliver(&changed(shop.stripe.subscription("acme", 0, "canceled", "pro")));
+    assert_eq!((&shop.account("acme")["plan_credits"], shop.fleet.balance("acme")), (&Value::Null, 0));
+}
+
+#[test]
 fn an_account_is_erased_only_once_its_subscription_has_ended() {
     for shop in Shop::on_each_database() {
         shop.fleet.account("acme --suspended");

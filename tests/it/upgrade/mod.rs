@@ -25,6 +25,18 @@ fn a_postgres_database_of_format_1_opens_whole() {
     assert_whole(fleet_in_the_past(&clock, &postgres.url()), include_str!("format_1/postgres.json"));
 }
 
+#[test]
+fn format_1_restored_over_format_2_is_refused() {
+    let postgres = Postgres::start_with(&[]);
+    postgres.sql(include_str!("format_1/postgres.sql"));
+    let fleet = fleet_in_the_past(&[], &postgres.url());
+    fleet.cli("credits verify");
+    // `pg_restore --clean` puts the old tables back, and leaves the new ones.
+    postgres.sql("UPDATE _sqlx_migrations SET version = 1");
+    let message = fleet.run("credits verify").stderr;
+    assert!(message.contains("restore that backup into an empty database"), "{message}");
+}
+
 /// The variables that set a process's clock.
 fn past_clock() -> Vec<(&'static str, String)> {
     let library = Ran::of(Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).stdout;
