@@ -2,6 +2,7 @@
 
 import http.client
 import sqlite3
+import statistics
 import threading
 import time
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ TRAFFIC = Traffic(target="/v1/search?q=rust&limit=10&url=https://www.example.com
 FIXED = {"per": "account", "kind": "window", "limit": f"{AMPLE}/min"}
 BUCKETS = {
     "fixed window": FIXED,
-    # So short that every slot is in use, which is a sliding window's dearest state.
+    # So short that it has many slots in use, each of which makes it dearer.
     "sliding window": FIXED | {"kind": "sliding_window", "limit": f"{AMPLE}/10s"},
     "`by` a header": FIXED | {"by": "header:X-End-User"},
     "`by` a site": FIXED | {"by": "host:url"},
@@ -54,7 +55,7 @@ def start(lab: Lab, has_redis: bool, settings: dict[str, Any]) -> Setup:
 
 
 def kinds(has_redis: bool, pace: Pace) -> Iterator[Reading]:
-    """One gateway has a route for each kind, and the rounds take turns, so that drift hits all alike."""
+    """One gateway has a route for each kind, and each takes turns with the fixed window, so that drift hits both alike."""
     names = {what: f"kind{index}" for index, what in enumerate(BUCKETS)}
     routes = {
         name: {"match": f"GET /v1/search/{name}", "buckets": [name], "clamp": {"limit": {"max": 20}}}
@@ -66,16 +67,15 @@ def kinds(has_redis: bool, pace: Pace) -> Iterator[Reading]:
             what: Subject(lab, replace(TRAFFIC, target=TRAFFIC.target.replace("?", f"/{name}?")), setup.server, setup.stores)
             for what, name in names.items()
         }
-        samples: dict[str, list[Any]] = {what: [] for what in names}
-        for _ in range(pace.rounds):
-            for what, subject in subjects.items():
-                subject.sample(10 if what == "sliding window" else 1)
-                samples[what].append(subject.sample(pace.seconds))
+        fixed, baseline = subjects.pop("fixed window"), []
+        fixed.warm_up()
+        for what, subject in subjects.items():
+            subject.sample(10 if what == "sliding window" else 1)
+            pairs = [(subject.sample(1), fixed.sample(1)) for _ in range(pace.rounds * pace.seconds)]
+            baseline += [usual for _, usual in pairs]
+            yield Reading(what, 100 * (statistics.median(own.cpu / usual.cpu for own, usual in pairs) - 1), "% more", DEARER)
         setup.gateway.check_health()
-    fixed = median(samples.pop("fixed window")).cpu
-    yield Reading("fixed window", fixed, "µs a request")
-    for what, taken in samples.items():
-        yield Reading(what, 100 * (median(taken).cpu / fixed - 1), "% more", DEARER)
+    yield Reading("fixed window", median(baseline).cpu, "µs a request")
 
 
 @contextmanager

@@ -108,7 +108,9 @@ class Subject:
 
     def _wrk(self, seconds: int) -> Tally:
         traffic = self.traffic
-        tokens, body = self.lab.write("tokens", "\n".join(traffic.tokens())), self.lab.write("body", traffic.body)
+        # Named by port, since several gateways may be loaded at once.
+        tokens = self.lab.write(f"tokens-{self.gateway.port}", "\n".join(traffic.tokens()))
+        body = self.lab.write(f"body-{self.gateway.port}", traffic.body)
         options = [
             "-t1",
             f"-c{traffic.in_flight}",

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
-from . import history, nginx, renewals, stores, table
+from . import history, nginx, renewals, replicas, stores, table
 from .client import ask
 from .gateway import Gateway, secret
 from .lab import HOST, LONGEST_WAIT, Failure, Lab, Server, wait_until
@@ -66,7 +66,7 @@ def waiting(lab: Lab) -> Iterator[Reading]:
         (charged,) = database.execute("SELECT -TOTAL(credits) FROM ledger WHERE kind = 'charge'").fetchone()
     if not succeeded == charged == WAITING_REQUESTS:
         raise Failure(f"of {WAITING_REQUESTS} waiting requests, {succeeded} got 200 and {charged:.0f} were charged")
-    yield Reading(f"memory for each of {WAITING_REQUESTS:,} waiting requests, all then charged", each / 1e3, "KB", 50)
+    yield Reading(f"memory for each of {WAITING_REQUESTS:,} waiting requests, all then charged", each / 1e3, "KB", 40)
 
 
 def download(lab: Lab) -> Iterator[Reading]:
@@ -128,6 +128,7 @@ TRIALS: dict[str, Callable[[Lab], Iterator[Reading]]] = {
     "download": download,
     "jobs": open_jobs,
     "ledger": ledger,
+    "replicas": replicas.busy_account,
     "renewals": renewals.at_once,
     "statements": renewals.statements,
 }

@@ -25,7 +25,7 @@ pub struct Sent<'a> {
     /// Empty if no rule looks in it.
     pub body: Bytes,
     /// Empty if no condition tests one.
-    pub headers: HeaderMap,
+    pub headers: Cow<'a, HeaderMap>,
     pub content_type: String,
     pub compressed: bool,
     pub is_get_or_head: bool,
@@ -83,7 +83,8 @@ impl<'a> Sent<'a> {
     }
 
     pub fn into_owned(self) -> Sent<'static> {
-        Sent { query: self.query.into_owned().into(), id: self.id.map(|id| id.into_owned().into()), ..self }
+        let (query, id) = (self.query.into_owned().into(), self.id.map(|id| id.into_owned().into()));
+        Sent { query, id, headers: Cow::Owned(self.headers.into_owned()), ..self }
     }
 }
 

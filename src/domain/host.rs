@@ -43,8 +43,12 @@ impl Host {
         {
             return Err(AMBIGUOUS);
         }
-        let parsed = Url::parse(&format!("https://{authority}/")).map_err(|_| INVALID)?;
-        let host = parsed.host().and_then(|host| Self::new(host.to_owned())).ok_or(INVALID)?;
+        // A bare host is the usual case, and is parsed much sooner than a URL.
+        let parsed = match authority.contains(['@', ':']) {
+            true => Url::parse(&format!("https://{authority}/")).ok().and_then(|url| Some(url.host()?.to_owned())),
+            false => url::Host::parse(authority).ok(),
+        };
+        let host = parsed.and_then(Self::new).ok_or(INVALID)?;
         // 010.0.0.1 is 8.0.0.1 to a browser, and 10.0.0.1 to others.
         let written = authority.rsplit('@').next().unwrap_or_default();
         let is_octal = |part: &str| part.len() > 1 && part.starts_with('0') && is_digits(part);

@@ -1,5 +1,7 @@
 //! Reads as much of the request as the rules need, and makes it what the backend will get.
 
+use std::borrow::Cow;
+
 use http::header::{self, HeaderValue};
 use http_body::Body;
 
@@ -91,7 +93,7 @@ pub async fn prepare(
         sent.compressed = request.packed.is_none() && Coding::of(headers) != Coding::Identity;
     }
     if route.tests.reads_headers() {
-        sent.headers = headers.clone();
+        sent.headers = Cow::Borrowed(headers);
     }
     let (size, priced) = (sent.body.len(), routed.caller.map(|caller| &caller.account));
     let (changed, result) = if size <= offload::SMALL {

@@ -1,5 +1,7 @@
 //! The facts about one request.
 
+use std::borrow::Cow;
+
 use std::net::IpAddr;
 
 use bytes::Bytes;
@@ -170,7 +172,7 @@ impl Report {
         let body = if self.reads_body { request.body.to_owned().into() } else { Bytes::new() };
         let sent = Sent {
             body,
-            headers: request.headers.clone(),
+            headers: Cow::Borrowed(&request.headers),
             ..Sent::new(route, &request.selected, request.method, request.query)
         };
         let (clamped, result) = billing::quote(route, entitlement, &sent);
