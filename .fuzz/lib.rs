@@ -20,10 +20,12 @@ pub mod domain {
     pub mod field;
     pub mod form;
     pub mod host;
+    #[allow(dead_code, reason = "counting is not fuzzed")]
     pub mod index;
     pub mod json;
     pub mod limit;
     pub mod literal;
+    pub mod named;
     pub mod path;
     pub mod payload;
     pub mod reading;
