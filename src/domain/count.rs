@@ -152,8 +152,8 @@ pub fn matching(response: &Document, items: &Field, expected: &Expected) -> Opti
         return units;
     }
     total(response, response.root(), items.steps(), &|list| {
-        let fits = |element: &_| expected.is_met(|field| response.get_in(*element, field.steps()));
-        list.starts_with('[').then(|| response.each(list).filter(fits).count() as i64)
+        let fits = |element| expected.is_met(|field| response.get_in(element, field.steps()));
+        list.starts_with('[').then(|| response.each(list).map(fits).map(i64::from).sum())
     })
 }
 
