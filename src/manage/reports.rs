@@ -15,7 +15,8 @@ use super::{Error, Result, paging};
 use crate::domain::id::AccountId;
 use crate::domain::time;
 use crate::store::Store;
-use crate::store::history::{MovementRow, UsageRow, Walk};
+use crate::store::filter::Walk;
+use crate::store::history::{MovementRow, UsageRow};
 use crate::store::ledger::EntryKind;
 
 const DEFAULT_DAYS: i64 = 30;

@@ -6,10 +6,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::history::Walk;
 use super::ledger::EntryKind;
 use super::sql::Arg;
 use super::{Result, Session, usage};
+use crate::domain::id::AccountId;
 use crate::domain::time::{DAY, Millis, day_of};
 
 /// The condition of the index `ledger_samples`. A prime, so that accounts that take turns are all sampled.
@@ -28,6 +28,15 @@ pub struct Filter {
     pub to: Option<Millis>,
     pub kind: Option<EntryKind>,
     pub route: Option<String>,
+}
+
+/// Up to `count` entries, newest first, from the entry `from` or from the newest.
+/// An entry that is not the account's gives none.
+#[derive(Clone, Copy)]
+pub struct Walk {
+    pub account: AccountId,
+    pub from: Option<i64>,
+    pub count: i64,
 }
 
 /// One of an account's two lists of entries.

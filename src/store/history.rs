@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
-use super::filter::{Chain, Filter};
+use super::filter::{Chain, Filter, Walk};
 use super::ledger::EntryKind;
 use super::sql;
 use super::sql::Column::{Int, Text};
@@ -64,15 +64,6 @@ pub struct UsageRow {
     pub route: String,
     pub requests: i64,
     pub credits: i64,
-}
-
-/// Up to `count` entries, newest first, from the entry `from` or from the newest.
-/// An entry that is not the account's gives none.
-#[derive(Clone, Copy)]
-pub struct Walk {
-    pub account: AccountId,
-    pub from: Option<i64>,
-    pub count: i64,
 }
 
 impl Session {
