@@ -24,6 +24,13 @@ CREATE TABLE audit (
 );
 CREATE INDEX audit_by_account ON audit (account_id, id);
 
+-- Recently erased accounts, whose requests that were in flight may still store something.
+CREATE TABLE erasures (
+    account_id INTEGER PRIMARY KEY,
+    erased_at INTEGER NOT NULL,
+    next_sweep INTEGER NOT NULL
+);
+
 -- Browsers that are signed in. `hash` is of the cookie, and `seal` ties it to the secret that it was opened with.
 CREATE TABLE sessions (
     hash TEXT PRIMARY KEY,
@@ -160,6 +167,7 @@ ALTER TABLE accounts ADD COLUMN email_key TEXT; -- in lower case
 ALTER TABLE accounts ADD COLUMN metadata TEXT;
 ALTER TABLE accounts ADD COLUMN terms TEXT; -- its own anchor, next plan, allowance and overage
 ALTER TABLE accounts ADD COLUMN overdraft INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX accounts_by_plan ON accounts (plan, name);
 CREATE UNIQUE INDEX accounts_by_email ON accounts (email_key) WHERE email_key IS NOT NULL;
 
 -- `charged` is the running total of an account's charges, and each charge has the total before it.

@@ -24,6 +24,7 @@ use crate::config::{Config, Source};
 use crate::gateway::{self, Gateway};
 use crate::limiter::SharedMap;
 use crate::listener::{Listener, Settings, TlsFiles};
+use crate::manage::erasure;
 use crate::net;
 use crate::portal;
 use crate::store::{Purpose, Role, Store};
@@ -160,6 +161,7 @@ impl Server {
             stripe::invoice_overage(store.clone(), admin.config.clone(), admin.metrics.clone()),
         );
         supervisor::spawn("abandoned imports", import::finish_abandoned(store.clone(), admin.config.clone()));
+        supervisor::spawn("erasures", erasure::sweep(store.clone()));
         supervisor::spawn("retention", retention::run(store.clone(), admin.config.clone()));
         let (served, serving) = oneshot::channel();
         // It returns only at shutdown, when the supervisor is no longer listened to.

@@ -10,12 +10,17 @@ use crate::config::Config;
 use crate::domain::account::Account;
 use crate::domain::audit::Changes;
 use crate::domain::id::AccountId;
+use crate::domain::time::{self, DAY, Millis};
+use crate::store::erasure::Extent;
 use crate::store::jobs::JobFilter;
 use crate::store::{Session, Store};
 
 /// A running gateway sends the cancel of a job that has just been ended well within this, and needs its id to do so.
 const FOLLOW_UP_TIMEOUT: Duration = Duration::from_secs(3);
 const FOLLOW_UP_INTERVAL: Duration = Duration::from_millis(100);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// No request that can store anything lasts this long.
+const SWEPT_FOR: Millis = DAY;
 
 /// The name changes last, so an erasure that was interrupted can be asked for again.
 pub async fn erase(store: &Store, actor: &Actor, config: &Config, name: &str) -> Result<AccountView> {
@@ -23,13 +28,13 @@ pub async fn erase(store: &Store, actor: &Actor, config: &Config, name: &str) ->
     let account = accounts::find(store, name).await?.account;
     check(&mut store.session().await?, &account).await?;
     wait_for_follow_ups(store, account.id).await?;
-    store.session().await?.erase_history(account.id).await?;
+    store.session().await?.erase_history(account.id, Extent::All).await?;
 
     let mut edit = store.edit(author).await?;
     let account = accounts::named(&mut edit.db, name).await?.account;
     check(&mut edit.db, &account).await?;
     let anonymous = format!("erased-{:016x}", rand::random::<u64>());
-    edit.erase_details(account.id).await?;
+    edit.erase_details(&account).await?;
     edit.record(account.id, None, Changes::default());
     edit.save_accounts(&[Account {
         name: anonymous.as_str().into(),
@@ -39,6 +44,31 @@ pub async fn erase(store: &Store, actor: &Actor, config: &Config, name: &str) ->
     .await?;
     edit.commit().await?;
     accounts::show(store, config, &anonymous).await
+}
+
+/// A gateway's task. A request that was forwarded before the suspension can store a response or open a job after the
+/// erasure, and no process knows of all such requests. So the account is swept again, at intervals that double.
+pub async fn sweep(store: Store) {
+    loop {
+        if let Err(error) = sweep_due(&store).await {
+            tracing::debug!(%error, "cannot sweep an erased account, and will try again");
+        }
+        sleep(SWEEP_INTERVAL).await;
+    }
+}
+
+async fn sweep_due(store: &Store) -> Result<()> {
+    let (mut db, now) = (store.session().await?, store.now());
+    while let Some(erasure) = db.due_erasure(now).await? {
+        let age = now - erasure.at;
+        if db.take_sweep(&erasure, now + age.clamp(time::millis(SWEEP_INTERVAL), SWEPT_FOR)).await? {
+            db.erase_history(erasure.account, Extent::Leftovers).await?;
+            if age > SWEPT_FOR {
+                db.end_sweeps(erasure.account).await?;
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn check(db: &mut Session, account: &Account) -> Result<()> {

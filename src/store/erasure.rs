@@ -1,23 +1,22 @@
 //! Removing what is personal about an account, from every table that has any of it.
 
+use serde::Deserialize;
+
 use super::registry::Edit;
 use super::sessions::Subject;
 use super::sql::Column::{Int, Text};
-use super::sql::{self, JsonText};
+use super::sql::{self, Conflict, Insert, JsonText};
 use super::{Result, Session};
+use crate::domain::account::Account;
 use crate::domain::explanation::{Detail, Explanation};
 use crate::domain::id::AccountId;
+use crate::domain::time::Millis;
 
 /// One transaction's worth, so that charges get their turn in between.
 const ROWS_AT_ONCE: usize = 2000;
 
 /// What an account has only a few rows of. `$1` is its id.
 const REMOVALS: &[&str] = &[
-    // Overage that is still to be invoiced keeps its customer.
-    "UPDATE stripe_overage SET customer = (SELECT stripe_customer FROM accounts WHERE id = $1)
-     WHERE account_id = $1 AND customer IS NULL",
-    "DELETE FROM stripe_customers WHERE account_id = $1",
-    "DELETE FROM stripe_checkouts WHERE account_id = $1",
     "DELETE FROM token_uses WHERE token_id IN (SELECT id FROM tokens WHERE account_id = $1)",
     "DELETE FROM key_budgets WHERE token_id IN (SELECT id FROM tokens WHERE account_id = $1)",
     "DELETE FROM tokens WHERE account_id = $1",
@@ -30,13 +29,38 @@ const REMOVALS: &[&str] = &[
     "UPDATE ledger SET note = '' WHERE account_id = $1 AND kind <> 'charge' AND request_id IS NOT NULL AND note <> ''",
 ];
 
+const ERASURES: Insert = Insert {
+    table: "erasures",
+    columns: &[Int("account_id"), Int("erased_at"), Int("next_sweep")],
+    conflict: Conflict::Replace,
+};
+
+/// How much of an account's history goes.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    All,
+    /// What requests have stored since the erasure. A job's cancel is still sent, as are events about amounts.
+    Leftovers,
+}
+
+/// An erased account that is due to be looked at again.
+#[derive(Deserialize)]
+pub struct Erasure {
+    pub account: AccountId,
+    pub at: Millis,
+    next_sweep: Millis,
+}
+
 impl Edit {
     /// What `erase_history` leaves. The caller renames the account, which tells replicas to drop its tokens.
-    pub async fn erase_details(&mut self, account: AccountId) -> Result<()> {
+    pub async fn erase_details(&mut self, account: &Account) -> Result<()> {
+        self.db.erase_from_stripe(account).await?;
+        let (account, now) = (account.id, self.db.store.now());
         for sql in REMOVALS {
             self.db.run(sql, &[account.into()]).await?;
         }
-        while self.db.delete_some_deliveries(account).await? {}
+        self.db.insert(&ERASURES, &[(account, now, now)]).await?;
+        while self.db.delete_some_deliveries(account, "true").await? {}
         self.db.end_sessions_of([Subject::Account(account)].into_iter()).await?;
         self.erase_from_audit(account);
         Ok(())
@@ -50,24 +74,53 @@ impl Session {
         Ok(self.find::<(String,)>("id", source, &[account.into()]).await?.is_some())
     }
 
+    /// An account that has been put to use again is left alone.
+    pub async fn due_erasure(&mut self, now: Millis) -> Result<Option<Erasure>> {
+        let source = "erasures JOIN accounts ON id = account_id WHERE next_sweep <= $1 AND suspended = 1
+            ORDER BY next_sweep LIMIT 1";
+        self.find(&sql::names(ERASURES.columns), source, &[now.into()]).await
+    }
+
+    /// Takes the sweep that is due by setting the next. False if another replica has taken it.
+    pub async fn take_sweep(&mut self, erasure: &Erasure, next: Millis) -> Result<bool> {
+        let update = "UPDATE erasures SET next_sweep = $3 WHERE account_id = $1 AND next_sweep = $2";
+        Ok(self.run_alone(update, &[erasure.account.into(), erasure.next_sweep.into(), next.into()]).await? > 0)
+    }
+
+    /// Unless it still has a job.
+    pub async fn end_sweeps(&mut self, account: AccountId) -> Result<()> {
+        if !self.has_jobs(account).await? {
+            self.run_alone("DELETE FROM erasures WHERE account_id = $1", &[account.into()]).await?;
+        }
+        Ok(())
+    }
+
     /// Removes the account's ended jobs, stored responses and deliveries. There can be millions, so it takes many
     /// small transactions, and can be run again if it is interrupted.
-    pub async fn erase_history(&mut self, account: AccountId) -> Result<()> {
-        if self.find::<(String,)>("id", "jobs WHERE account_id = $1 LIMIT 1", &[account.into()]).await?.is_some() {
+    pub async fn erase_history(&mut self, account: AccountId, extent: Extent) -> Result<()> {
+        let (jobs, deliveries) = match extent {
+            Extent::All => ("state <> 'open'", "true"),
+            Extent::Leftovers => ("state <> 'open' AND follow_up IS NULL", "type LIKE 'job.%'"),
+        };
+        if self.has_jobs(account).await? {
             self.remove_job_ids_from_ledger(account).await?;
         }
         self.remove_job_ids_from_kept_submits(account).await?;
         self.delete_job_ids(account, "job_aliases", "true").await?;
-        self.delete_job_ids(account, "jobs", "state <> 'open'").await?;
+        self.delete_job_ids(account, "jobs", jobs).await?;
         self.delete_keys_of(account).await?;
         loop {
             self.begin().await?;
-            let found = self.delete_some_deliveries(account).await?;
+            let found = self.delete_some_deliveries(account, deliveries).await?;
             self.commit().await?;
             if !found {
                 return Ok(());
             }
         }
+    }
+
+    async fn has_jobs(&mut self, account: AccountId) -> Result<bool> {
+        Ok(self.find::<(String,)>("id", "jobs WHERE account_id = $1 LIMIT 1", &[account.into()]).await?.is_some())
     }
 
     /// Charges have no index by account, so this follows the account's chain of requests.
@@ -144,8 +197,8 @@ impl Session {
     }
 
     /// With their events, in the caller's transaction. Says whether there were any.
-    async fn delete_some_deliveries(&mut self, account: AccountId) -> Result<bool> {
-        let some = format!("webhook_deliveries WHERE account_id = $1 LIMIT {ROWS_AT_ONCE}");
+    async fn delete_some_deliveries(&mut self, account: AccountId, condition: &str) -> Result<bool> {
+        let some = format!("webhook_deliveries WHERE account_id = $1 AND {condition} LIMIT {ROWS_AT_ONCE}");
         let found: Vec<(String, String)> = self.select("id, event_id", &some, &[account.into()]).await?;
         let (deliveries, events): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         for (table, ids) in [("webhook_deliveries", &deliveries), ("webhook_events", &events)] {

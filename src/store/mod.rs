@@ -8,7 +8,7 @@ pub mod counters;
 mod dialect;
 pub mod directory;
 mod driver;
-mod erasure;
+pub mod erasure;
 mod error;
 pub mod feed;
 pub mod filter;

@@ -164,9 +164,8 @@ impl Stripe<'_> {
         Ok(db.commit().await?)
     }
 
-    /// Two databases may share one Stripe account.
     fn reference(self, overage: &Overage) -> String {
-        format!("metergate-{}-{}-{}", self.store.instance(), overage.account.0, overage.number)
+        format!("{}{}", Overage::reference_prefix(self.store, overage.account), overage.number)
     }
 }
 

@@ -51,8 +51,12 @@ impl<'a> Stripe<'a> {
         if old.as_ref().is_some_and(|old| old.read_number > read_number) {
             return Ok(());
         }
-        // Only the first news of its end counts. Since then an operator may have set another plan, or have erased the
-        // account and so left its name to someone else.
+        // The name in its metadata may be someone else's by now.
+        if old.as_ref().is_some_and(Subscription::is_erased) {
+            let problem = "its account has been erased, so it pays for nothing; cancel it in Stripe";
+            return if new.is_live() { Err(Error::Invalid(problem.to_owned())) } else { Ok(()) };
+        }
+        // Only the first news of its end counts. Since then an operator may have set another plan.
         if new.has_ended() && old.as_ref().is_some_and(|old| old.has_ended() && old.account.is_some()) {
             let account = old.and_then(|old| old.account);
             edit.db.save_subscription(&Subscription { account, ..new }).await?;

@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod customers;
+mod erasure;
 mod overage;
 mod problems;
 mod purchases;

@@ -7,7 +7,7 @@ use crate::domain::statement::Statement;
 use crate::domain::time::Millis;
 use crate::store::sql::Column::Int;
 use crate::store::sql::{self, Arg};
-use crate::store::{Result, Session};
+use crate::store::{Result, Session, Store};
 
 const THE_ROW: &str = "account_id = $1 AND number = $2";
 
@@ -27,6 +27,13 @@ pub struct Overage {
     pub total: String,
     pub currency: String,
     pub account_name: String,
+}
+
+impl Overage {
+    /// With a statement's number, it names that overage at Stripe. Two databases may share one Stripe account.
+    pub fn reference_prefix(store: &Store, account: AccountId) -> String {
+        format!("metergate-{}-{}-", store.instance(), account.0)
+    }
 }
 
 impl Session {

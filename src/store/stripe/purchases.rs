@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::erasure::erased_id;
 use crate::domain::id::AccountId;
 use crate::store::sql::Column::{Int, Text};
 use crate::store::sql::{self, Conflict, Insert};
@@ -54,12 +55,14 @@ pub struct Reversal {
 
 impl Session {
     pub async fn has_purchase(&mut self, session: &str) -> Result<bool> {
-        Ok(self.value::<i64>("COUNT(*)", "stripe_purchases WHERE session = $1", &[session.into()]).await? > 0)
+        let source = "stripe_purchases WHERE session IN ($1, $2)";
+        Ok(self.value::<i64>("COUNT(*)", source, &[session.into(), (&erased_id(session)).into()]).await? > 0)
     }
 
     pub async fn purchase_paid_by(&mut self, payment_intent: &str) -> Result<Option<Purchase>> {
-        let source = "stripe_purchases WHERE payment_intent = $1";
-        self.find(&sql::names(PURCHASES.columns), source, &[payment_intent.into()]).await
+        let source = "stripe_purchases WHERE payment_intent IN ($1, $2)";
+        self.find(&sql::names(PURCHASES.columns), source, &[payment_intent.into(), (&erased_id(payment_intent)).into()])
+            .await
     }
 
     pub async fn save_purchase(&mut self, purchase: &Purchase) -> Result<()> {
@@ -69,6 +72,8 @@ impl Session {
     }
 
     pub async fn save_reversal(&mut self, Reversal { payment_intent, id, amount, version }: &Reversal) -> Result<()> {
+        let is_erased = self.purchase_paid_by(&erased_id(payment_intent)).await?.is_some();
+        let [payment_intent, id] = [payment_intent, id].map(|id| if is_erased { erased_id(id) } else { id.clone() });
         self.insert(&REVERSALS, &[(payment_intent, id, amount, version)]).await.map(drop)
     }
 

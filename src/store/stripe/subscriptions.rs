@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::erasure::{ERASED, erased_id};
 use crate::domain::id::AccountId;
 use crate::domain::time::Millis;
 use crate::store::sql::Column::{Int, Text};
@@ -52,6 +53,11 @@ impl Subscription {
         self.status == "incomplete"
     }
 
+    /// Its account has been erased, and it no longer has its own id or its customer.
+    pub fn is_erased(&self) -> bool {
+        self.id.starts_with(ERASED)
+    }
+
     pub fn is_past_due(&self) -> bool {
         self.status == "past_due"
     }
@@ -59,8 +65,9 @@ impl Subscription {
 
 impl Session {
     pub async fn subscription(&mut self, id: &str) -> Result<Option<Subscription>> {
-        let row: Option<(JsonText<_>,)> =
-            self.find("state", "stripe_subscriptions WHERE id = $1", &[id.into()]).await?;
+        let row: Option<(JsonText<_>,)> = self
+            .find("state", "stripe_subscriptions WHERE id IN ($1, $2)", &[id.into(), (&erased_id(id)).into()])
+            .await?;
         Ok(row.map(|(state,)| state.0))
     }
 

@@ -3,10 +3,10 @@
 use super::*;
 
 /// Each personal detail of the test's customer has this in it.
-const MARK: &str = "scorpio";
+pub const MARK: &str = "scorpio";
 
 /// The columns that have the mark in any row, as `table.column`.
-fn marked_columns(fleet: &Fleet) -> Vec<String> {
+pub fn marked_columns(fleet: &Fleet) -> Vec<String> {
     let columns = fleet.texts(if fleet.postgres.is_some() {
         "SELECT table_name || '.' || column_name FROM information_schema.columns WHERE table_schema = current_schema()"
     } else {
@@ -80,5 +80,35 @@ fn erasing_leaves_only_the_amounts() {
         assert_eq!((work.send().status, fleet.balance("hank-scorpio")), (200, 2));
         fleet.cli("account set hank-scorpio --suspended");
         assert_eq!(erase.send().json()["credits"], 2);
+    }
+}
+
+#[test]
+fn what_requests_in_flight_store_after_an_erasure_is_removed_too() {
+    for fleet in Fleet::with(CONFIG).on_each_database() {
+        let token = fleet.funded("acme", 100);
+        fleet.backend.page("/jobs/scorpio-job", Mock::ok().json(json!({ "status": "completed" })));
+        let calls = [("POST /work", "scorpio-page"), ("POST /crawl", "scorpio-job")].map(|(line, id)| {
+            fleet
+                .call(&token, line)
+                .header("Idempotency-Key", line)
+                .mock(Mock::ok().json(json!({ "id": id })).delay(3000))
+        });
+        std::thread::scope(|scope| {
+            let calls = calls.map(|call| scope.spawn(move || call.send().status));
+            fleet.backend.wait_for(2);
+            assert_eq!(fleet.admin("PATCH /v1/accounts/acme").json(json!({ "suspended": true })).send().status, 200);
+            assert_eq!(fleet.admin("DELETE /v1/accounts/acme").send().status, 200);
+            assert!(calls.iter().all(|call| !call.is_finished()), "it was erased too late");
+            assert_eq!(calls.map(|call| call.join().unwrap()), [200, 200]);
+        });
+        eventually_is(Vec::<String>::new(), || {
+            fleet.sql("UPDATE erasures SET next_sweep = 0");
+            marked_columns(&fleet)
+        });
+        assert_eq!(fleet.cli("account list")[0]["credits"], 75);
+
+        fleet.sql("UPDATE erasures SET erased_at = 0, next_sweep = 0");
+        eventually_is(0, || fleet.texts("SELECT CAST(account_id AS TEXT) FROM erasures").len());
     }
 }

@@ -1,6 +1,6 @@
 //! Getting data out of the database, and removing it.
 
-mod erasure;
+pub mod erasure;
 mod lists;
 mod retention;
 

@@ -1,6 +1,7 @@
 //! Payments, against a stand-in for Stripe.
 
 mod billing_page;
+mod erasure;
 mod overage;
 mod purchases;
 mod settings;
