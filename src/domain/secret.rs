@@ -29,10 +29,6 @@ pub struct Secret(SecretString);
 pub struct SecretHash([u8; 32]);
 
 impl Secret {
-    pub fn generate() -> Self {
-        Self::from_random(&rand::random::<[u8; 24]>())
-    }
-
     pub fn from_random(bytes: &[u8]) -> Self {
         Self(format!("{PREFIX}{}", hex::encode(bytes)).into())
     }

@@ -9,15 +9,14 @@ use crate::admission::Position;
 use crate::domain::account::Token;
 use crate::domain::bucket::{Counts, Scope};
 use crate::domain::time;
-use crate::manage::accounts::{self, AccountView};
+use crate::manage::accounts;
 use crate::manage::traffic::{self, HourTraffic};
 use crate::store::overview::Spending;
-use crate::web::chart;
 use crate::web::failure::Failure;
-use crate::web::widgets::{self, bar, card, figure, moment, number, table};
+use crate::web::widgets::{self, bar, card, figure, number, table};
+use crate::web::{charges, chart};
 
 const REFUSALS_SHOWN: i64 = 10;
-const EXPIRIES_SHOWN: usize = 10;
 /// Each costs a look at its counters.
 const KEYS_SHOWN: usize = 10;
 
@@ -55,21 +54,12 @@ pub async fn show(app: App, customer: Customer) -> Result<Markup, Failure> {
                 (card("Limits", "Right now", limits))
             }
             div.stack {
-                (card("Expiring credits", "Soonest first", expiring(&account)))
+                (card("Expiring credits", "Soonest first", charges::expiring(&account, "None of your credits expire.")))
                 (card("Refused requests", "By the hour", refusals(&refused)))
             }
         }
     };
     Ok(customer.page(HOME, "Overview", content))
-}
-
-fn expiring(account: &AccountView) -> Markup {
-    let rows = html! {
-        @for expiring in account.expiring.iter().take(EXPIRIES_SHOWN) {
-            tr { td { (moment(expiring.at)) } td.number { (number(expiring.credits)) } }
-        }
-    };
-    table(html! { th { "When" } th.number { "Credits" } }, rows, "None of your credits expire.")
 }
 
 async fn limits(state: &State, Customer { account, site, .. }: &Customer, keys: &[Token]) -> Markup {

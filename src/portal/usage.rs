@@ -10,14 +10,12 @@ use crate::domain::{form, time};
 use crate::manage::request_view::RequestView;
 use crate::manage::statements::{self, Selection, StatementView};
 use crate::manage::{self, reports};
-use crate::web::charges;
+use crate::web::charges::{self, STATEMENTS_SHOWN};
 use crate::web::failure::Failure;
 use crate::web::input::Query;
 use crate::web::widgets::{self, card, moment, number, table};
 
 const REQUESTS_SHOWN: &str = "20";
-/// A year of months. The CSV has all.
-const STATEMENTS_SHOWN: Selection = Selection { newest: 12, ..Selection::ALL };
 
 #[derive(Deserialize)]
 pub struct View {

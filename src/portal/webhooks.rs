@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::session::{Customer, Posted};
 use super::{App, State, WEBHOOKS, site};
-use crate::domain::webhook::{DeliveryState, EventKind};
+use crate::domain::webhook::EventKind;
 use crate::manage::webhooks::{self, Audience, DeliveryView, MOST_ENDPOINTS, NewWebhook, WebhookView};
 use crate::manage::{self, Actor};
 use crate::web::failure::Failure;
@@ -121,10 +121,7 @@ fn endpoints(Customer { session, .. }: &Customer, endpoints: &[WebhookView]) -> 
             tr {
                 td.name {
                     bdi { (url) } @if *disabled { " " (badge("bad", "Disabled")) }
-                    small {
-                        @if events.len() == EventKind::subscribable().count() { "All events" }
-                        @else { (events.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")) }
-                    }
+                    small { (widgets::events(events)) }
                 }
                 td.actions {
                     (session.form(&format!("{WEBHOOKS}/{id}/test"), html! { button { "Send a test" } }))
@@ -145,11 +142,7 @@ fn deliveries(Customer { session, .. }: &Customer, deliveries: &[DeliveryView]) 
             tr {
                 td.name { (delivery.kind.name()) small { bdi { (delivery.url) } } small { (moment(delivery.at)) } }
                 td {
-                    @match delivery.state {
-                        DeliveryState::Pending => (badge("warn", "Pending")),
-                        DeliveryState::Delivered => (badge("good", "Delivered")),
-                        DeliveryState::Failed => (badge("bad", "Failed")),
-                    }
+                    (widgets::delivery_badge(delivery.state))
                     small.id { (counted(delivery.attempts, "attempt")) }
                     @if let Some(status) = delivery.status { small { "Status " (status) } }
                 }

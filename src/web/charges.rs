@@ -1,11 +1,16 @@
-//! How requests and statements are shown, to staff and to customers alike.
+//! How requests, statements and expiring credits are shown, to staff and to customers alike.
 
 use maud::{Markup, html};
 
-use super::widgets::{self, badge, counted, number, table};
+use super::widgets::{self, badge, counted, moment, number, table};
 use crate::domain::job_record::JobState;
+use crate::manage::accounts::AccountView;
 use crate::manage::request_view::RequestView;
-use crate::manage::statements::StatementView;
+use crate::manage::statements::{Selection, StatementView};
+
+/// A year of months. The CSV has all.
+pub const STATEMENTS_SHOWN: Selection = Selection { newest: 12, ..Selection::ALL };
+pub const EXPIRIES_SHOWN: usize = 10;
 
 pub fn status(status: u16) -> Markup {
     let tone = match status {
@@ -69,4 +74,13 @@ pub fn statements(statements: &[StatementView]) -> Markup {
         }
     };
     table(headings, rows, "There is no statement yet.")
+}
+
+pub fn expiring(account: &AccountView, if_empty: &str) -> Markup {
+    let rows = html! {
+        @for expiring in account.expiring.iter().take(EXPIRIES_SHOWN) {
+            tr { td { (moment(expiring.at)) } td.number { (number(expiring.credits)) } }
+        }
+    };
+    table(html! { th { "When" } th.number { "Credits" } }, rows, if_empty)
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::failure::Failure;
 use crate::domain::spelling;
+use crate::domain::webhook::{DeliveryState, EventKind};
 use crate::manage::csv;
 use crate::store::overview::Spending;
 
@@ -40,6 +41,20 @@ pub fn moment(at: Timestamp) -> Markup {
 /// `tone` is `good`, `warn`, `bad` or `soft`.
 pub fn badge(tone: &str, text: &str) -> Markup {
     html! { span class={ "badge " (tone) } { (text) } }
+}
+
+pub fn delivery_badge(state: DeliveryState) -> Markup {
+    match state {
+        DeliveryState::Pending => badge("warn", "Pending"),
+        DeliveryState::Delivered => badge("good", "Delivered"),
+        DeliveryState::Failed => badge("bad", "Failed"),
+    }
+}
+
+/// Those that an endpoint gets.
+pub fn events(chosen: &[EventKind]) -> String {
+    let names: Vec<_> = chosen.iter().map(|kind| kind.name()).collect();
+    if names.len() == EventKind::subscribable().count() { "All events".to_owned() } else { names.join(", ") }
 }
 
 /// Drawn in SVG, since the content policy allows no inline styles.

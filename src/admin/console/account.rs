@@ -20,6 +20,7 @@ use crate::manage::statements;
 use crate::store::history::UsageRow;
 use crate::store::ledger::EntryKind;
 use crate::store::overview::Spending;
+use crate::web::charges::STATEMENTS_SHOWN;
 use crate::web::failure::Failure;
 use crate::web::input::{Named, Query};
 
@@ -96,7 +97,7 @@ pub async fn page(
     let jobs = jobs::list(store, Some(name), None, Some(JOBS_SHOWN), None).await?;
     let usage = store.session().await?.usage(account.id, month.clone()).await?;
     let spending = spending::by_route(state, (account.id, name), view.from.as_deref(), view.to.as_deref()).await?;
-    let statements = statements::of_account(store, &config, name, &periods::STATEMENTS_SHOWN).await?;
+    let statements = statements::of_account(store, &config, name, &STATEMENTS_SHOWN).await?;
     let tokens = TokenList::read(store, account.id, view.token.as_deref()).await?;
     let positions = limits::positions(state, &config, &account, tokens.working()).await;
 

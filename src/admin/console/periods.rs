@@ -3,19 +3,15 @@
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::widgets::{self, account_path, badge, card, moment, number, table};
+use super::widgets::{self, account_path, badge, card, moment, number};
 use crate::admin::App;
 use crate::domain::plan::Cap;
 use crate::domain::wallet::Wallet;
 use crate::manage::accounts::AccountView;
 use crate::manage::statements::{self, Selection, StatementView};
-use crate::web::charges;
+use crate::web::charges::{self, EXPIRIES_SHOWN};
 use crate::web::failure::Failure;
 use crate::web::input::Named;
-
-/// A year of months. The CSV has all.
-pub const STATEMENTS_SHOWN: Selection = Selection { newest: 12, ..Selection::ALL };
-const EXPIRIES_SHOWN: usize = 10;
 
 pub fn period(account: &AccountView, wallet: Option<&Wallet>) -> Markup {
     let terms = wallet.map(Wallet::terms);
@@ -40,11 +36,6 @@ pub fn period(account: &AccountView, wallet: Option<&Wallet>) -> Markup {
             }
         }
     };
-    let rows = html! {
-        @for expiring in account.expiring.iter().take(EXPIRIES_SHOWN) {
-            tr { td { (moment(expiring.at)) } td.number { (number(expiring.credits)) } }
-        }
-    };
     let rollover = terms.map_or(0, |terms| terms.plan.rollover);
     let note = match account.expiring.len() {
         count if count > EXPIRIES_SHOWN => format!("The first {EXPIRIES_SHOWN} of {}", number(count)),
@@ -54,7 +45,7 @@ pub fn period(account: &AccountView, wallet: Option<&Wallet>) -> Markup {
     };
     html! {
         (card("This period", "", facts))
-        (card("Expiring", &note, table(html! { th { "When" } th.number { "Credits" } }, rows, "No credits expire.")))
+        (card("Expiring", &note, charges::expiring(account, "No credits expire.")))
     }
 }
 

@@ -2,9 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::widgets::{badge, card, counted, moment, table};
+use super::widgets::{self, badge, card, counted, moment, table};
 use crate::domain::id::AccountId;
-use crate::domain::webhook::{DeliveryState, EventKind};
 use crate::manage::Result;
 use crate::manage::webhooks::{self, Audience, DeliveryView, WebhookView};
 use crate::store::Store;
@@ -29,10 +28,7 @@ fn endpoint_table(endpoints: &[WebhookView]) -> Markup {
             tr {
                 td.name {
                     bdi { (endpoint.url) }
-                    small {
-                        @if endpoint.events.len() == EventKind::subscribable().count() { "All events" }
-                        @else { (endpoint.events.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")) }
-                    }
+                    small { (widgets::events(&endpoint.events)) }
                     small.id { code { (endpoint.id) } }
                 }
                 td.number { @if endpoint.disabled { (badge("bad", "Disabled")) } }
@@ -49,11 +45,7 @@ fn delivery_table(deliveries: &[DeliveryView]) -> Markup {
                 td.name { (delivery.kind.name()) small { bdi { (delivery.url) } } small.id { code { (delivery.id) } } }
                 td.wide.soft { (moment(delivery.at)) }
                 td.number {
-                    @match delivery.state {
-                        DeliveryState::Pending => (badge("warn", "Pending")),
-                        DeliveryState::Delivered => (badge("good", "Delivered")),
-                        DeliveryState::Failed => (badge("bad", "Failed")),
-                    }
+                    (widgets::delivery_badge(delivery.state))
                     small { (counted(delivery.attempts, "attempt")) }
                     @if let Some(status) = delivery.status { small { "Status " (status) } }
                 }
