@@ -26,6 +26,7 @@ pub mod job;
 pub mod job_ending;
 pub mod job_record;
 pub mod json;
+pub mod key_budgets;
 pub mod limit;
 pub mod literal;
 pub mod max_credits;

@@ -1,39 +1,17 @@
 //! What the portal keeps besides sessions: links that sign in once, and the budgets that customers give their keys.
 
-use serde::{Deserialize, Serialize};
-
 use super::registry::Edit;
 use super::sessions::{SessionRow, Subject};
 use super::sql::Column::{Int, Text};
 use super::sql::{Conflict, Insert, JsonText};
 use super::{Result, Session, Store};
-use crate::domain::bucket::Limits;
 use crate::domain::id::{AccountId, TokenId};
-use crate::domain::limit::Limit;
+use crate::domain::key_budgets::Budgets;
 use crate::domain::secret::SecretHash;
 use crate::domain::time::Millis;
 
 const BUDGETS: Insert =
     Insert { table: "key_budgets", columns: &[Int("token_id"), Text("budgets")], conflict: Conflict::Replace };
-
-/// Which of a token's limits are its customer's own.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Budgets {
-    pub own: Limits,
-    /// What staff had set on the token in their place.
-    pub replaced: Limits,
-}
-
-impl Budgets {
-    /// A token's limits without its customer's budgets. One that staff have changed since is theirs.
-    pub fn staff_limits(&self, limits: &Limits) -> Limits {
-        let staffs = |(name, limit): (&String, &Limit)| {
-            let limit = if self.own.get(name) == Some(limit) { self.replaced.get(name)? } else { limit };
-            Some((name.clone(), *limit))
-        };
-        limits.iter().filter_map(staffs).collect()
-    }
-}
 
 impl Edit {
     /// A link is kept as a session that no cookie can name, so it expires, and ends with a suspension, as they do.

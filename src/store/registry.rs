@@ -4,7 +4,6 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::confinement::Confinement;
-use super::portal::Budgets;
 use super::session::Unreadable;
 use super::sessions::Subject;
 use super::sql::Column::{Int, Text};
@@ -15,6 +14,7 @@ use crate::domain::audit::{Author, Pending};
 use crate::domain::bucket::Limits;
 use crate::domain::counter::{Counter, Snapshot};
 use crate::domain::id::{AccountId, TokenId};
+use crate::domain::key_budgets::Budgets;
 use crate::domain::plan::OwnTerms;
 use crate::domain::price::Price;
 use crate::domain::secret::SecretHash;
