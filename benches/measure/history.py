@@ -9,10 +9,11 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from .client import ask
 from .gateway import ADMIN_TOKEN, Gateway, account, secret
-from .lab import Failure
+from .lab import HOST, Failure
 from .table import Reading, figure
 
 ENTRIES = 5_000_000
@@ -26,6 +27,7 @@ SETTINGS = {
 }
 # Each matches at most one account, so that no page fills early.
 NARROWED_LISTS = ["/accounts?q=99999", "/accounts?plan=unsold"]
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 # Stands for the number of the call, where a repeat must not be the same.
 NTH = "NTH"
 
@@ -60,7 +62,12 @@ def time_command(gateway: Gateway, line: str, bar: int | None = 200, calls: int 
     return timed(f"metergate {line}", bar, lambda nth: gateway.command(*line.replace(NTH, nth).split()), calls)
 
 
-def time_everything(gateway: Gateway) -> Iterator[Reading]:
+def portal_settings(port: int) -> dict[str, Any]:
+    address = f"{HOST}:{port}"
+    return {"portal": {"listen": address, "url": f"http://{address}", "name": "Example", "api_url": "https://api.example"}}
+
+
+def time_everything(gateway: Gateway, portal_port: int) -> Iterator[Reading]:
     customer = {"X-Api-Key": secret(0)}
     for name, query in SERVED.items():
         yield time_request(gateway.port, customer, 20, f"GET /v1/{name}{query}")
@@ -70,6 +77,7 @@ def time_everything(gateway: Gateway) -> Iterator[Reading]:
     request = page["requests"][-1]["id"]
     yield from time_admin(gateway, request)
     yield from time_console(gateway, request)
+    yield from time_portal(gateway, portal_port, request)
     yield from time_commands(gateway)
 
 
@@ -85,10 +93,17 @@ def time_admin(gateway: Gateway, request: str) -> Iterator[Reading]:
         "/v1/accounts?search=99999",
         f"/v1/requests/{request}",
         "/v1/credits/quote?credits=5000",
+        "/v1/accounts?email=nobody@shop.example",
+        "/v1/audit",
+        "/v1/jobs",
     ]:
         yield call(f"GET {path}")
-    for part in ["", "/tokens", "/ledger", "/requests", "/usage"]:
+    reports = ["/ledger", "/ledger?kind=grant", "/requests", "/requests?route=unused", "/usage", "/statements", "/traffic"]
+    for part in ["", "/tokens", "/webhooks", "/deliveries", *reports]:
         yield call(f"GET {one}{part}")
+    yield call("POST /v1/tokens/find", {"secret": secret(1)})
+    yield call(f"POST /v1/requests/{request}/refund")
+    yield call(f"POST {one}/reset-limits")
     yield call("POST /v1/accounts", {"name": f"posted-{NTH}"}, 201)
     yield call(f"PATCH {one}", {"limits": {"create": f"100{NTH}/min"}})
     yield call(f"POST {one}/tokens", None, 201)
@@ -100,12 +115,20 @@ def time_admin(gateway: Gateway, request: str) -> Iterator[Reading]:
 
 
 def time_console(gateway: Gateway, request: str) -> Iterator[Reading]:
-    form = {"Content-Type": "application/x-www-form-urlencoded"}
-    welcome = ask(gateway.admin_port, "POST /console/sign-in", form, f"token={ADMIN_TOKEN}", 303)
+    welcome = ask(gateway.admin_port, "POST /console/sign-in", FORM, f"token={ADMIN_TOKEN}", 303)
     call = partial(time_request, gateway.admin_port, {"Cookie": welcome.headers["Set-Cookie"].split(";")[0]}, 100)
-    for page in ["", "/accounts", *NARROWED_LISTS, f"/accounts/{BUSIEST}", f"/requests/{request}"]:
+    own = [f"/accounts/{BUSIEST}{part}" for part in ["", "/ledger", "/statements.csv"]]
+    for page in ["", "/accounts", *NARROWED_LISTS, *own, f"/requests/{request}", "/audit", "/backends"]:
         yield call(f"GET /console{page}")
     yield call(f"GET /console/find?q={BUSIEST}", None, 303)
+
+
+def time_portal(gateway: Gateway, port: int, request: str) -> Iterator[Reading]:
+    link = urlsplit(json.loads(gateway.command("account", "portal-link", BUSIEST, "--json"))["url"])
+    welcome = ask(port, f"POST {link.path}", FORM, link.query, 303)
+    call = partial(time_request, port, {"Cookie": welcome.headers["Set-Cookie"].split(";")[0]}, 100)
+    for page in ["", "keys", "usage", f"usage/request?id={request}", "usage.csv", "billing", "webhooks", "prices"]:
+        yield call(f"GET /{page}")
 
 
 def time_commands(gateway: Gateway) -> Iterator[Reading]:
@@ -126,6 +149,10 @@ def time_commands(gateway: Gateway) -> Iterator[Reading]:
         f"credits add {BUSIEST} 5 --ref added-{NTH}",
         f"credits remove {BUSIEST} 5 --ref removed-{NTH}",
         "credits quote 5000",
+        f"statements {BUSIEST}",
+        f"admin-key create key-{NTH} --role viewer",
+        "audit",
+        "job list",
     ]:
         yield time_command(gateway, line)
     # These read every account or every entry, so no fixed bar fits. The last also vouches for the generated ledger.

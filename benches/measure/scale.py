@@ -115,11 +115,12 @@ def open_jobs(lab: Lab) -> Iterator[Reading]:
 
 
 def ledger(lab: Lab) -> Iterator[Reading]:
-    _, gateway = set_up(lab, history.SETTINGS)
+    portal_port = lab.free_port()
+    _, gateway = set_up(lab, history.SETTINGS | history.portal_settings(portal_port))
     gateway.add_accounts(MANY_ACCOUNTS)
     history.fill(gateway, MANY_ACCOUNTS)
     gateway.start()
-    yield from history.time_everything(gateway)
+    yield from history.time_everything(gateway, portal_port)
 
 
 TRIALS: dict[str, Callable[[Lab], Iterator[Reading]]] = {
