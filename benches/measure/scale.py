@@ -17,7 +17,7 @@ from .table import Reading
 from .wide import jobs
 
 MANY_ACCOUNTS = 100_000
-WAITING_REQUESTS = 5_000
+FIRST_REQUESTS, WAITING_REQUESTS = 100, 5_000
 OPEN_JOBS = 10_000
 # Long enough for each open job to be polled at least once.
 POLLING_SECONDS = 10
@@ -56,10 +56,16 @@ def waiting(lab: Lab) -> Iterator[Reading]:
     backend, gateway = set_up(lab, {"routes": {"slow": {"match": "GET /v1/slow", "cost": 1}}})
     gateway.add_accounts()
     server = gateway.start()
-    before = server.resident_bytes()
-    connections = [send(lab, gateway.port, "/v1/slow", number) for number in range(WAITING_REQUESTS)]
-    wait_until("all requests to reach the backend", lambda: tally(backend, "waiting") == WAITING_REQUESTS)
-    each = (server.resident_bytes() - before) / WAITING_REQUESTS
+    connections: list[http.client.HTTPConnection] = []
+
+    def memory_with(count: int) -> int:
+        connections.extend(send(lab, gateway.port, "/v1/slow", number) for number in range(len(connections), count))
+        wait_until("the requests to reach the backend", lambda: tally(backend, "waiting") == count)
+        return server.resident_bytes()
+
+    # The first requests also load code and open the database's connections, which the rest share.
+    before = memory_with(FIRST_REQUESTS)
+    each = (memory_with(WAITING_REQUESTS) - before) / (WAITING_REQUESTS - FIRST_REQUESTS)
     ask(backend.port, "GET /release")
     succeeded = sum(connection.getresponse().status == 200 for connection in connections)
     with closing(sqlite3.connect(gateway.database)) as database:

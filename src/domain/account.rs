@@ -52,8 +52,8 @@ pub struct Token {
     pub hint: Option<CompactString>,
     /// As it was when the row was read. Replicas do not follow it.
     pub last_used_at: Option<Millis>,
-    /// The secret before the last rotation, and when its grace ends.
-    pub previous: Option<(SecretHash, Millis)>,
+    /// The secret before the last rotation, and when its grace ends. Boxed, since few tokens have one.
+    pub previous: Option<Box<(SecretHash, Millis)>>,
     pub limits: Limits,
     /// Its limits without the budgets that its customer has set, as they were when the row was read.
     pub staff_limits: Option<Box<Limits>>,
@@ -139,7 +139,7 @@ impl Token {
     }
 
     pub fn hashes(&self) -> impl Iterator<Item = SecretHash> + use<> {
-        [Some(self.hash), self.previous.map(|(hash, _)| hash)].into_iter().flatten()
+        [Some(self.hash), self.previous.as_deref().map(|(hash, _)| *hash)].into_iter().flatten()
     }
 
     /// Neither revoked nor expired.
@@ -148,7 +148,7 @@ impl Token {
     }
 
     pub fn accepts(&self, hash: SecretHash, now: Millis) -> bool {
-        let in_grace = || self.previous.is_some_and(|(previous, until)| previous == hash && now < until);
+        let in_grace = || self.previous.as_deref().is_some_and(|&(previous, until)| previous == hash && now < until);
         self.is_live(now) && (self.hash == hash || in_grace())
     }
 

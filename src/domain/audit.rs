@@ -166,7 +166,7 @@ fn token_fields(token: &Token) -> [(&'static str, Value); 7] {
         ("routes", json!(routes)),
         ("ips", ips.iter().map(ToString::to_string).collect()),
         ("expires_at", moment(*expires_at)),
-        ("grace_until", moment(previous.map(|(_, until)| until))),
+        ("grace_until", moment(previous.as_deref().copied().map(|(_, until)| until))),
         ("revoked", json!(revoked)),
     ]
 }

@@ -194,7 +194,7 @@ pub async fn rotate_from_seed(
         return Err(Error::Conflict(format!("token {} is revoked; create a new one", token.id)));
     }
     if edit.record_submission(&hex::encode(submission)).await? {
-        token.previous = grace.map(|grace| (token.hash, store.now() + time::millis(grace)));
+        token.previous = grace.map(|grace| Box::new((token.hash, store.now() + time::millis(grace))));
         (token.hash, token.hint) = (secret.hash(), Some(secret.hint()));
         edit.save_tokens(slice::from_ref(&token)).await?;
         edit.commit().await?;

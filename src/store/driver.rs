@@ -21,7 +21,7 @@ use crate::config;
 
 /// `synchronous = FULL` is what makes a commit survive a power cut.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 67108864";
 
 /// Every query goes by a key, and a plan cached while a table was small must stay right when it is large.
@@ -51,22 +51,23 @@ macro_rules! either {
 }
 
 impl Connection {
-    /// `timeouts` sets PostgreSQL's own. Statements are never logged: they carry what must not reach a log.
-    pub async fn open(location: &config::Database, timeouts: &str) -> Result<Self> {
+    /// `own` has the settings for its purpose. Statements are never logged: they carry what must not reach a log.
+    pub async fn open(location: &config::Database, own: &str) -> Result<Self> {
         let unavailable = |error: sqlx::Error| StoreError::Unavailable(error.to_string());
         let (mut connection, settings) = match location {
             config::Database::Sqlite(path) => {
                 let options = SqliteConnectOptions::new().filename(path).create_if_missing(true);
                 let connection = options.disable_statement_logging().connect().await.map_err(unavailable)?;
-                (Self::Sqlite(connection), SQLITE_SETTINGS.to_owned())
+                (Self::Sqlite(connection), SQLITE_SETTINGS)
             }
             config::Database::Postgres(url) => {
                 // PgBouncer refuses a client that sends `extra_float_digits`, and no column holds a float.
                 let options = PgConnectOptions::from_url(&url.0).map_err(unavailable)?.extra_float_digits(None);
                 let connection = options.disable_statement_logging().connect().await.map_err(unavailable)?;
-                (Self::Postgres(connection), format!("{POSTGRES_SETTINGS}; {timeouts}"))
+                (Self::Postgres(connection), POSTGRES_SETTINGS)
             }
         };
+        let settings = format!("{settings}; {own}");
         either!(&mut connection, inner => sqlx::raw_sql(AssertSqlSafe(settings)).execute(inner).await.map(drop))?;
         Ok(connection)
     }

@@ -34,7 +34,7 @@ pub async fn run(location: &Database) -> anyhow::Result<()> {
         Migration::new(format, description.into(), MigrationType::Simple, SqlStr::from_static(script), false)
     });
     let migrator = Migrator { table_name: TABLE.into(), ..Migrator::with_migrations(migrations.collect()) };
-    let connecting = Connection::open(location, Role::Command.postgres_timeouts(Purpose::Background));
+    let connecting = Connection::open(location, Role::Command.settings(location, Purpose::Background));
     let mut connection = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.context("it does not respond")??;
     let migrated = migrate(&migrator, &mut connection).await;
     connection.close().await?;

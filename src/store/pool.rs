@@ -53,7 +53,7 @@ pub struct Pools {
 
 pub struct Manager {
     location: Database,
-    timeouts: &'static str,
+    settings: &'static str,
     /// Connections last used before it are suspect: what broke one has probably broken them all.
     last_failure: Arc<Mutex<Instant>>,
 }
@@ -63,9 +63,18 @@ impl Role {
         if self == Self::Gateway { REQUEST_TIMEOUT } else { COMMAND_TIMEOUT }
     }
 
+    pub(super) fn settings(self, location: &Database, purpose: Purpose) -> &'static str {
+        match location {
+            Database::Postgres(_) => self.postgres_timeouts(purpose),
+            // Each connection has a cache of its own, so a gateway's others keep SQLite's 2 MB.
+            Database::Sqlite(_) if self == Self::Command || purpose == Purpose::Ledger => "PRAGMA cache_size = -8192",
+            Database::Sqlite(_) => "",
+        }
+    }
+
     /// A process that freezes in a transaction must not keep others from the rows that it has locked.
     /// Nor may statements that a gateway has stopped waiting for pile up behind a lock.
-    pub(super) fn postgres_timeouts(self, purpose: Purpose) -> &'static str {
+    fn postgres_timeouts(self, purpose: Purpose) -> &'static str {
         match (self, purpose) {
             (Self::Command, _) => "SET idle_in_transaction_session_timeout = '60s'",
             // Other accounts' charges wait this long, once, before one with a locked row is set aside.
@@ -82,8 +91,8 @@ impl Pools {
     pub fn new(location: &Database, role: Role) -> anyhow::Result<Self> {
         let last_failure = Arc::new(Mutex::new(Instant::now()));
         let pool = |(purpose, size)| {
-            let timeouts = role.postgres_timeouts(purpose);
-            let manager = Manager { location: location.clone(), timeouts, last_failure: last_failure.clone() };
+            let settings = role.settings(location, purpose);
+            let manager = Manager { location: location.clone(), settings, last_failure: last_failure.clone() };
             managed::Pool::builder(manager).max_size(size).queue_mode(QueueMode::Lifo).build()
         };
         let sizes = [
@@ -128,7 +137,7 @@ impl managed::Manager for Manager {
 
     async fn create(&self) -> Result<Connection> {
         // Boxed, or every future that takes a connection would carry 11 KB for this.
-        timeout(CONNECT_TIMEOUT, Connection::open(&self.location, self.timeouts).boxed()).await?
+        timeout(CONNECT_TIMEOUT, Connection::open(&self.location, self.settings).boxed()).await?
     }
 
     async fn recycle(&self, connection: &mut Connection, metrics: &Metrics) -> RecycleResult<StoreError> {

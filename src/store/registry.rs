@@ -218,7 +218,7 @@ fn account_row(account: &Account, revision: i64) -> impl Serialize + Sync {
 
 /// In the order of `TOKENS`.
 fn token_row(token: &Token, revision: i64) -> impl Serialize + Sync {
-    let (previous, until) = token.previous.unzip();
+    let (previous, until) = token.previous.as_deref().copied().unzip();
     (
         token.id,
         token.account,
@@ -305,7 +305,7 @@ struct TokenRow {
 impl From<TokenRow> for StoredToken {
     fn from(row: TokenRow) -> Self {
         let TokenRow { id, account, name, hash, expires_at, created_at, revision, hint, last_used_at, .. } = row;
-        let (previous, revoked) = (row.previous.zip(row.previous_until), row.revoked != 0);
+        let (previous, revoked) = (row.previous.zip(row.previous_until).map(Box::new), row.revoked != 0);
         let (limits, Confinement { routes, ips }) = (row.limits.0, row.routes.0);
         let staff_limits = row.budgets.map(|budgets| Box::new(budgets.0.staff_limits(&limits)));
         Self {

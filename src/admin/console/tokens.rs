@@ -69,7 +69,7 @@ impl TokenList {
                     (date("Created", token.created_at))
                     @match token.last_used_at { Some(at) => (date("Last used", at)), None => small { "No use recorded" } }
                     @if let Some(end) = token.expires_at { (date("Expires", end)) }
-                    @if let Some((_, end)) = token.previous.filter(|(_, end)| token.is_live(self.now) && self.now < *end) {
+                    @if let Some((_, end)) = token.previous.as_deref().copied().filter(|(_, end)| token.is_live(self.now) && self.now < *end) {
                         (date("Old secret ends", end))
                     }
                 }
