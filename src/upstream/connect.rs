@@ -19,8 +19,9 @@ use crate::net;
 
 /// With the TLS handshake. It allows for two lost SYNs, and leaves time to try another address.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// The most that is read from a backend ahead of its client, and so the largest head.
-const READ_AHEAD: usize = 256 << 10;
+/// The most that is read from a backend ahead of its client, and so the largest head. Most scraped pages fit, and
+/// then need not be copied together.
+const READ_AHEAD: usize = 512 << 10;
 /// While it parses a head, hyper holds two uninitialised arrays of 32 bytes for each header allowed. Up to 64 KiB
 /// each, mimalloc provides them in about 20 ns. With 4,096 headers or more, every response would pay 800 ns.
 const MAX_HEADERS: usize = 2048;
