@@ -38,7 +38,7 @@ pub enum StreamEnd {
 impl Receipt {
     /// For a request that the gateway has served itself.
     pub async fn free(mut ticket: Ticket<'_>) -> Self {
-        Box::pin(ticket.release(Release::CreditsAndSlots, &[])).await;
+        ticket.release(Release::CreditsAndSlots, &[]).await;
         Self { credits: 0, status: ticket.finish().0, stream: None }
     }
 }

@@ -49,7 +49,7 @@ pub struct NamedJobs {
 pub enum Begun<'a> {
     Sale(Box<Sale<'a>>),
     /// It gets an earlier request's response.
-    Repeat(Box<KeyRow>, Ticket<'a>),
+    Repeat(Box<KeyRow>, Box<Ticket<'a>>),
 }
 
 /// An admitted request that is to be forwarded, and then settled.
@@ -117,13 +117,13 @@ impl Billing {
         let (Purchase { call, quote, jobs, key: claim, earlier }, mut key) = (purchase, None);
         let reserved_at = self.store.now();
         if let Some(stored) = earlier {
-            return Ok(Begun::Repeat(stored, ticket));
+            return Ok(Begun::Repeat(stored, Box::new(ticket)));
         }
         if let Some(claim) = claim {
             let claimed = Box::pin(self.keys.claim(*claim)).await.map_err(|_| Refusal::unavailable());
             match claimed.map(|claimed| claimed.map_err(repeat)) {
                 Ok(Ok(lease)) => key = Some(Box::new(lease)),
-                Ok(Err(Ok(stored))) => return Ok(Begun::Repeat(stored, ticket)),
+                Ok(Err(Ok(stored))) => return Ok(Begun::Repeat(stored, Box::new(ticket))),
                 Ok(Err(Err(refusal))) | Err(refusal) => {
                     Box::pin(ticket.release(Release::Everything, &[])).await;
                     return Err(ticket.deny(refusal));

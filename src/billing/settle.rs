@@ -43,7 +43,7 @@ impl Billing {
         let (credits, refund) = match rule.map(|rule| rule.then) {
             Some(Outcome::Busy) => return Err(Box::pin(self.busy(&mut sale, &reply, outcome)).await),
             Some(Outcome::Charge) if route.is_recorded() => {
-                self.charge(&mut sale, &reply, document.as_ref(), outcome, release).await?
+                Box::pin(self.charge(&mut sale, &reply, document.as_ref(), outcome, release)).await?
             }
             _ => {
                 self.waive(&mut sale, reply.head.status, outcome, release).await;

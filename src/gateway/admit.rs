@@ -9,14 +9,14 @@ use crate::limiter::{Action, Claim};
 
 pub async fn admit<'a>(
     admission: &'a Admission,
-    routed: Routed<'a>,
+    routed: &Routed<'a>,
     purchase: &Purchase<'_>,
     timings: &mut Timings,
 ) -> Result<Ticket<'a>, Denial> {
     let _span = tracing::debug_span!("admission");
-    let requirements = requirements(routed, purchase.quote.reservation(), purchase.is_repeat());
+    let requirements = requirements(*routed, purchase.quote.reservation(), purchase.is_repeat());
     let decision = admission.admit(&requirements, Some(&purchase.quote.buckets), timings.arrived).await?;
-    report_full_buckets(routed, &requirements, &decision);
+    report_full_buckets(*routed, &requirements, &decision);
     timings.queued = decision.queued;
     admission.ticket(requirements, decision)
 }

@@ -42,7 +42,7 @@ struct Reading {
 }
 
 pub async fn forward(
-    routed: Routed<'_>,
+    routed: &Routed<'_>,
     sale: &Sale<'_>,
     request: &mut ClientRequest,
     uri: &Uri,
@@ -79,7 +79,7 @@ pub async fn forward(
 }
 
 /// Makes the request's headers fit for the backend.
-fn address(Routed { live, route, .. }: Routed, reading: Reading, request: &mut ClientRequest, uri: &Uri) {
+fn address(Routed { live, route, .. }: &Routed, reading: Reading, request: &mut ClientRequest, uri: &Uri) {
     let headers = &mut request.outgoing.headers;
     request.upgrade.take_if(|_| !(route.websocket && websocket::is_requested(headers)));
     forwarded::sanitise(headers, &live.config, uri, &request.peer);
@@ -98,7 +98,7 @@ fn address(Routed { live, route, .. }: Routed, reading: Reading, request: &mut C
 
 /// Tries one other node if the first is busy and the body is still at hand.
 async fn fetch_unless_busy(
-    routed: Routed<'_>,
+    routed: &Routed<'_>,
     reading: Reading,
     client: &Client,
     outgoing: &mut Outgoing,
@@ -120,7 +120,7 @@ async fn fetch_unless_busy(
 }
 
 async fn fetch(
-    routed: Routed<'_>,
+    routed: &Routed<'_>,
     reading: Reading,
     client: &Client,
     outgoing: &mut Outgoing,
@@ -155,7 +155,7 @@ async fn fetch(
 
 /// Reads the body whole if it will be judged or stored, and otherwise leaves it to be streamed.
 async fn read_body(
-    routed: Routed<'_>,
+    routed: &Routed<'_>,
     Reading { judges, looks, stores, .. }: Reading,
     head: &Parts,
     download: Download,

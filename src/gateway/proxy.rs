@@ -20,10 +20,12 @@ use super::route::{self, Routed};
 use super::serve::serve;
 use super::state::Gateway;
 use super::summary::Summary;
-use crate::admission::Denial;
+use crate::admission::{Denial, Ticket};
 use crate::billing::{Begun, Receipt};
+use crate::budget::Permit;
 use crate::listener::Peer;
 use crate::telemetry::Ending;
+use crate::upstream::Reply;
 
 pub async fn proxy(
     State(gateway): State<&'static Gateway>,
@@ -81,13 +83,13 @@ async fn run<'a>(
     let purchase = billing.check(routed.call(), quote, received.key, &request.outgoing.method).await?;
 
     // Is there room for it, and credit?
-    let mut ticket = admit(admission, routed, &purchase, &mut summary.timings).await?;
+    let mut ticket = admit(admission, &routed, &purchase, &mut summary.timings).await?;
     received.parsing.admitted();
     summary.usages_at_admission = ticket.usages();
     if let Some(report) = routed.route.serve {
         let reply = Box::pin(serve(gateway, summary, report, &selected, request, &mut ticket)).await?;
         summary.ending = Some(Ending::Served);
-        return Ok(Delivery { reply, receipt: Receipt::free(ticket).await, permit });
+        return Ok(Box::pin(served(reply, ticket, permit)).await);
     }
     let sale = match billing.begin(purchase, ticket).await? {
         Begun::Sale(sale) => sale,
@@ -95,7 +97,7 @@ async fn run<'a>(
             let reply = billing.replay(routed.call().account(), &stored, &request.outgoing.headers, &mut permit.buffer);
             let reply = Box::pin(reply).await.map_err(|refusal| ticket.deny(refusal))?;
             summary.ending = Some(Ending::Served);
-            return Ok(Delivery { reply, receipt: Receipt::free(ticket).await, permit });
+            return Ok(Box::pin(served(reply, *ticket, permit)).await);
         }
     };
 
@@ -104,8 +106,13 @@ async fn run<'a>(
     if routed.route.is_recorded() {
         detach.if_client_leaves();
     }
-    let reply = forward(routed, &sale, request, uri, &mut permit, &mut summary.timings).await;
+    let reply = forward(&routed, &sale, request, uri, &mut permit, &mut summary.timings).await;
     summary.node = reply.as_ref().map_or(&request.outgoing.node, |reply| &reply.node).clone();
     let (reply, receipt) = billing.settle(sale, reply).await?;
     Ok(Delivery { reply, receipt, permit })
+}
+
+/// The gateway has made the reply itself, which costs nothing.
+async fn served(reply: Reply, ticket: Ticket<'_>, permit: Permit) -> Delivery {
+    Delivery { reply, receipt: Receipt::free(ticket).await, permit }
 }

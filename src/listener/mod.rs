@@ -186,7 +186,7 @@ impl<S: HttpService> Connection<S> {
     }
 
     async fn run(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { http, service, peer, activity, capacity, idle_timeout, closing } = self;
+        let Self { http, service, peer, activity, capacity, idle_timeout, closing } = &self;
         let service = service_fn(|mut request: Request<Incoming>| {
             let (active, surplus) = (activity.begin(request.version()), peer.surplus);
             if surplus {
@@ -211,9 +211,9 @@ impl<S: HttpService> Connection<S> {
         activity::guard(
             connection,
             |connection| connection.graceful_shutdown(),
-            &activity,
-            capacity,
-            idle_timeout,
+            activity,
+            capacity.clone(),
+            *idle_timeout,
             closing.clone(),
         )
         .await;
