@@ -43,7 +43,7 @@ WORKLOADS = {
     "clamp": Workload("a field clamped in 1 KB of JSON", 2.4, Traffic("POST", body=SMALL_BODY, proof=LIMITED)),
     "charge": Workload("credits charged; the peer's not durably", 1.8, Traffic(proof=LIMITED), cost=1),
     "charge-postgres": Workload("the same on PostgreSQL", 1.4, Traffic(proof=LIMITED), cost=1, on_postgres=True),
-    "page": Workload("300 KB of JSON counted and edited; the peer reads none", 0.65, PAGE, cost=1, settings=COUNTED),
+    "page": Workload("300 KB of JSON that only we read", 0.65, PAGE, cost=1, settings=COUNTED),
     "single": Workload("one request at a time", 1, Traffic(in_flight=1, proof=LIMITED)),
     "embedded": Workload("limits kept in the process", 1.1, Traffic(proof=LIMITED), HAPROXY),
     "large": Workload("1 MiB responses; the peer only forwards", 1.1, Traffic(target="/files/1.bin", in_flight=16), NGINX),
