@@ -15,6 +15,8 @@ use crate::store::erasure::Extent;
 use crate::store::jobs::JobFilter;
 use crate::store::{Session, Store};
 
+/// Replicas look for changes five times a second, so by then all refuse an account that was only just suspended.
+const SUSPENSION_DELAY: Duration = Duration::from_millis(500);
 /// A running gateway sends the cancel of a job that has just been ended well within this, and needs its id to do so.
 const FOLLOW_UP_TIMEOUT: Duration = Duration::from_secs(3);
 const FOLLOW_UP_INTERVAL: Duration = Duration::from_millis(100);
@@ -27,6 +29,7 @@ pub async fn erase(store: &Store, actor: &Actor, config: &Config, name: &str) ->
     let author = actor.authorize(Action::EraseAccount)?;
     let account = accounts::find(store, name).await?.account;
     check(&mut store.session().await?, &account).await?;
+    sleep(SUSPENSION_DELAY).await;
     wait_for_follow_ups(store, account.id).await?;
     store.session().await?.erase_history(account.id, Extent::All).await?;
 

@@ -28,6 +28,16 @@ pub fn marked_columns(fleet: &Fleet) -> Vec<String> {
 }
 
 #[test]
+fn a_token_is_refused_once_its_account_is_erased_however_recent_the_suspension() {
+    let fleet = Fleet::with("routes: { paid: { match: POST /paid, cost: 1 } }").start();
+    let token = fleet.funded("acme", 100);
+    assert_eq!(fleet.call(&token, "POST /paid").send().status, 200);
+    fleet.admin("PATCH /v1/accounts/acme").json(json!({ "suspended": true })).send();
+    assert!(fleet.admin("DELETE /v1/accounts/acme").send().status < 300);
+    assert!(matches!(fleet.call(&token, "POST /paid").send().status, 401 | 403));
+}
+
+#[test]
 fn erasing_leaves_only_the_amounts() {
     for fleet in Fleet::with(CONFIG).replicas(2).on_each_database() {
         let line = json!({ "name": "hank-scorpio", "email": "scorpio@globex.example", "metadata": { "a": MARK } });
